@@ -1,0 +1,45 @@
+// Package record unpacks Kinesis records and judges each one good or bad.
+package record
+
+import (
+	"time"
+
+	"s3-loader/internal/stream"
+)
+
+// Unit is all that one Kinesis record became. It is never split between batches.
+type Unit struct {
+	// Position is the record's last user record: the checkpoint once Lines are stored.
+	Position stream.Position
+	Arrival  time.Time
+	Lines    []Line
+}
+
+// Line is one good record or one bad row.
+type Line struct {
+	Group Group
+	// Data holds no line break. The buffer adds the one that ends it.
+	Data []byte
+	// Cause says why a bad row is one. It is empty for a good record.
+	Cause Cause
+	// Collected is an enriched event's collector_tstamp, or zero.
+	Collected time.Time
+}
+
+// Cause is a short name from a fixed set, fit for a metric's label.
+type Cause string
+
+// Group says which lines of a batch share an object.
+type Group struct {
+	Bad bool
+	// Schema is zero unless the purpose is SELF_DESCRIBING and the line is good.
+	Schema Schema
+	// Period is the Unix time at which the lines' partition begins, or 0 to go by upload time.
+	Period int64
+}
+
+// Schema is the part of an Iglu key that can appear in an object's name.
+type Schema struct {
+	Vendor, Name, Format string
+	Model                int
+}

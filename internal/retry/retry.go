@@ -1,0 +1,52 @@
+// Package retry waits out failures.
+package retry
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+// Backoff doubles from Min to Max.
+type Backoff struct {
+	Min, Max time.Duration
+}
+
+// Delay is the pause after the given number of failures in a row, counted from 1.
+// Its upper half is random, so that a fleet does not retry in step.
+func (b Backoff) Delay(failures int) time.Duration {
+	delay := max(b.Min, time.Millisecond)
+	for ; failures > 1 && delay < b.Max; failures-- {
+		delay = min(2*delay, b.Max)
+	}
+	return delay/2 + rand.N(delay/2+1)
+}
+
+// Do calls try until it succeeds or ctx ends, and tells failed of each failure before the pause.
+// When ctx ends, the error holds both its cause and the last failure.
+func (b Backoff) Do(ctx context.Context, try func() error, failed func(error)) error {
+	for failures := 1; ; failures++ {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			failed(err)
+		}
+		if Sleep(ctx, b.Delay(failures)) != nil {
+			return errors.Join(err, context.Cause(ctx))
+		}
+	}
+}
+
+// Sleep returns nil after d, or ctx's error as soon as it ends.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

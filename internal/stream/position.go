@@ -1,0 +1,49 @@
+// Package stream holds the Kinesis terms that readers, leases and batches share.
+package stream
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Position names one user record of a shard.
+type Position struct {
+	// Sequence is the Kinesis record's decimal sequence number. Empty sorts before every record.
+	Sequence string
+	// Sub is the index inside a KPL aggregate, and 0 for an ordinary record.
+	Sub int64
+}
+
+// IsZero reports whether p names no record.
+func (p Position) IsZero() bool { return p.Sequence == "" }
+
+// Compare orders positions as the shard does.
+func (p Position) Compare(q Position) int {
+	return cmp.Or(CompareSequences(p.Sequence, q.Sequence), cmp.Compare(p.Sub, q.Sub))
+}
+
+func (p Position) String() string {
+	if p.Sub == 0 {
+		return p.Sequence
+	}
+	return fmt.Sprintf("%s.%d", p.Sequence, p.Sub)
+}
+
+// CompareSequences orders sequence numbers by value. They do not fit 64 bits.
+func CompareSequences(a, b string) int {
+	if a == "" || b == "" {
+		return cmp.Compare(len(a), len(b))
+	}
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// Start says where reading a shard begins. The zero value means its oldest record.
+type Start struct {
+	// After is the last user record already stored.
+	After Position
+	// Time applies while After is zero: begin with the first record that arrived at or after it.
+	Time time.Time
+}
