@@ -1,0 +1,260 @@
+// Package config turns a file and the environment into validated, typed settings.
+package config
+
+import "time"
+
+// Config is every setting, after defaults and inheritance. Each koanf tag is the key as users
+// write it. The other tags say what Load accepts: `as` names a form of value, `min` and `max`
+// bound it, and `oneof` lists an enum's canonical spellings.
+type Config struct {
+	Purpose  Purpose  `koanf:"purpose" oneof:"ENRICHED_EVENTS SELF_DESCRIBING JSON"`
+	Input    Input    `koanf:"input"`
+	Output   Output   `koanf:"output"`
+	Batching Batching `koanf:"batching"`
+	// CPUParallelismFactor times the CPUs, rounded up, is how many fetches are unpacked at once.
+	CPUParallelismFactor float64 `koanf:"cpuParallelismFactor"`
+	// UploadParallelismFactor times the CPUs, rounded up, is how many uploads run at once.
+	UploadParallelismFactor float64       `koanf:"uploadParallelismFactor"`
+	Decompression           Decompression `koanf:"decompression"`
+	Monitoring              Monitoring    `koanf:"monitoring"`
+	ShutdownTimeout         time.Duration `koanf:"shutdownTimeout" min:"1s"`
+}
+
+// Purpose says what the stream's records are.
+type Purpose string
+
+// The purposes.
+const (
+	EnrichedEvents Purpose = "ENRICHED_EVENTS"
+	SelfDescribing Purpose = "SELF_DESCRIBING"
+	JSON           Purpose = "JSON"
+)
+
+// Input is the source stream and its lease table.
+type Input struct {
+	StreamName string `koanf:"streamName" as:"stream"`
+	// AppName names the lease table and the fan-out consumer.
+	AppName string `koanf:"appName" as:"table"`
+	// WorkerIdentifier is the lease owner's name.
+	WorkerIdentifier                 string          `koanf:"workerIdentifier"`
+	InitialPosition                  InitialPosition `koanf:"initialPosition"`
+	RetrievalMode                    RetrievalMode   `koanf:"retrievalMode"`
+	LeaseDuration                    time.Duration   `koanf:"leaseDuration" min:"1s"`
+	MaxLeasesToStealAtOneTimeFactor  float64         `koanf:"maxLeasesToStealAtOneTimeFactor"`
+	CheckpointThrottledBackoffPolicy Backoff         `koanf:"checkpointThrottledBackoffPolicy"`
+	DebounceCheckpoints              time.Duration   `koanf:"debounceCheckpoints"`
+	// MaxRetries counts the first attempt too.
+	MaxRetries            int           `koanf:"maxRetries" min:"1" max:"1000000"`
+	APICallAttemptTimeout time.Duration `koanf:"apiCallAttemptTimeout" min:"1ms"`
+	// CustomEndpoint is Kinesis's URL for this stream only. Empty leaves the choice to the SDK.
+	CustomEndpoint         string `koanf:"customEndpoint" as:"url"`
+	DynamoDBCustomEndpoint string `koanf:"dynamodbCustomEndpoint" as:"url"`
+}
+
+// InitialPosition is where a shard with no checkpoint starts.
+type InitialPosition struct {
+	Type PositionType `koanf:"type" oneof:"TRIM_HORIZON LATEST AT_TIMESTAMP"`
+	// Timestamp is in UTC, and zero unless Type is AtTimestamp.
+	Timestamp time.Time `koanf:"timestamp"`
+}
+
+// PositionType is spelt as Kinesis spells it.
+type PositionType string
+
+// The initial positions.
+const (
+	TrimHorizon PositionType = "TRIM_HORIZON"
+	Latest      PositionType = "LATEST"
+	AtTimestamp PositionType = "AT_TIMESTAMP"
+)
+
+// RetrievalMode is how shards are read. MaxRecords and IdleTimeBetweenReads apply to Polling.
+type RetrievalMode struct {
+	Type                 RetrievalType `koanf:"type" oneof:"Polling FanOut"`
+	MaxRecords           int           `koanf:"maxRecords" min:"1" max:"10000"`
+	IdleTimeBetweenReads time.Duration `koanf:"idleTimeBetweenReads"`
+}
+
+// RetrievalType is polling or enhanced fan-out.
+type RetrievalType string
+
+// The retrieval modes.
+const (
+	Polling RetrievalType = "Polling"
+	FanOut  RetrievalType = "FanOut"
+)
+
+// Backoff bounds the pause between retries.
+type Backoff struct {
+	MinBackoff time.Duration `koanf:"minBackoff" min:"1ms"`
+	MaxBackoff time.Duration `koanf:"maxBackoff" min:"1ms"`
+}
+
+// Output is where records and bad rows go.
+type Output struct {
+	Good Good `koanf:"good"`
+	Bad  Bad  `koanf:"bad"`
+}
+
+// Good is the destination of good records. Its S3 options also serve Bad.Path.
+type Good struct {
+	Path string `koanf:"path"`
+	// PartitionFormat already holds the purpose's default. Empty means no directory.
+	PartitionFormat  string        `koanf:"partitionFormat"`
+	PartitionTime    PartitionTime `koanf:"partitionTime" oneof:"upload collector arrival"`
+	FilenamePrefix   string        `koanf:"filenamePrefix"`
+	CompressionType  string        `koanf:"compressionType" oneof:"gzip"`
+	CompressionLevel int           `koanf:"compressionLevel" min:"1" max:"9"`
+	KMSKeyID         string        `koanf:"kmsKeyId" as:"word"`
+	// StorageClass and ACL are spelt as S3 spells them, or empty for the bucket's own choice.
+	StorageClass   string `koanf:"storageClass" oneof:"STANDARD STANDARD_IA ONEZONE_IA INTELLIGENT_TIERING GLACIER_IR GLACIER DEEP_ARCHIVE REDUCED_REDUNDANCY EXPRESS_ONEZONE"`
+	ACL            string `koanf:"acl" oneof:"private bucket-owner-full-control bucket-owner-read authenticated-read aws-exec-read public-read public-read-write"`
+	CustomEndpoint string `koanf:"customEndpoint" as:"url"`
+	PathStyle      bool   `koanf:"pathStyle"`
+}
+
+// PartitionTime is the clock that fills the time tokens of a partition.
+type PartitionTime string
+
+// The clocks.
+const (
+	UploadTime    PartitionTime = "upload"
+	CollectorTime PartitionTime = "collector"
+	ArrivalTime   PartitionTime = "arrival"
+)
+
+// Bad is the destination of bad rows. At least one of StreamName and Path is set.
+type Bad struct {
+	StreamName string `koanf:"streamName" as:"stream"`
+	Path       string `koanf:"path"`
+	// KMSKeyID encrypts objects under Path. It already holds Good.KMSKeyID unless set itself.
+	KMSKeyID               string  `koanf:"kmsKeyId" as:"word"`
+	ThrottledBackoffPolicy Backoff `koanf:"throttledBackoffPolicy"`
+	RecordLimit            int     `koanf:"recordLimit" min:"1" max:"500"`
+	ByteLimit              int     `koanf:"byteLimit" as:"size" min:"4KiB" max:"10MiB"`
+	MaxRecordSize          int     `koanf:"maxRecordSize" as:"size" min:"4KiB" max:"10MiB"`
+	// MaxRetries counts the first attempt too.
+	MaxRetries int `koanf:"maxRetries" min:"1" max:"1000000"`
+	// CustomEndpoint is Kinesis's URL for StreamName. It is not inherited from Input.
+	CustomEndpoint string `koanf:"customEndpoint" as:"url"`
+}
+
+// Batching says when the buffer is sealed.
+type Batching struct {
+	// MaxBytes counts compressed bytes. One PutObject takes at most 5 GiB.
+	MaxBytes int64         `koanf:"maxBytes" as:"size" min:"1" max:"4GiB"`
+	MaxDelay time.Duration `koanf:"maxDelay" min:"1ms"`
+}
+
+// Decompression limits what a compressed Kinesis record may expand to.
+type Decompression struct {
+	// MaxBytesSinglePayload limits each record inside it. A size_violation cannot state more than 1 GiB.
+	MaxBytesSinglePayload int `koanf:"maxBytesSinglePayload" as:"size" min:"1" max:"1GiB"`
+	// MaxBytesPerRecord limits all of them together.
+	MaxBytesPerRecord int `koanf:"maxBytesPerRecord" as:"size" min:"1" max:"1GiB"`
+}
+
+// Monitoring is everything that reports on the loader.
+type Monitoring struct {
+	Metrics     Metrics     `koanf:"metrics"`
+	Sentry      Sentry      `koanf:"sentry"`
+	HealthProbe HealthProbe `koanf:"healthProbe"`
+	Pprof       Pprof       `koanf:"pprof"`
+	Logging     Logging     `koanf:"logging"`
+}
+
+// Metrics holds the settings of each metrics format.
+type Metrics struct {
+	Statsd     Statsd     `koanf:"statsd"`
+	Prometheus Prometheus `koanf:"prometheus"`
+	EMF        EMF        `koanf:"emf"`
+}
+
+// Statsd is on when Hostname is set.
+type Statsd struct {
+	Hostname string            `koanf:"hostname" as:"host"`
+	Port     int               `koanf:"port" min:"1" max:"65535"`
+	Period   time.Duration     `koanf:"period" min:"1ms"`
+	Tags     map[string]string `koanf:"tags"`
+	Prefix   string            `koanf:"prefix"`
+}
+
+// Prometheus is always served, on the health port.
+type Prometheus struct {
+	// Tags are labels for every series. Load has made each name a valid label name.
+	Tags map[string]string `koanf:"tags"`
+}
+
+// EMF is CloudWatch's embedded metric format, written to stdout.
+type EMF struct {
+	Enabled    bool              `koanf:"enabled"`
+	Namespace  string            `koanf:"namespace"`
+	Period     time.Duration     `koanf:"period" min:"1ms"`
+	Dimensions map[string]string `koanf:"dimensions"`
+}
+
+// Sentry is on when DSN is set.
+type Sentry struct {
+	DSN         string            `koanf:"dsn" as:"dsn"`
+	Environment string            `koanf:"environment"`
+	Tags        map[string]string `koanf:"tags"`
+}
+
+// HealthProbe is the HTTP server for health, status and metrics. Port 0 picks a free port.
+type HealthProbe struct {
+	Host             string        `koanf:"host" as:"host"`
+	Port             int           `koanf:"port" max:"65535"`
+	UnhealthyLatency time.Duration `koanf:"unhealthyLatency" min:"1ms"`
+}
+
+// Pprof is Go's profiling server. Port 0 picks a free port.
+type Pprof struct {
+	Enabled bool   `koanf:"enabled"`
+	Host    string `koanf:"host" as:"host"`
+	Port    int    `koanf:"port" max:"65535"`
+}
+
+// Logging configures the log on stderr.
+type Logging struct {
+	// Level is spelt as zap spells it.
+	Level string `koanf:"level" oneof:"debug info warn error"`
+	// Format auto means console on a terminal, and JSON otherwise.
+	Format string `koanf:"format" oneof:"auto json console"`
+}
+
+// Defaults returns the settings that hold when nothing is set. The required ones are empty, as
+// are those whose default depends on the host or on another setting.
+func Defaults() Config {
+	backoff := Backoff{MinBackoff: 100 * time.Millisecond, MaxBackoff: time.Second}
+	return Config{
+		Input: Input{
+			AppName:                          "snowplow-s3-loader",
+			InitialPosition:                  InitialPosition{Type: TrimHorizon},
+			RetrievalMode:                    RetrievalMode{Type: Polling, MaxRecords: 750, IdleTimeBetweenReads: 1500 * time.Millisecond},
+			LeaseDuration:                    10 * time.Second,
+			MaxLeasesToStealAtOneTimeFactor:  2,
+			CheckpointThrottledBackoffPolicy: backoff,
+			DebounceCheckpoints:              10 * time.Second,
+			MaxRetries:                       10,
+			APICallAttemptTimeout:            15 * time.Second,
+		},
+		Output: Output{
+			Good: Good{PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 6},
+			Bad:  Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
+		},
+		Batching:                Batching{MaxBytes: 64 << 20, MaxDelay: 2 * time.Minute},
+		CPUParallelismFactor:    1,
+		UploadParallelismFactor: 2,
+		Decompression:           Decompression{MaxBytesSinglePayload: 10_000_000, MaxBytesPerRecord: 128 << 20},
+		Monitoring: Monitoring{
+			Metrics: Metrics{
+				Statsd: Statsd{Port: 8125, Period: time.Minute, Prefix: "snowplow.s3loader"},
+				EMF:    EMF{Namespace: "s3-loader", Period: time.Minute},
+			},
+			HealthProbe: HealthProbe{Host: "0.0.0.0", Port: 8000, UnhealthyLatency: 2 * time.Minute},
+			Pprof:       Pprof{Host: "127.0.0.1", Port: 6060},
+			Logging:     Logging{Level: "info", Format: "auto"},
+		},
+		ShutdownTimeout: 25 * time.Second,
+	}
+}
