@@ -1,0 +1,151 @@
+// Package layout names the objects in S3.
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"s3-loader/internal/record"
+)
+
+// OversizedFolder, below the good path, keeps bad rows that fit nowhere else.
+// Athena, Hive and Spark skip names that start with an underscore.
+const OversizedFolder = "_oversized"
+
+const (
+	maxKeyBytes = 1024
+	nameTime    = "2006-01-02-150405"
+	nameBytes   = len(nameTime + "-00000000-0000-0000-0000-000000000000.gz")
+)
+
+// Layout gives objects their keys. It is safe for concurrent use.
+type Layout struct {
+	loc Location
+	// template is all of a key between the location and the time in the file's name.
+	template string
+}
+
+// New checks a partitionFormat and a filenamePrefix. Either may be empty.
+// Its errors leave the caller to name the setting and its value.
+func New(loc Location, partitionFormat, filenamePrefix string) (*Layout, error) {
+	partition, err := compile(partitionFormat)
+	if err != nil {
+		return nil, err
+	}
+	if strings.ContainsAny(filenamePrefix, "{}") {
+		return nil, errors.New("a file name prefix takes no {tokens}; move them to output.good.partitionFormat")
+	}
+	if filenamePrefix, err = unescape(filenamePrefix); err != nil {
+		return nil, err
+	}
+	dir, file := path.Split(partition + "/" + filenamePrefix)
+	dir, inside := resolve(dir)
+	if !inside {
+		return nil, errors.New(`".." climbs out of the output path; remove it`)
+	}
+	l := &Layout{loc: loc, template: strings.TrimPrefix(dir+"/"+file, "/")}
+	shortest := record.Schema{Vendor: "v", Name: "n", Format: "f", Model: 1}
+	if over := len(l.stem(shortest, time.Time{})) + nameBytes - maxKeyBytes; over > 0 {
+		return nil, errTooLong(over)
+	}
+	return l, nil
+}
+
+// Location is the folder that holds every key.
+func (l *Layout) Location() Location { return l.loc }
+
+// UsesSchema reports whether keys need a schema, which only self-describing records have.
+func (l *Layout) UsesSchema() bool {
+	return l.uses(vendor) || l.uses(name) || l.uses(format) || l.uses(model)
+}
+
+// Warning describes a format that works but is probably a mistake. It is empty for any other.
+func (l *Layout) Warning() string {
+	if l.uses(minute) && !l.uses(month) {
+		return "{mm} is the minute, though it was the month in Snowplow's 2.x; write {MM} for the month"
+	}
+	return ""
+}
+
+// Key names a group's object. A schema must have passed CheckSchema.
+func (l *Layout) Key(group record.Group, upload time.Time, id uuid.UUID) string {
+	partition := upload
+	if group.Period != 0 {
+		partition = time.Unix(group.Period, 0)
+	}
+	return l.stem(group.Schema, partition) + upload.UTC().Format(nameTime) + "-" + id.String() + ".gz"
+}
+
+// Period is the Unix time at which the partition that holds t begins, or 0 if the format has no time token.
+func (l *Layout) Period(t time.Time) int64 {
+	t = t.UTC()
+	switch {
+	case l.uses(second):
+		return t.Unix()
+	case l.uses(minute):
+		return t.Truncate(time.Minute).Unix()
+	case l.uses(hour):
+		return t.Truncate(time.Hour).Unix()
+	case l.uses(day):
+		return t.Truncate(24 * time.Hour).Unix()
+	case l.uses(month):
+		return time.Date(t.Year(), t.Month(), 1, 0, 0, 0, 0, time.UTC).Unix()
+	case l.uses(year):
+		return time.Date(t.Year(), time.January, 1, 0, 0, 0, 0, time.UTC).Unix()
+	}
+	return 0
+}
+
+// CheckSchema says why a schema cannot be part of a key. The error does not quote the schema.
+func (l *Layout) CheckSchema(schema record.Schema) error {
+	// The first test also bounds what a batch holds for each schema when no token names it.
+	if len(schema.Vendor)+len(schema.Name)+len(schema.Format) > maxKeyBytes {
+		return errSchemaTooLong
+	}
+	stem := l.stem(schema, time.Time{})
+	if len(stem)+nameBytes > maxKeyBytes {
+		return errSchemaTooLong
+	}
+	if key := stem + "name"; path.Clean("/"+key) != "/"+key {
+		return errSchemaClimbs
+	}
+	return nil
+}
+
+var (
+	errSchemaTooLong = fmt.Errorf("the schema is too long for an S3 key of %d bytes", maxKeyBytes)
+	errSchemaClimbs  = errors.New(`the schema would make a folder named "." or ".."`)
+)
+
+func (l *Layout) uses(t token) bool { return strings.IndexByte(l.template, byte(t)) >= 0 }
+
+// stem is a key up to the time in the file's name.
+func (l *Layout) stem(schema record.Schema, t time.Time) string {
+	t = t.UTC()
+	var stem []byte
+	for _, c := range []byte(l.template) {
+		switch token(c) {
+		case year, month, day, hour, minute, second:
+			stem = t.AppendFormat(stem, timeFormats[c])
+		case vendor:
+			stem = append(stem, schema.Vendor...)
+		case name:
+			stem = append(stem, schema.Name...)
+		case format:
+			stem = append(stem, schema.Format...)
+		case model:
+			stem = strconv.AppendInt(stem, int64(schema.Model), 10)
+		default:
+			stem = append(stem, c)
+		}
+	}
+	return l.loc.Key(string(stem))
+}
+
+var timeFormats = [...]string{year: "2006", month: "01", day: "02", hour: "15", minute: "04", second: "05"}
