@@ -1,0 +1,33 @@
+// Package sink is the contract for storing a batch. Its subpackages fulfil it.
+package sink
+
+import (
+	"context"
+
+	"s3-loader/batching"
+)
+
+// Sink is one destination.
+type Sink interface {
+	// Store returns nil only once every line of the batch that is meant for this destination is
+	// stored for good. It retries by itself, so it fails only when ctx ends. Calls may overlap,
+	// and none may change the batch.
+	Store(ctx context.Context, batch *batching.Batch) error
+}
+
+// Observer hears how one destination fares. Calls may overlap and must not block.
+type Observer interface {
+	// Stored follows each Store that had something to store.
+	Stored(Receipt)
+	// Failed follows each attempt that failed and will be retried. The error holds no record's contents.
+	Failed(error)
+}
+
+// Receipt is what one Store wrote.
+type Receipt struct {
+	// Objects is 0 for a stream.
+	Objects int
+	Records int
+	// Bytes is what was sent, after any compression.
+	Bytes int64
+}
