@@ -1,0 +1,101 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// The causes of bad rows.
+const (
+	CauseLineBreak          Cause = "line_break"
+	CauseInvalidJSON        Cause = "invalid_json"
+	CauseJSONTooDeep        Cause = "json_too_deep"
+	CauseNotAnObject        Cause = "not_an_object"
+	CauseInvalidSchema      Cause = "invalid_schema"
+	CauseUnsafeSchema       Cause = "unsafe_schema"
+	CauseUnsupportedVersion Cause = "unsupported_version"
+	CauseCorruptCompression Cause = "corrupt_compression"
+	CausePayloadTooLarge    Cause = "payload_too_large"
+	CauseExpansionTooLarge  Cause = "expansion_too_large"
+)
+
+// Causes lists every Cause, so that a metric can start at zero.
+func Causes() []Cause {
+	return []Cause{
+		CauseLineBreak, CauseInvalidJSON, CauseJSONTooDeep, CauseNotAnObject, CauseInvalidSchema, CauseUnsafeSchema,
+		CauseUnsupportedVersion, CauseCorruptCompression, CausePayloadTooLarge, CauseExpansionTooLarge,
+	}
+}
+
+// The limits of Snowplow's bad row schemas.
+const (
+	maxVersionLength     = 32
+	maxExpectationLength = 256
+	maxReportedSize      = 1 << 30
+)
+
+const timestampFormat = "2006-01-02T15:04:05.000Z"
+
+var releaseVersion = regexp.MustCompile(`^\d+\.\d+\.\d+`)
+
+// BadRows writes rows in Snowplow's shapes.
+type BadRows struct{ processor []byte }
+
+// NewBadRows bends the loader's version to the schemas' rule: v1.2.3 becomes 1.2.3, and dev becomes 0.0.0-dev.
+func NewBadRows(version string) BadRows {
+	version = strings.TrimPrefix(version, "v")
+	if !releaseVersion.MatchString(version) {
+		version = strings.TrimSuffix("0.0.0-"+version, "-")
+	}
+	version = version[:min(len(version), maxVersionLength)]
+	return BadRows{fmt.Appendf(nil, `{"artifact":"s3-loader","version":%s}`, quote(version))}
+}
+
+// Oversized is the size_violation that stands in for a row of limit bytes or more, which is kept whole at uri.
+func (b BadRows) Oversized(now time.Time, row []byte, limit int, uri string) []byte {
+	const exceeds = "Bad row exceeds allowed max size; the whole row is in "
+	expectation, payload := exceeds+uri, string(row[:min(len(row), limit/10)])
+	if len(expectation) > maxExpectationLength {
+		expectation, payload = exceeds+"the object named on the first line of payload", uri+"\n"+payload
+	}
+	head := b.sizeViolation(now, int64(limit), int64(len(row)), expectation)
+	return append(append(head, quote(payload)...), "}}"...)
+}
+
+// rowHead is a bad row up to the value of its payload.
+type rowHead []byte
+
+func (b BadRows) genericError(now time.Time, message string) rowHead {
+	return b.head("generic_error/jsonschema/1-0-0",
+		fmt.Sprintf(`{"timestamp":"%s","errors":[%s]}`, now.UTC().Format(timestampFormat), quote(message)))
+}
+
+func (b BadRows) parsingError(message string) rowHead {
+	return b.head("loader_parsing_error/jsonschema/2-0-0",
+		fmt.Sprintf(`{"type":"RowDecodingError","errors":[{"type":"UnhandledRowDecodingError","message":%s}]}`, quote(message)))
+}
+
+func (b BadRows) overflow(now time.Time, limit, reached int64) rowHead {
+	return b.sizeViolation(now, limit, reached,
+		fmt.Sprintf("Record will exceed maximum allowed size of %d after expansion; records loaded: 0", limit))
+}
+
+func (b BadRows) sizeViolation(now time.Time, limit, actual int64, expectation string) rowHead {
+	return b.head("size_violation/jsonschema/1-0-0",
+		fmt.Sprintf(`{"timestamp":"%s","maximumAllowedSizeBytes":%d,"actualSizeBytes":%d,"expectation":%s}`,
+			now.UTC().Format(timestampFormat), min(limit, maxReportedSize), min(actual, maxReportedSize), quote(expectation)))
+}
+
+func (b BadRows) head(schema, failure string) rowHead {
+	return fmt.Appendf(make([]byte, 0, 512),
+		`{"schema":"iglu:com.snowplowanalytics.snowplow.badrows/%s","data":{"processor":%s,"failure":%s,"payload":`,
+		schema, b.processor, failure)
+}
+
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // a string always marshals
+	return quoted
+}

@@ -1,0 +1,213 @@
+package record
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	framedVersion = 1
+	headerBytes   = 2
+	lengthBytes   = 4
+)
+
+// tally is what became of the records inside one compressed record.
+type tally struct {
+	loaded, rejected, oversized int
+	// largest is the size of the largest oversized one.
+	largest int64
+}
+
+// decompress adds the lines of a compressed user record. It stops early at the unit's limit.
+func (w *worker) decompress(format compression, data []byte) {
+	windowLog := zstdWindowLog(w.opts.MaxBytesPerRecord)
+	w.start(format, data, windowLog)
+	defer w.source.Reset(nil)
+
+	var seen tally
+	head, err := w.text.Peek(headerBytes)
+	switch {
+	case len(head) == headerBytes && head[0] == framedVersion:
+		err = w.readFrames(&seen)
+	case len(head) > 0 && (head[0] >= ' ' || isSpace(head[0])):
+		err = w.readText(&seen)
+	case err == nil || errors.Is(err, io.EOF):
+		versions := []any{format, -1, -1}
+		for i, b := range head {
+			versions[1+i] = b
+		}
+		message := fmt.Sprintf("unsupported versions in %s-compressed record header: %d, %d", versions...)
+		w.out.addBad(CauseUnsupportedVersion, w.rows.parsingError(message), data)
+		return
+	}
+	if errors.Is(err, errOverflow) {
+		return
+	}
+
+	// These rows hold the whole record, so whoever replays one must know what is stored already.
+	if seen.oversized > 0 {
+		limit := w.opts.MaxBytesSinglePayload
+		expectation := fmt.Sprintf("Payload will exceed maximum allowed size of %d after %s decompression; oversized records: %d, %s",
+			limit, format, seen.oversized, seen)
+		w.out.addBad(CausePayloadTooLarge, w.rows.sizeViolation(w.opts.Now(), limit, seen.largest, expectation), data)
+	}
+	if err != nil {
+		message := fmt.Sprintf("corrupt %s-compressed payload", format)
+		if w.narrowed || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			message += fmt.Sprintf(", or one that needs a window above %d bytes", 1<<windowLog)
+		}
+		if seen.loaded+seen.rejected > 0 {
+			message += "; " + seen.String()
+		}
+		w.out.addBad(CauseCorruptCompression, w.rows.parsingError(message), data)
+	}
+}
+
+func (t tally) String() string {
+	return fmt.Sprintf("records loaded: %d, records in bad rows of their own: %d", t.loaded, t.rejected)
+}
+
+// readFrames reads Snowplow's format: a header, then pairs of length and record.
+func (w *worker) readFrames(seen *tally) error {
+	_, _ = w.text.Discard(headerBytes) // already peeked
+	for {
+		length, err := w.text.Peek(lengthBytes)
+		if err != nil {
+			if len(length) == 0 && errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+		left := int64(binary.BigEndian.Uint32(length))
+		if left > math.MaxInt32 {
+			return errors.New("negative length")
+		}
+		_, _ = w.text.Discard(lengthBytes)
+
+		// The length is only a claim, so memory follows the bytes that really come.
+		var inner innerRecord
+		for last := false; !last; {
+			piece, err := w.text.Peek(int(min(left, readBytes)))
+			if err != nil {
+				w.out.charge(inner.size)
+				return err
+			}
+			_, _ = w.text.Discard(len(piece))
+			left -= int64(len(piece))
+			last = left == 0
+			if err := w.gather(&inner, piece, last); err != nil {
+				return err
+			}
+		}
+		if err := w.finish(inner, seen); err != nil {
+			return err
+		}
+	}
+}
+
+// readText reads a compressed file: a record to a line, or pretty-printed JSON documents.
+func (w *worker) readText(seen *tally) error {
+	if head, _ := w.text.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
+		_, _ = w.text.Discard(len(byteOrderMark))
+	}
+	head, _ := w.text.Peek(readBytes)
+	documents := w.opts.Purpose != Enriched && startsMultilineJSON(head)
+
+	var inner innerRecord
+	var nesting nesting
+	for {
+		piece, err := w.text.ReadSlice('\n')
+		ended := errors.Is(err, io.EOF)
+		if err != nil && !ended && !errors.Is(err, bufio.ErrBufferFull) {
+			w.out.charge(inner.size)
+			return err
+		}
+		if documents {
+			nesting.read(piece)
+		}
+		last := ended || err == nil && nesting.depth == 0
+		if last {
+			piece = trimLineEnd(piece)
+		}
+		if err := w.gather(&inner, piece, last); err != nil {
+			return err
+		}
+		if !last {
+			continue
+		}
+		if inner.whole() && len(bytes.Trim(inner.data, " \r")) == 0 {
+			// Blank lines are no records, but they count: a bomb can be made of them.
+			w.out.charge(inner.size + lineOverhead)
+			err = w.out.check()
+		} else {
+			err = w.finish(inner, seen)
+		}
+		if err != nil || ended {
+			return err
+		}
+		inner = innerRecord{}
+	}
+}
+
+// innerRecord is a record inside a compressed one. Its bytes are dropped once they cannot be kept.
+type innerRecord struct {
+	data []byte
+	size int64
+}
+
+func (r innerRecord) whole() bool { return int64(len(r.data)) == r.size }
+
+// gather adds a piece of the read buffer to an inner record.
+func (w *worker) gather(inner *innerRecord, piece []byte, last bool) error {
+	whole, before := inner.whole(), inner.size
+	inner.size += int64(len(piece))
+	switch {
+	case before == 0 && last:
+		inner.data = piece
+	case whole && inner.size <= w.opts.MaxBytesSinglePayload && (inner.size <= readBytes || w.out.fits(inner.size)):
+		w.long = w.long[:before]
+		if len(piece) > cap(w.long)-len(w.long) {
+			w.long = slices.Grow(w.long, int(inner.size)) // append's own steps would copy five times over
+		}
+		w.long = append(w.long, piece...)
+		inner.data = w.long
+	default:
+		inner.data = nil
+	}
+	if inner.size > w.out.unit.limit-w.out.unit.size {
+		w.out.charge(inner.size)
+		return errOverflow
+	}
+	return nil
+}
+
+// finish judges an inner record that has been read to its end.
+func (w *worker) finish(inner innerRecord, seen *tally) error {
+	switch {
+	case inner.size > w.opts.MaxBytesSinglePayload:
+		seen.oversized++
+		seen.largest = max(seen.largest, inner.size)
+		w.out.charge(inner.size)
+	case !inner.whole():
+		// The unit has outgrown its room, and is only being measured.
+		w.out.admit(int(inner.size))
+	default:
+		before := w.out.unit.size
+		if w.judge(inner.data, scratch) {
+			seen.loaded++
+		} else {
+			seen.rejected++
+		}
+		// White space that judge dropped took time to read, so it counts too.
+		w.out.charge(max(0, before+inner.size-w.out.unit.size))
+	}
+	return w.out.check()
+}

@@ -1,0 +1,242 @@
+package record
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"s3-loader/internal/stream"
+)
+
+// Purpose is the kind of record that a stream carries.
+type Purpose int
+
+// The purposes.
+const (
+	Enriched Purpose = iota
+	SelfDescribing
+	JSON
+)
+
+// PartitionTime is the clock that puts a good record in a folder.
+type PartitionTime int
+
+// The clocks. A record with no usable collector time goes by its arrival.
+const (
+	UploadTime PartitionTime = iota
+	CollectorTime
+	ArrivalTime
+)
+
+// Layout is what the decoder must know of object keys. Calls overlap.
+type Layout interface {
+	// Period is the Unix time at which the partition that holds t begins, or 0 if partitions ignore time.
+	Period(t time.Time) int64
+	// CheckSchema says why a schema cannot be part of a key.
+	CheckSchema(Schema) error
+}
+
+// The limits that a zero in Options stands for.
+const (
+	DefaultMaxBytesInBatch       = 5 << 20
+	DefaultMaxBytesSinglePayload = 10_000_000
+	DefaultMaxBytesPerRecord     = 128 << 20
+)
+
+// Options configure a Decoder.
+type Options struct {
+	Purpose       Purpose
+	PartitionTime PartitionTime
+	// Layout is needed for SelfDescribing, and for any PartitionTime but UploadTime.
+	Layout Layout
+	// MaxBytesInBatch is the size at which a group of units goes to emit.
+	MaxBytesInBatch int64
+	// MaxBytesSinglePayload limits each record inside a compressed one.
+	MaxBytesSinglePayload int64
+	// MaxBytesPerRecord limits all that one compressed or aggregated Kinesis record expands to.
+	MaxBytesPerRecord int64
+	// Parallelism is how many calls of Decode run at once, emit included. The others wait.
+	Parallelism int
+	// Version is the loader's, for bad rows.
+	Version string
+	// Now stamps bad rows. Nil means time.Now.
+	Now func() time.Time
+}
+
+// Decoder turns Kinesis records into lines. It is safe for concurrent use,
+// and its memory does not grow with the number of callers.
+type Decoder struct {
+	idle chan *worker
+	// large is full while a call holds an expansion beyond MaxBytesInBatch.
+	// Only a call that has a worker waits for it, so the two cannot deadlock.
+	large chan struct{}
+}
+
+// NewDecoder returns a Decoder that needs no closing.
+func NewDecoder(opts Options) *Decoder {
+	opts.MaxBytesInBatch = cmp.Or(opts.MaxBytesInBatch, DefaultMaxBytesInBatch)
+	opts.MaxBytesSinglePayload = cmp.Or(opts.MaxBytesSinglePayload, DefaultMaxBytesSinglePayload)
+	opts.MaxBytesPerRecord = cmp.Or(opts.MaxBytesPerRecord, DefaultMaxBytesPerRecord)
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	d := &Decoder{idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1)}
+	for range cap(d.idle) {
+		d.idle <- &worker{opts: opts, rows: NewBadRows(opts.Version), schemas: map[string]schemaVerdict{}}
+	}
+	return d
+}
+
+// worker is the memory that one call of Decode works in.
+type worker struct {
+	opts    Options
+	rows    BadRows
+	schemas map[string]schemaVerdict
+	out     output
+	inflater
+	// arrival is that of the Kinesis record being expanded.
+	arrival time.Time
+}
+
+// Decode makes a Unit of each record that holds a user record beyond after, and hands them to emit in order.
+// The units and their bytes are valid only until emit returns. The only errors are emit's and ctx's.
+func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after stream.Position, emit func([]Unit) error) error {
+	if len(records) == 0 {
+		return nil
+	}
+	var w *worker
+	select {
+	case w = <-d.idle:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		w.out.reset()
+		d.idle <- w
+	}()
+
+	for _, rec := range records {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		env, fresh := open(rec, after)
+		if !fresh {
+			continue
+		}
+		var err error
+		if !w.expand(&env, w.opts.MaxBytesInBatch) {
+			err = d.emitLarge(ctx, w, &env, emit)
+		} else if w.out.size >= w.opts.MaxBytesInBatch {
+			err = w.out.flush(emit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.out.flush(emit)
+}
+
+// emitLarge expands again, and this time keeps, a record that expand has only measured.
+func (d *Decoder) emitLarge(ctx context.Context, w *worker, env *envelope, emit func([]Unit) error) error {
+	if err := w.out.flush(emit); err != nil {
+		return err
+	}
+	select {
+	case d.large <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		w.out, w.long = output{}, nil
+		<-d.large
+	}()
+	w.out.lines = slices.Grow(w.out.lines, env.lineCount)
+	w.expand(env, unlimited)
+	return w.out.flush(emit)
+}
+
+// envelope is a Kinesis record, and what is known of it so far.
+type envelope struct {
+	stream.Record
+	// aggregate is the protobuf of a sound KPL aggregate, or nil.
+	aggregate []byte
+	// first and last are the user records still to load.
+	first, last int64
+	// overflow, once set, is the size at which expansion was given up.
+	overflow  int64
+	lineCount int
+}
+
+// open reports whether any of rec lies beyond after.
+func open(rec stream.Record, after stream.Position) (env envelope, fresh bool) {
+	order := stream.CompareSequences(rec.Sequence, after.Sequence)
+	if order < 0 {
+		return env, false
+	}
+	env.Record = rec
+	if body, count := openAggregate(rec.Data); count > 0 {
+		env.aggregate, env.last = body, count-1
+	}
+	if order == 0 && !after.IsZero() {
+		if after.Sub >= env.last {
+			return env, false
+		}
+		env.first = after.Sub + 1
+	}
+	return env, true
+}
+
+// expand adds env's unit to the output and reports true, unless the unit needs more than room.
+func (w *worker) expand(env *envelope, room int64) bool {
+	w.arrival = env.Arrival
+	if env.overflow == 0 {
+		limit := int64(unlimited)
+		if env.aggregate != nil || compressionOf(env.Data) != "" {
+			limit = w.opts.MaxBytesPerRecord
+		}
+		w.out.begin(room, limit)
+		if errors.Is(w.unpack(env), errOverflow) {
+			env.overflow = w.out.unit.size
+			w.out.abandon()
+		}
+	}
+	if env.overflow > 0 {
+		w.out.begin(room, unlimited)
+		w.out.addBad(CauseExpansionTooLarge, w.rows.overflow(w.opts.Now(), w.opts.MaxBytesPerRecord, env.overflow), env.Data)
+	}
+	if !w.out.keeping() {
+		env.lineCount = w.out.unit.lineCount
+		w.out.abandon()
+		return false
+	}
+	w.out.commit(stream.Position{Sequence: env.Sequence, Sub: env.last}, env.Arrival)
+	return true
+}
+
+// unpack adds the lines of env's user records. It stops with errOverflow at the unit's limit.
+func (w *worker) unpack(env *envelope) error {
+	if env.aggregate == nil {
+		return w.userRecord(env.Data)
+	}
+	var err error
+	var sub int64
+	eachUserRecord(env.aggregate, func(data []byte) bool {
+		if sub >= env.first {
+			err = w.userRecord(data)
+		}
+		sub++
+		return err == nil
+	})
+	return err
+}
+
+func (w *worker) userRecord(data []byte) error {
+	if compression := compressionOf(data); compression != "" {
+		w.decompress(compression, data)
+	} else {
+		w.judge(data, borrowed)
+	}
+	return w.out.check()
+}
