@@ -1,0 +1,172 @@
+package fakeaws
+
+import (
+	"bytes"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/xml"
+	"hash"
+	"hash/crc32"
+	"hash/crc64"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+)
+
+// Object is an S3 request, or the object that one stored. Leave its Body and Header unchanged.
+type Object struct {
+	Caller, Bucket, Key string
+	Body                []byte
+	// Header is the request's.
+	Header http.Header
+}
+
+type s3Service struct {
+	backend *s3mem.Backend
+	server  http.Handler
+
+	// ordered is held across a request and its hook, so that the hook sees objects in order.
+	ordered  sync.Mutex
+	onObject func(Object) // guarded by ordered
+
+	mu      sync.Mutex                   // guards objects; taken after ordered
+	objects map[string]map[string]Object // by bucket and key
+}
+
+func newS3Service() *s3Service {
+	backend := s3mem.New()
+	server := gofakes3.New(backend, gofakes3.WithTimeSkewLimit(0), gofakes3.WithoutVersioning()).Server()
+	return &s3Service{backend: backend, server: server, objects: map[string]map[string]Object{}}
+}
+
+// CreateBucket makes an empty bucket.
+func (c *Cloud) CreateBucket(name string) { check(c.s3.backend.CreateBucket(name)) }
+
+// Objects returns a bucket's objects in key order.
+func (c *Cloud) Objects(bucket string) []Object {
+	c.s3.mu.Lock()
+	defer c.s3.mu.Unlock()
+	return slices.SortedFunc(maps.Values(c.s3.objects[bucket]), func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
+}
+
+// OnObject tells hook of each object stored, overwrites included, in order and before the reply.
+// The hook may use the cloud's direct methods, but must not wait.
+func (c *Cloud) OnObject(hook func(Object)) {
+	c.s3.ordered.Lock()
+	defer c.s3.ordered.Unlock()
+	c.s3.onObject = hook
+}
+
+func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
+	bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Body: body, Header: r.Header.Clone()}
+	call.Action, call.Resource, call.Key, call.S3 = s3Action(r.Method, key), bucket, key, &object
+
+	call.apply = func() (*reply, error) {
+		if r.Method == http.MethodPost || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-") {
+			return nil, &Error{Status: http.StatusNotImplemented, Code: "NotImplemented", Message: "the fake has no multipart or chunked uploads"}
+		}
+		// A missing bucket is reported before a wrong checksum.
+		if exists, _ := s.backend.BucketExists(bucket); exists && call.Action == "PutObject" {
+			if err := verifyChecksums(object); err != nil {
+				return nil, err
+			}
+		}
+		forwarded := r.Clone(r.Context())
+		forwarded.Body = io.NopCloser(bytes.NewReader(body))
+		forwarded.Header.Set("Content-Length", strconv.Itoa(len(body)))
+		recorder := httptest.NewRecorder()
+
+		s.ordered.Lock()
+		defer s.ordered.Unlock()
+		s.server.ServeHTTP(recorder, forwarded)
+		if recorder.Code >= http.StatusBadRequest {
+			refusal := &Error{Status: recorder.Code}
+			_ = xml.Unmarshal(recorder.Body.Bytes(), refusal) // the reply to a HEAD has no body
+			return nil, refusal
+		}
+		s.remember(call.Action, object)
+		if call.Action == "PutObject" {
+			for name := range checksums {
+				if sum := r.Header.Get(name); sum != "" && name != "Content-Md5" {
+					recorder.Header().Set(name, sum)
+				}
+			}
+			if s.onObject != nil {
+				s.onObject(object)
+			}
+		}
+		return &reply{status: recorder.Code, header: recorder.Header(), body: recorder.Body.Bytes()}, nil
+	}
+}
+
+func (s *s3Service) remember(action string, object Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch action {
+	case "PutObject":
+		if s.objects[object.Bucket] == nil {
+			s.objects[object.Bucket] = map[string]Object{}
+		}
+		s.objects[object.Bucket][object.Key] = object
+	case "DeleteObject":
+		delete(s.objects[object.Bucket], object.Key)
+	}
+}
+
+func s3Action(method, key string) string {
+	onBucket, onObject := "ListBucket", "GetObject"
+	switch method {
+	case http.MethodPut, http.MethodPost:
+		onBucket, onObject = "CreateBucket", "PutObject"
+	case http.MethodDelete:
+		onBucket, onObject = "DeleteBucket", "DeleteObject"
+	}
+	if key == "" {
+		return onBucket
+	}
+	return onObject
+}
+
+const crc64NVME = 0x9a6c9329ac4bc9b5
+
+var checksums = map[string]func() hash.Hash{
+	"Content-Md5":              md5.New,
+	"X-Amz-Checksum-Crc32":     func() hash.Hash { return crc32.NewIEEE() },
+	"X-Amz-Checksum-Crc32c":    func() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) },
+	"X-Amz-Checksum-Crc64nvme": func() hash.Hash { return crc64.New(crc64.MakeTable(crc64NVME)) },
+	"X-Amz-Checksum-Sha1":      sha1.New,
+	"X-Amz-Checksum-Sha256":    sha256.New,
+}
+
+func verifyChecksums(object Object) error {
+	for name, newHash := range checksums {
+		text := object.Header.Get(name)
+		if text == "" {
+			continue
+		}
+		digest := newHash()
+		claimed, err := base64.StdEncoding.DecodeString(text)
+		if err != nil || len(claimed) != digest.Size() {
+			if name == "Content-Md5" {
+				return refuse("InvalidDigest", "The Content-MD5 you specified was invalid.")
+			}
+			return refuse("InvalidRequest", "Value for %s header is invalid.", strings.ToLower(name))
+		}
+		digest.Write(object.Body)
+		if !bytes.Equal(claimed, digest.Sum(nil)) {
+			return refuse("BadDigest", "The %s you specified did not match the calculated checksum.", name)
+		}
+	}
+	return nil
+}
