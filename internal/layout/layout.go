@@ -14,9 +14,8 @@ import (
 	"s3-loader/internal/record"
 )
 
-// OversizedFolder, below the good path, keeps bad rows that fit nowhere else.
 // Athena, Hive and Spark skip names that start with an underscore.
-const OversizedFolder = "_oversized"
+const oversizedFolder = "_oversized/"
 
 const (
 	maxKeyBytes = 1024
@@ -79,7 +78,16 @@ func (l *Layout) Key(group record.Group, upload time.Time, id uuid.UUID) string 
 	if group.Period != 0 {
 		partition = time.Unix(group.Period, 0)
 	}
-	return l.stem(group.Schema, partition) + upload.UTC().Format(nameTime) + "-" + id.String() + ".gz"
+	return l.stem(group.Schema, partition) + fileName(upload, id)
+}
+
+// OversizedKey names the object of a bad row that is too big for its stream.
+func (l *Layout) OversizedKey(upload time.Time, id uuid.UUID) string {
+	return l.loc.Key(oversizedFolder + fileName(upload, id))
+}
+
+func fileName(upload time.Time, id uuid.UUID) string {
+	return upload.UTC().Format(nameTime) + "-" + id.String() + ".gz"
 }
 
 // Period is the Unix time at which the partition that holds t begins, or 0 if the format has no time token.

@@ -46,7 +46,7 @@ func ParseLocation(uri string) (Location, error) {
 		return Location{}, errors.New(`".." climbs out of the bucket; remove it`)
 	}
 	loc := Location{Bucket: bucket, Prefix: prefix}
-	if over := len(loc.Key(OversizedFolder+"/")) + nameBytes - maxKeyBytes; over > 0 {
+	if over := len(loc.Key(oversizedFolder)) + nameBytes - maxKeyBytes; over > 0 {
 		return Location{}, errTooLong(over)
 	}
 	return loc, nil

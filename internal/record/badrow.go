@@ -37,6 +37,9 @@ const (
 	maxReportedSize      = 1 << 30
 )
 
+// maxFragmentBytes keeps a size_violation small enough for any stream, however high its limit was set.
+const maxFragmentBytes = 100_000
+
 const timestampFormat = "2006-01-02T15:04:05.000Z"
 
 var releaseVersion = regexp.MustCompile(`^\d+\.\d+\.\d+`)
@@ -57,7 +60,7 @@ func NewBadRows(version string) BadRows {
 // Oversized is the size_violation that stands in for a row of limit bytes or more, which is kept whole at uri.
 func (b BadRows) Oversized(now time.Time, row []byte, limit int, uri string) []byte {
 	const exceeds = "Bad row exceeds allowed max size; the whole row is in "
-	expectation, payload := exceeds+uri, string(row[:min(len(row), limit/10)])
+	expectation, payload := exceeds+uri, string(row[:min(len(row), limit/10, maxFragmentBytes)])
 	if len(expectation) > maxExpectationLength {
 		expectation, payload = exceeds+"the object named on the first line of payload", uri+"\n"+payload
 	}
