@@ -25,8 +25,9 @@ type KinesisInput struct {
 	StreamName, StreamARN string
 	ShardID               string `json:"ShardId"`
 
-	NextToken  string
-	MaxResults int
+	NextToken   string
+	MaxResults  int
+	ShardFilter struct{ Type string }
 
 	ShardIteratorType      string
 	StartingSequenceNumber string
@@ -156,10 +157,14 @@ func (s *Stream) listShards(call *Call) (any, error) {
 		}
 		first = t.shard
 	}
+	wanted := s.shardFilter(in.ShardFilter.Type)
+	if wanted == nil {
+		return nil, refuse("InvalidArgumentException", "the fake has no ShardFilter %s", in.ShardFilter.Type)
+	}
 	size := smallest(maxListedShards, in.MaxResults, call.pageSize)
 	page := []listedShard{}
 	for _, sh := range s.shards[first:] {
-		if s.expired(sh) {
+		if s.expired(sh) || !wanted(sh) {
 			continue
 		}
 		if len(page) == size {
@@ -175,6 +180,19 @@ func (s *Stream) listShards(call *Call) (any, error) {
 		page = append(page, listed)
 	}
 	return fields{"Shards": page}, nil
+}
+
+// shardFilter knows the filters that the Java KCL sends. A token does not carry one to the next page.
+func (s *Stream) shardFilter(kind string) func(*shard) bool {
+	switch kind {
+	case "", "FROM_TRIM_HORIZON":
+		return func(*shard) bool { return true }
+	case "AT_LATEST":
+		return func(sh *shard) bool { return sh.end == 0 }
+	case "AT_TRIM_HORIZON":
+		return func(sh *shard) bool { return len(sh.parents) == 0 || s.expired(sh.parents[0]) }
+	}
+	return nil
 }
 
 func (s *Stream) putRecords(call *Call) (any, error) {
