@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"time"
 
@@ -76,6 +77,8 @@ type Tuning struct {
 	Endpoint string
 	// Attempts counts the first one too.
 	Attempts int
+	// AttemptTimeout is 0 for none. It does not cover a subscription, which outlives its call.
+	AttemptTimeout time.Duration
 	// AttemptFailed, if set, hears of each failed attempt, with the SDK's name for the service.
 	AttemptFailed func(service string, err error)
 }
@@ -110,21 +113,32 @@ func (t Tuning) apply(cfg aws.Config) aws.Config {
 			o.RateLimiter = ratelimit.None
 		})
 	}
-	if t.AttemptFailed != nil {
-		cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
-			// The last finalize step lies inside the SDK's retry loop.
-			return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("ReportFailedAttempt", t.reportFailure), middleware.After)
-		})
-	}
+	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
+		// The last finalize step lies inside the SDK's retry loop.
+		return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("WatchAttempt", t.watchAttempt), middleware.After)
+	})
 	return cfg
 }
 
-func (t Tuning) reportFailure(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
+func (t Tuning) watchAttempt(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
 	middleware.FinalizeOutput, middleware.Metadata, error,
 ) {
-	out, metadata, err := next.HandleFinalize(ctx, in)
-	// A failed condition and a refused probe are answers that we ask for, and a cancelled call is our own doing.
-	if err != nil && !errors.Is(ctx.Err(), context.Canceled) && !HasCode(err, "ConditionalCheckFailedException", "BadDigest") {
+	attempt := ctx
+	if t.AttemptTimeout > 0 && middleware.GetOperationName(ctx) != "SubscribeToShard" {
+		var cancel context.CancelFunc
+		attempt, cancel = context.WithTimeout(ctx, t.AttemptTimeout)
+		defer cancel()
+	}
+	out, metadata, err := next.HandleFinalize(attempt, in)
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
+		return out, metadata, err
+	}
+	if attempt.Err() != nil && ctx.Err() == nil {
+		// The SDK retries a timeout, but not an ended context.
+		err = fmt.Errorf("no answer within %s: %w", t.AttemptTimeout, os.ErrDeadlineExceeded)
+	}
+	// A failed condition and a refused probe are answers that we ask for.
+	if t.AttemptFailed != nil && !HasCode(err, "ConditionalCheckFailedException", "BadDigest") {
 		t.AttemptFailed(awsmiddleware.GetServiceID(ctx), err)
 	}
 	return out, metadata, err

@@ -1,0 +1,99 @@
+package kcl
+
+import (
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+
+	"s3-loader/internal/stream"
+)
+
+// grant is one Read: the right to read a shard, and how far that has got. It outlives the
+// library's workers, of which one at a time uses it.
+type grant struct {
+	source  *Source
+	shardID string
+	from    stream.Start
+	deliver func(stream.Fetch) error
+
+	stopped  error  // why nothing more may be delivered
+	failures int    // restarts since the last reply
+	last     string // sequence number of the last record delivered
+	awaited  string // the record that an open asked for, until it is seen or found trimmed
+	trimmed  string // the last one found trimmed
+	nextCall time.Time
+
+	// Polling only.
+	iterator      *string
+	expectedBytes int64
+	// Fan-out only: where an event with no records said to go on.
+	continuation string
+}
+
+// reply is a poll's answer or a subscription's event, kept from the library.
+type reply struct {
+	records []types.Record
+	behind  time.Duration
+	// exhausted says that the shard holds nothing after this reply, for now or for good.
+	exhausted    bool
+	continuation string
+	release      func()
+}
+
+// position is where to open the shard. It is never LATEST, which moves.
+func (g *grant) position() *types.StartingPosition {
+	at := g.continuation
+	if at == "" {
+		at = g.last
+		if at == "" {
+			at = g.from.After.Sequence
+		}
+		// Asking for the record itself, not the one after it, shows whether it has been trimmed.
+		if at != g.trimmed {
+			g.awaited = at
+		}
+	}
+	return startingPosition(stream.Start{After: stream.Position{Sequence: at}, Time: g.from.Time})
+}
+
+func startingPosition(from stream.Start) *types.StartingPosition {
+	switch {
+	case !from.After.IsZero():
+		return &types.StartingPosition{Type: types.ShardIteratorTypeAtSequenceNumber, SequenceNumber: &from.After.Sequence}
+	case !from.Time.IsZero():
+		return &types.StartingPosition{Type: types.ShardIteratorTypeAtTimestamp, Timestamp: &from.Time}
+	}
+	return &types.StartingPosition{Type: types.ShardIteratorTypeTrimHorizon}
+}
+
+// hand delivers a reply, less what an earlier one already held.
+func (g *grant) hand(r reply) {
+	defer r.release()
+	if g.stopped != nil {
+		return
+	}
+	fetch := stream.Fetch{Behind: r.behind, Records: make([]stream.Record, len(r.records))}
+	for i, record := range r.records {
+		fetch.Records[i] = stream.Record{
+			Sequence: aws.ToString(record.SequenceNumber), Arrival: aws.ToTime(record.ApproximateArrivalTimestamp), Data: record.Data,
+		}
+	}
+	if g.awaited != "" && (len(r.records) > 0 || r.exhausted) {
+		if len(r.records) == 0 || stream.CompareSequences(fetch.Records[0].Sequence, g.awaited) > 0 {
+			fetch.Trimmed, g.trimmed = true, g.awaited
+		}
+		g.awaited = ""
+	}
+	fetch.Records = slices.DeleteFunc(fetch.Records, func(record stream.Record) bool {
+		return stream.CompareSequences(record.Sequence, g.last) <= 0
+	})
+
+	g.failures, g.continuation = 0, r.continuation
+	if n := len(fetch.Records); n > 0 {
+		g.last, g.continuation = fetch.Records[n-1].Sequence, ""
+	}
+	g.source.proven.Store(true)
+	g.stopped = g.deliver(fetch)
+}

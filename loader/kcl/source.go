@@ -1,0 +1,86 @@
+// Package kcl reads shards through vmware-go-kcl-v2. On its own that library loses records, so it
+// gets neither the lease table nor the records' bytes: docs/kcl.md says which guard closes which fault.
+package kcl
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"go.uber.org/zap"
+
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+)
+
+// Options says what to read and how.
+type Options struct {
+	StreamName string
+	// FanOutConsumer names the enhanced fan-out consumer. Empty means polling.
+	FanOutConsumer string
+	// MaxRecords limits one poll, and IdleTime spaces the polls of a shard that is caught up.
+	MaxRecords int
+	IdleTime   time.Duration
+	// WindowBytes caps the replies that all shards together hold in memory, by their size on the wire.
+	WindowBytes int64
+	Log         *zap.Logger
+}
+
+// Source is one Kinesis stream. It is safe for concurrent use.
+type Source struct {
+	client  *kinesis.Client
+	options Options
+	// A poll first takes its expected size from calls, then its real size from bodies once the
+	// headers tell it. The first keeps shards from asking for what they could not take in.
+	calls, bodies *window
+	consumer      *consumer
+	proven        atomic.Bool // some read has worked
+}
+
+// New makes no call.
+func New(client *kinesis.Client, options Options) *Source {
+	return &Source{
+		client: client, options: options,
+		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),
+		consumer: newConsumer(client, options),
+	}
+}
+
+var restartBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Second}
+
+// Read hands a shard's records to deliver, in order and once each, from one goroutine at a time. The
+// record that holds from.After comes first, since part of an aggregate may remain. deliver may block,
+// but must return when ctx ends.
+//
+// Read rides out failures. It returns ctx's error, deliver's, one of the stream package's, or a
+// Mistake if no read has ever worked. deliver is not called after that.
+func (s *Source) Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error {
+	g := &grant{source: s, shardID: shardID, from: from, deliver: deliver, expectedBytes: firstReplyBytes}
+	log := s.options.Log.With(zap.String("shard", shardID))
+	for {
+		err := runWorker(ctx, g, log)
+		switch {
+		case g.stopped != nil:
+			return g.stopped
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, stream.ErrShardMissing), errors.Is(err, stream.ErrPositionRejected),
+			awsclient.IsMistake(err) && !s.proven.Load():
+			return err
+		}
+
+		g.failures++
+		// A stream with other consumers throttles now and then, so only a run of failures is news.
+		level := zap.DebugLevel
+		if g.failures >= 4 && g.failures&(g.failures-1) == 0 {
+			level = zap.WarnLevel
+		}
+		log.Log(level, "reading was interrupted; trying again", zap.Int("failures", g.failures), zap.Error(err))
+		if err := retry.Sleep(ctx, restartBackoff.Delay(g.failures)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package kcl
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// window shares out a number of bytes, first come first served.
+type window struct {
+	size int64
+	free *semaphore.Weighted
+}
+
+func newWindow(size int64) *window { return &window{size: size, free: semaphore.NewWeighted(size)} }
+
+// take waits for room, or for the whole window if bytes is larger. The room is given back by
+// release or by the end of keep, whichever is first.
+func (w *window) take(wait, keep context.Context, bytes int64) (release func(), err error) {
+	bytes = min(bytes, w.size)
+	if err := w.free.Acquire(wait, bytes); err != nil {
+		return nil, err
+	}
+	giveBack := sync.OnceFunc(func() { w.free.Release(bytes) })
+	stop := context.AfterFunc(keep, giveBack)
+	return func() { stop(); giveBack() }, nil
+}

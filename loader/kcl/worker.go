@@ -1,0 +1,152 @@
+package kcl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+	"github.com/aws/smithy-go/middleware"
+	libconfig "github.com/vmware/vmware-go-kcl-v2/clientlibrary/config"
+	libworker "github.com/vmware/vmware-go-kcl-v2/clientlibrary/worker"
+	"go.uber.org/zap"
+)
+
+// worker is one life of a library Worker, on one shard and with a Kinesis client of its own. Any
+// failure ends it, so starting another from the grant is the one way of recovering.
+type worker struct {
+	*grant
+	// ctx stands in for the context that the library never passes. Its cause is why the worker ended.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+
+	listed, subscribed bool
+	releaseBody        func() // of the poll under way
+
+	mu      sync.Mutex // guards replies, which the SDK's goroutine fills under fan-out
+	replies []reply
+}
+
+// errRestart is all that the library learns of a failure. Given a throttle's own type, it would
+// sleep where nothing can interrupt it.
+var errRestart = errors.New("the reader is being stopped")
+
+// runWorker returns why the worker ended, once none of the library's goroutines can touch g.
+func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
+	w := &worker{grant: g}
+	w.ctx, w.stop = context.WithCancelCause(ctx)
+	defer w.stop(nil)
+
+	settings := &libconfig.KinesisClientLibConfiguration{
+		StreamName: g.source.options.StreamName, WorkerID: "s3-loader", MaxLeasesForWorker: 1,
+		InitialPositionInStream: libconfig.TRIM_HORIZON, // replaced in every call
+		MaxRecords:              g.source.options.MaxRecords,
+		ShardSyncIntervalMillis: 2,       // slept before the shard starts; 0 panics
+		LeaseRefreshWaitTime:    1 << 40, // never: renewal is not the library's job
+		Logger:                  libraryLogger{log.Named("kcl").Sugar()},
+		// The library sees only empty replies, and must still pass each one on.
+		CallProcessRecordsEvenForEmptyRecordList: true,
+	}
+	if g.source.options.FanOutConsumer != "" {
+		arn, err := g.source.consumer.arn(ctx)
+		if err != nil {
+			return err
+		}
+		settings.EnableEnhancedFanOutConsumer, settings.EnhancedFanOutConsumerARN = true, arn
+	}
+
+	client := kinesis.New(g.source.client.Options(), func(o *kinesis.Options) {
+		// A call that the SDK retried would keep its share of the window from other shards.
+		o.Retryer = aws.NopRetryer{}
+		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+			return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("Guard", w.guard), middleware.Before)
+		})
+		if settings.EnableEnhancedFanOutConsumer {
+			o.Protocol = eventGuard{o.Protocol, w}
+		} else {
+			o.HTTPClient = bodyGuard{o.HTTPClient, w}
+		}
+	})
+	library := libworker.NewWorker(processor{w}, settings).WithKinesis(client).WithCheckpointer(&checkpointer{worker: w})
+	if err := library.Start(); err != nil {
+		return fmt.Errorf("start the reader of %s: %w", g.shardID, err)
+	}
+	<-w.ctx.Done()
+	library.Shutdown()
+	return context.Cause(w.ctx)
+}
+
+// call sends one request on to Kinesis.
+type call func(ctx context.Context, input any) (output any, err error)
+
+// guard stands between the library and Kinesis.
+func (w *worker) guard(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
+	out middleware.InitializeOutput, metadata middleware.Metadata, err error,
+) {
+	send := func(lifetime context.Context, input any) (any, error) {
+		out, _, err := next.HandleInitialize(withValues{lifetime, ctx}, middleware.InitializeInput{Parameters: input})
+		return out.Result, err
+	}
+	switch input := in.Parameters.(type) {
+	case *kinesis.ListShardsInput:
+		out.Result, err = w.listShard()
+	case *kinesis.GetShardIteratorInput:
+		out.Result, err = w.open(send)
+	case *kinesis.GetRecordsInput:
+		out.Result, err = w.poll(send, *input)
+	case *kinesis.SubscribeToShardInput:
+		out.Result, err = w.subscribe(send, *input)
+	default:
+		err = fmt.Errorf("the KCL library made an unexpected call: %T", input)
+	}
+	if err != nil {
+		w.stop(err)
+		return middleware.InitializeOutput{}, metadata, errRestart
+	}
+	return out, metadata, nil
+}
+
+// listShard shows the library one shard, once. With no parent to see, it never waits for one.
+func (w *worker) listShard() (*kinesis.ListShardsOutput, error) {
+	if w.listed {
+		<-w.ctx.Done()
+		return nil, w.ctx.Err()
+	}
+	w.listed = true
+	return &kinesis.ListShardsOutput{Shards: []types.Shard{{ShardId: &w.shardID, SequenceNumberRange: &types.SequenceNumberRange{}}}}, nil
+}
+
+func (w *worker) push(r reply) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.replies = append(w.replies, r)
+}
+
+func (w *worker) pop() reply {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r := w.replies[0]
+	w.replies[0], w.replies = reply{}, w.replies[1:]
+	return r
+}
+
+func behind(millis *int64) time.Duration {
+	return time.Duration(aws.ToInt64(millis)) * time.Millisecond
+}
+
+// withValues ends with its own context, but carries what the SDK has put in another.
+type withValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	return c.Context.Value(key)
+}
