@@ -1,0 +1,307 @@
+package kinesis_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	awskinesis "github.com/aws/aws-sdk-go-v2/service/kinesis"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+
+	"s3-loader/batching"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/fakeaws"
+	"s3-loader/internal/layout"
+	"s3-loader/internal/record"
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+	"s3-loader/sink/kinesis"
+	"s3-loader/sink/s3"
+)
+
+// rig is a stream and a bucket under Snowplow's IAM role. It is also the sink's observer.
+type rig struct {
+	*fakeaws.Cloud
+	stream *fakeaws.Stream
+	client kinesis.Client
+	opts   kinesis.Options
+
+	receipts []sink.Receipt
+	failures []error
+}
+
+func (r *rig) Stored(receipt sink.Receipt) { r.receipts = append(r.receipts, receipt) }
+func (r *rig) Failed(err error)            { r.failures = append(r.failures, err) }
+
+func run(t *testing.T, test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{Cloud: fakeaws.New()}
+		r.stream = r.CreateStream("bad", 4)
+		r.CreateBucket("archive")
+		r.Allow("s3:PutObject", "kinesis:PutRecords", "kinesis:DescribeStreamSummary")
+		l, err := layout.New(layout.Location{Bucket: "archive", Prefix: "raw"}, "", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		once := awsclient.Tuning{Attempts: 1}
+		r.client = awsclient.Kinesis(r.Config("loader"), once)
+		r.opts = kinesis.Options{
+			Stream: "bad", RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, Version: "1.2.3", Observer: r,
+			Backoff:   retry.Backoff{Min: 100 * time.Millisecond, Max: time.Second},
+			Oversized: s3.New(awsclient.S3(r.Config("loader"), once, func(o *awss3.Options) { o.UsePathStyle = true }), s3.Options{Layout: l}),
+		}
+		test(t, r)
+	})
+}
+
+type lane struct{}
+
+func (lane) Shard() string { return "shard" }
+
+// store stores a batch of the rows and one good record.
+func (r *rig) store(ctx context.Context, rows ...string) error {
+	unit := record.Unit{Position: stream.Position{Sequence: "1"}, Arrival: time.Now(), Lines: []record.Line{{Data: []byte("good")}}}
+	for _, row := range rows {
+		unit.Lines = append(unit.Lines, record.Line{Group: record.Group{Bad: true}, Data: []byte(row), Cause: record.CauseInvalidJSON})
+	}
+	buffer := batching.New(batching.Options{MaxBytes: 64 << 20, MaxDelay: time.Second, Level: 1, Parallelism: 1, Now: time.Now})
+	if err := buffer.Append(ctx, lane{}, []record.Unit{unit}); err != nil {
+		return err
+	}
+	time.Sleep(time.Second)
+	batch, _ := buffer.Take()
+	return kinesis.New(r.client, r.opts).Store(ctx, batch)
+}
+
+// deliver checks that each row arrives once: itself, or through a size_violation that leads to it.
+func (r *rig) deliver(t *testing.T, rows ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	if err := r.store(ctx, rows...); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	var size int64
+	for _, rec := range r.stream.Records() {
+		got, size = append(got, r.resolve(t, rec.Data)), size+int64(len(rec.Data))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(rows))) {
+		t.Fatalf("got %.20q; want %.20q", got, rows)
+	}
+	if want := []sink.Receipt{{Records: len(rows), Bytes: size}}; !slices.Equal(r.receipts, want) {
+		t.Fatalf("receipts %v; want %v", r.receipts, want)
+	}
+}
+
+func (r *rig) resolve(t *testing.T, data []byte) string {
+	t.Helper()
+	var row struct {
+		Data struct{ Failure struct{ Expectation string } }
+	}
+	if json.Unmarshal(data, &row) != nil {
+		return string(data)
+	}
+	for _, object := range r.Objects("archive") {
+		if strings.HasSuffix(row.Data.Failure.Expectation, " s3://archive/"+object.Key) {
+			file, err := gzip.NewReader(bytes.NewReader(object.Body))
+			if err != nil {
+				t.Fatal(err)
+			}
+			text, err := io.ReadAll(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return strings.TrimSuffix(string(text), "\n")
+		}
+	}
+	t.Fatalf("no object for %q", row.Data.Failure.Expectation)
+	return ""
+}
+
+func numbered(count int) (rows []string) {
+	for i := range count {
+		rows = append(rows, fmt.Sprintf("row%011d", i))
+	}
+	return rows
+}
+
+func TestRowsSpreadOverShards(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.deliver(t, numbered(600)...)
+		shards := map[string]bool{}
+		for _, rec := range r.stream.Records() {
+			shards[rec.Shard] = true
+		}
+		if len(shards) != 4 {
+			t.Errorf("rows reached %v", shards)
+		}
+	})
+}
+
+func TestBatchWithoutBadRowsCallsNothing(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		if err := r.store(t.Context()); err != nil || len(r.Calls())+len(r.receipts) > 0 {
+			t.Errorf("got %v, %v, %v", err, r.Calls(), r.receipts)
+		}
+	})
+}
+
+func TestCallsKeepToTheLimits(t *testing.T) {
+	// A row and its key are 50 bytes.
+	for _, c := range []struct {
+		records, bytes int
+		want           []int
+	}{{3, 1000, []int{3, 3, 1}}, {500, 200, []int{4, 3}}, {500, 199, []int{3, 3, 1}}, {500, 10, []int{1, 1, 1, 1, 1, 1, 1}}} {
+		run(t, func(t *testing.T, r *rig) {
+			r.opts.RecordLimit, r.opts.ByteLimit = c.records, c.bytes
+			var got []int
+			r.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+				got = append(got, len(call.Kinesis.Records))
+				return nil
+			})
+			if r.deliver(t, numbered(7)...); !slices.Equal(got, c.want) {
+				t.Errorf("%+v gave calls of %v", c, got)
+			}
+		})
+	}
+}
+
+func TestOnlyFailedEntriesAreSentAgain(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			call.FailEntry = func(i int) string { return []string{"", "ProvisionedThroughputExceededException"}[i%2] }
+			return nil
+		})
+		if r.deliver(t, numbered(16)...); len(r.failures) != 4 {
+			t.Errorf("failures %v", r.failures)
+		}
+	})
+}
+
+func TestOutageAndHungCallAreWaitedOut(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		faults := []error{fakeaws.Fail(500, "InternalFailure"), fakeaws.ErrDropped, fakeaws.Fail(400, "ResourceNotFoundException"), nil}
+		r.Intercept(func(ctx context.Context, _ *fakeaws.Call) (fault error) {
+			if len(faults) == 0 {
+				return nil
+			}
+			if fault, faults = faults[0], faults[1:]; fault == nil {
+				<-ctx.Done()
+			}
+			return fault
+		})
+		if r.deliver(t, numbered(3)...); len(r.failures) != 4 {
+			t.Errorf("failures %v", r.failures)
+		}
+	})
+}
+
+func TestOversizedRowIsKeptWhole(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.opts.MaxRecordSize = 4096
+		r.deliver(t, strings.Repeat("a", 4095), strings.Repeat("b", 4096), strings.Repeat(`"`, 200_000), "small")
+		if kept := len(r.Objects("archive")); kept != 2 {
+			t.Errorf("%d rows were kept", kept)
+		}
+		for _, rec := range r.stream.Records() {
+			if len(rec.Data) >= 4096 {
+				t.Errorf("a record of %d bytes", len(rec.Data))
+			}
+		}
+	})
+}
+
+func TestSizeViolationWaitsForItsObject(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.opts.MaxRecordSize = 4096
+		r.Allow("kinesis:PutRecords")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err := r.store(ctx, strings.Repeat("a", 5000))
+		if !errors.Is(err, context.DeadlineExceeded) || len(r.stream.Records())+len(r.receipts) > 0 || len(r.failures) == 0 {
+			t.Errorf("got %v, %d records, %v, %d failures", err, len(r.stream.Records()), r.receipts, len(r.failures))
+		}
+	})
+}
+
+func TestRowThatTheStreamRefusesDoesNotStallTheLoader(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.opts.MaxRecordSize = 10 << 20
+		r.deliver(t, "first", strings.Repeat("a", 1<<20), "last")
+		if kept := len(r.Objects("archive")); kept != 1 || len(r.failures) > 0 {
+			t.Errorf("%d rows were kept; failures %v", kept, r.failures)
+		}
+	})
+}
+
+func TestOtherRefusalsAreRetriedWithoutQuotingTheRow(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		until := time.Now().Add(10 * time.Second)
+		r.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if time.Now().After(until) {
+				return nil
+			}
+			return &fakeaws.Error{Code: "ValidationException", Message: string(call.Kinesis.Records[0].Data)}
+		})
+		r.deliver(t, "marker1", "marker2")
+		if text := fmt.Sprint(r.failures); strings.Contains(text, "marker") || !strings.Contains(text, "ValidationException") || len(r.Objects("archive")) > 0 {
+			t.Errorf("failures %s, objects %d", text, len(r.Objects("archive")))
+		}
+	})
+}
+
+func TestMissingStreamIsFoundAtStart(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		bad := kinesis.New(r.client, r.opts)
+		if err := bad.Check(t.Context()); err != nil || len(r.stream.Records()) > 0 {
+			t.Errorf("got %v and %d records", err, len(r.stream.Records()))
+		}
+		r.stream.Delete()
+		if err := bad.Check(t.Context()); !awsclient.IsMistake(err) || !strings.Contains(err.Error(), "output.bad.streamName") {
+			t.Errorf("a missing stream gave %v", err)
+		}
+		r.Intercept(func(context.Context, *fakeaws.Call) error { return fakeaws.Fail(500, "InternalFailure") })
+		if err := bad.Check(t.Context()); err == nil || awsclient.IsMistake(err) {
+			t.Errorf("an outage gave %v", err)
+		}
+	})
+}
+
+// dryRunOnly answers PutRecords with an error code, and fails the test unless it is a dry run.
+type dryRunOnly struct {
+	kinesis.Client
+	t    *testing.T
+	code string
+}
+
+func (c dryRunOnly) PutRecords(_ context.Context, in *awskinesis.PutRecordsInput, _ ...func(*awskinesis.Options)) (*awskinesis.PutRecordsOutput, error) {
+	if in.DryRun == nil || !*in.DryRun {
+		c.t.Error("the check wrote to the stream")
+	}
+	return nil, &smithy.GenericAPIError{Code: c.code}
+}
+
+func TestRoleThatCannotDescribeIsCheckedByADryRun(t *testing.T) {
+	for code, mistake := range map[string]bool{"DryRunOperationException": false, "AccessDeniedException": true, "ResourceNotFoundException": true} {
+		run(t, func(t *testing.T, r *rig) {
+			r.Allow("kinesis:PutRecords")
+			err := kinesis.New(dryRunOnly{r.client, t, code}, r.opts).Check(t.Context())
+			if (err != nil) != mistake || awsclient.IsMistake(err) != mistake {
+				t.Errorf("%s gave %v", code, err)
+			}
+		})
+	}
+}
