@@ -1,0 +1,99 @@
+// Package source holds what the config formats share: reading a file, its limits, and positions in it.
+package source
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits of one config.
+const (
+	// MaxBytes counts a file and all that it includes.
+	MaxBytes = 1 << 20
+	// MaxDepth counts objects and lists inside each other.
+	MaxDepth = 32
+	// MaxValues counts values both as written and after substitutions or aliases.
+	MaxValues = 100_000
+	// MaxExpandedBytes counts all that substitutions or aliases copy.
+	MaxExpandedBytes = 16 << 20
+)
+
+// ReadFile returns a file's text as UTF-8. It stops one byte past MaxBytes, which the parsers refuse.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
+}
+
+// Position is a place in a file. Line and Column count from 1, and are 0 when unknown.
+type Position struct {
+	File         string
+	Line, Column int
+}
+
+func (p Position) String() string {
+	switch {
+	case p.Line == 0:
+		return p.File
+	case p.Column == 0:
+		return fmt.Sprintf("%s:%d", p.File, p.Line)
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Errorf returns an error that starts with the position.
+func (p Position) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+}
+
+// TooLarge is the error for passing MaxBytes.
+func (p Position) TooLarge() error {
+	return p.Errorf("the config is larger than %d MiB; is this the right file?", MaxBytes>>20)
+}
+
+// TooDeep is the error for passing MaxDepth.
+func (p Position) TooDeep() error {
+	return p.Errorf("values are nested more than %d deep, or one contains itself", MaxDepth)
+}
+
+// Outline says where a key, and each key below it, was written.
+type Outline struct {
+	Position
+	Keys map[string]*Outline
+}
+
+// Key returns the outline of a key below o. For one that it lacks, o's own position stands in.
+func (o *Outline) Key(name string) *Outline {
+	if below, ok := o.Keys[name]; ok {
+		return below
+	}
+	return &Outline{Position: o.Position}
+}
+
+// Budget holds a config to MaxValues and MaxExpandedBytes. The zero value is unspent.
+type Budget struct {
+	values, bytes int
+}
+
+// Value counts one value.
+func (b *Budget) Value(at Position) error {
+	if b.values++; b.values > MaxValues {
+		return at.Errorf("the config holds more than %d values", MaxValues)
+	}
+	return nil
+}
+
+// Bytes counts n copied bytes.
+func (b *Budget) Bytes(at Position, n int) error {
+	if b.bytes += n; b.bytes > MaxExpandedBytes {
+		return at.Errorf("the config expands to more than %d MiB", MaxExpandedBytes>>20)
+	}
+	return nil
+}

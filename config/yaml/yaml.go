@@ -1,0 +1,164 @@
+// Package yaml reads YAML within the limits of package source, and remembers where each key stands.
+package yaml
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"s3-loader/config/source"
+)
+
+// Parser is a koanf.Parser. It remembers the last document, so it is not safe for concurrent use.
+type Parser struct {
+	file    string
+	budget  source.Budget
+	outline *source.Outline
+}
+
+// Named reports whether a file's name ends in .yaml or .yml.
+func Named(file string) bool {
+	ext := strings.ToLower(filepath.Ext(file))
+	return ext == ".yaml" || ext == ".yml"
+}
+
+// NewParser returns a parser for the named file.
+func NewParser(file string) *Parser { return &Parser{file: file} }
+
+// Unmarshal returns map[string]any, []any, nil and string values. Every other scalar keeps its
+// spelling, since YAML's own typing would turn the tag 1.10 into 1.1 and the name 007 into 7.
+func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
+	p.budget, p.outline = source.Budget{}, &source.Outline{Position: source.Position{File: p.file}}
+	if len(data) > source.MaxBytes {
+		return nil, p.outline.TooLarge()
+	}
+	var root map[string]any
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, p.syntaxError(err)
+		}
+		top := document.Content[0]
+		value, err := p.value(top, p.outline, 0)
+		object, isObject := value.(map[string]any)
+		switch {
+		case err != nil:
+			return nil, err
+		case value == nil:
+			continue
+		case root != nil:
+			return nil, p.position(top).Errorf("a second document starts here; remove the --- before it")
+		case !isObject:
+			return nil, p.position(top).Errorf("a config is a mapping of key: value lines; a file of HOCON needs a name that does not end in .yaml or .yml")
+		}
+		root = object
+	}
+}
+
+// Marshal writes YAML.
+func (*Parser) Marshal(values map[string]any) ([]byte, error) { return yaml.Marshal(values) }
+
+// Outline says where the last document's keys were written.
+func (p *Parser) Outline() *source.Outline { return p.outline }
+
+// The library gives a syntax error's line, when it knows it, only in the message.
+var libraryError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func (p *Parser) syntaxError(err error) error {
+	parts := libraryError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	return source.Position{File: p.file, Line: line}.Errorf(
+		"%s; from here on, check that indents are spaces that line up, and that a value with { or : in it is in quotes", parts[2])
+}
+
+func (p *Parser) position(n *yaml.Node) source.Position {
+	return source.Position{File: p.file, Line: n.Line, Column: n.Column}
+}
+
+func (p *Parser) value(n *yaml.Node, outline *source.Outline, depth int) (any, error) {
+	at := p.position(n)
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if depth > source.MaxDepth {
+		return nil, at.TooDeep()
+	}
+	if err := errors.Join(p.budget.Value(at), p.budget.Bytes(at, len(n.Value))); err != nil {
+		return nil, err
+	}
+	switch {
+	case !strings.HasPrefix(n.ShortTag(), "!!"):
+		return nil, at.Errorf("the tag %q means nothing here; write the value itself", n.Tag)
+	case n.Kind == yaml.MappingNode:
+		return p.mapping(n, outline, depth)
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			var err error
+			if list[i], err = p.value(item, &source.Outline{}, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case n.ShortTag() == "!!null":
+		return nil, nil
+	case n.Style == 0 && strings.Contains(n.Value, "${"):
+		return nil, at.Errorf("YAML has no ${...} substitutions; set this key with an S3_LOADER_ variable, or quote the value to keep it as text")
+	}
+	return n.Value, nil
+}
+
+func (p *Parser) mapping(n *yaml.Node, outline *source.Outline, depth int) (map[string]any, error) {
+	object := map[string]any{}
+	outline.Keys = map[string]*source.Outline{}
+	var inherited []*yaml.Node
+	for i := 0; i < len(n.Content); i += 2 {
+		key, member := n.Content[i], n.Content[i+1]
+		place := &source.Outline{Position: p.position(key)}
+		switch first := outline.Keys[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			return nil, place.Errorf("a key must be plain text; put a value that starts with { in quotes")
+		case key.ShortTag() == "!!merge" && member.Kind == yaml.SequenceNode:
+			inherited = append(inherited, member.Content...)
+			continue
+		case key.ShortTag() == "!!merge":
+			inherited = append(inherited, member)
+			continue
+		case first != nil:
+			return nil, place.Errorf("%q is already set on line %d; YAML does not merge repeated keys, so join the two", key.Value, first.Line)
+		}
+		if err := p.budget.Bytes(place.Position, len(key.Value)); err != nil {
+			return nil, err
+		}
+		value, err := p.value(member, place, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		object[key.Value], outline.Keys[key.Value] = value, place
+	}
+	for _, parent := range inherited {
+		var places source.Outline
+		value, err := p.value(parent, &places, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		members, isObject := value.(map[string]any)
+		if !isObject {
+			return nil, p.position(parent).Errorf("<< merges only mappings")
+		}
+		for key, member := range members {
+			if _, set := object[key]; !set {
+				object[key], outline.Keys[key] = member, places.Keys[key]
+			}
+		}
+	}
+	return object, nil
+}
