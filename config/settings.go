@@ -105,7 +105,7 @@ type Good struct {
 	FilenamePrefix   string        `koanf:"filenamePrefix"`
 	CompressionType  string        `koanf:"compressionType" oneof:"gzip"`
 	CompressionLevel int           `koanf:"compressionLevel" min:"1" max:"9"`
-	KMSKeyID         string        `koanf:"kmsKeyId" as:"word"`
+	KMSKeyID         string        `koanf:"kmsKeyId" as:"kms"`
 	// StorageClass and ACL are spelt as S3 spells them, or empty for the bucket's own choice.
 	StorageClass   string `koanf:"storageClass" oneof:"STANDARD STANDARD_IA ONEZONE_IA INTELLIGENT_TIERING GLACIER_IR GLACIER DEEP_ARCHIVE REDUCED_REDUNDANCY EXPRESS_ONEZONE"`
 	ACL            string `koanf:"acl" oneof:"private bucket-owner-full-control bucket-owner-read authenticated-read aws-exec-read public-read public-read-write"`
@@ -128,11 +128,11 @@ type Bad struct {
 	StreamName string `koanf:"streamName" as:"stream"`
 	Path       string `koanf:"path"`
 	// KMSKeyID encrypts objects under Path. It already holds Good.KMSKeyID unless set itself.
-	KMSKeyID               string  `koanf:"kmsKeyId" as:"word"`
+	KMSKeyID               string  `koanf:"kmsKeyId" as:"kms"`
 	ThrottledBackoffPolicy Backoff `koanf:"throttledBackoffPolicy"`
 	RecordLimit            int     `koanf:"recordLimit" min:"1" max:"500"`
-	ByteLimit              int     `koanf:"byteLimit" as:"size" min:"4KiB" max:"10MiB"`
-	MaxRecordSize          int     `koanf:"maxRecordSize" as:"size" min:"4KiB" max:"10MiB"`
+	ByteLimit              int     `koanf:"byteLimit" as:"size" min:"1" max:"10MiB"`
+	MaxRecordSize          int     `koanf:"maxRecordSize" as:"size" min:"1000" max:"10MiB"`
 	// MaxRetries counts the first attempt too.
 	MaxRetries int `koanf:"maxRetries" min:"1" max:"1000000"`
 	// CustomEndpoint is Kinesis's URL for StreamName. It is not inherited from Input.

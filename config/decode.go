@@ -1,0 +1,209 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// mayBeEmpty are the settings for which an empty string is a choice, and not the lack of one.
+var mayBeEmpty = map[string]bool{
+	"output.good.partitionFormat":      true,
+	"output.good.filenamePrefix":       true,
+	"monitoring.metrics.statsd.prefix": true,
+}
+
+// The values that only Snowplow's 2.x took.
+var (
+	errRaw = errors.New("ended with Snowplow's 2.x; write ENRICHED_EVENTS, which stores any one-line record unchanged. " +
+		"A binary (Thrift) record with a line break in it becomes a bad row, so keep 2.x for a stream of those")
+	errLZO = errors.New("ended with Snowplow's 2.x; write gzip, and have readers take .gz files of lines in place of .lzo blocks")
+)
+
+// decode converts the value of each of target's settings that has one.
+func (l *loader) decode(target any) {
+	for _, s := range settingsOf(target) {
+		switch value := l.values.Get(s.key).(type) {
+		case map[string]any:
+			s.field.Set(reflect.ValueOf(l.decodeTags(s.key, value)))
+		case string:
+			l.decodeText(s, value)
+		}
+	}
+}
+
+func (l *loader) decodeText(s setting, written string) {
+	// Secrets and variables often end in a line break.
+	text := strings.TrimSpace(written)
+	if s.key == "output.good.filenamePrefix" || s.key == "output.good.partitionFormat" {
+		text = strings.TrimRight(written, "\r\n") // spaces are part of an object's key
+	}
+	if text == "" && (s.field.IsZero() || mayBeEmpty[s.key]) {
+		s.field.SetZero()
+		return
+	}
+	if usual, isDuration := s.field.Interface().(time.Duration); isDuration && usual >= 10*time.Second && isBare(text) {
+		if d, err := parseDuration(text); err == nil && d > 0 && d < int64(time.Second) {
+			l.caution(s.key, "%s has no unit, so it counts milliseconds; write \"%s seconds\" if you mean those", quote(text), text)
+		}
+	}
+	err := checkPlain(text)
+	if err == nil {
+		err = s.set(text)
+	}
+	switch {
+	case err != nil && s.tag.Get("as") == "dsn":
+		l.refuse(s.key, "the value %v", err)
+	case err != nil:
+		l.refuse(s.key, "%s %v", quote(text), err)
+	case strings.Contains(text, "${"):
+		l.caution(s.key, `${...} in quotes is plain text; in HOCON, write "before"${NAME}"after" to substitute it`)
+	}
+}
+
+var foreignQuotes = regexp.MustCompile(`^['‘“„].*['’”“]$`)
+
+func checkPlain(text string) error {
+	switch {
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
+		return errors.New("holds a control character or is not UTF-8; type it again")
+	case foreignQuotes.MatchString(text):
+		return errors.New(`has quotation marks that became part of it; use straight double quotes (")`)
+	}
+	return nil
+}
+
+// set converts text to the field's type. An error reads on from the quoted value.
+func (s setting) set(text string) error {
+	var value any
+	var err error
+	switch s.field.Interface().(type) {
+	case time.Time:
+		value, err = parseTime(text)
+	case time.Duration:
+		value, err = s.bounded(text, parseDuration)
+	case int, int64:
+		parse := parseCount
+		if s.tag.Get("as") == "size" {
+			parse = parseSize
+		}
+		value, err = s.bounded(text, parse)
+	case float64:
+		value, err = parseFactor(text)
+	case bool:
+		value, err = parseBool(text)
+	default:
+		value, err = s.parseString(text)
+	}
+	if err == nil {
+		s.field.Set(reflect.ValueOf(value).Convert(s.field.Type()))
+	}
+	return err
+}
+
+// bounded parses text, and the min and max tags, in the same way.
+func (s setting) bounded(text string, parse func(string) (int64, error)) (int64, error) {
+	n, err := parse(text)
+	if err != nil {
+		return 0, err
+	}
+	if least, err := parse(s.tag.Get("min")); err == nil && n < least {
+		return 0, fmt.Errorf("is too small; write %s or more", s.tag.Get("min"))
+	}
+	if most, err := parse(s.tag.Get("max")); err == nil && n > most {
+		return 0, fmt.Errorf("is too large; write %s or less", s.tag.Get("max"))
+	}
+	return n, nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("is neither true nor false; write one of them")
+}
+
+var timeSpellings = strings.NewReplacer(" UTC", "Z", " Z", "Z", " +", "+", " -", "-", " ", "T")
+
+// parseTime needs a zone, since a guess could skip hours of the stream.
+func parseTime(text string) (time.Time, error) {
+	text = timeSpellings.Replace(strings.ToUpper(text))
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
+			return t.UTC(), nil
+		}
+	}
+	return time.Time{}, errors.New(`is not a date and time with a zone, from 1970 on; write it like "2024-01-31T00:00:00Z"`)
+}
+
+var (
+	streamName = regexp.MustCompile(`^[\w.-]{1,128}$`)
+	tableName  = regexp.MustCompile(`^[\w.-]{3,255}$`)
+	hostName   = regexp.MustCompile(`^[\w.-]{1,253}$`)
+	oneWord    = regexp.MustCompile(`^[!-~]+$`)
+)
+
+func (s setting) parseString(text string) (string, error) {
+	if choices := strings.Fields(s.tag.Get("oneof")); len(choices) > 0 {
+		return parseChoice(text, choices)
+	}
+	valid, problem := text != "", "is empty; give it a value, or remove the key"
+	switch s.tag.Get("as") {
+	case "stream":
+		valid, problem = streamName.MatchString(text), "is not a stream's name; write the name, not the ARN: up to 128 letters, digits, _ . or -"
+	case "table":
+		valid, problem = tableName.MatchString(text), "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
+	case "kms":
+		valid, problem = oneWord.MatchString(text), "is not a KMS key; write its id, its ARN or alias/name"
+	case "host":
+		text = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
+		_, err := netip.ParseAddr(text)
+		valid, problem = err == nil || hostName.MatchString(text), "is not a host; write a name or an IP address, without a scheme or a port"
+	case "url":
+		u, ok := parseWebURL(text)
+		valid, problem = ok && u.RawQuery == "" && u.Fragment == "", `is not an endpoint; write it like "https://example.com:4566"`
+	case "dsn":
+		u, ok := parseWebURL(text)
+		valid = ok && u.User.Username() != "" && u.Path != "" && !strings.HasSuffix(u.Path, "/")
+		problem = `is not a Sentry DSN; write it like "https://key@sentry.example.com/1"`
+	}
+	if !valid {
+		return "", errors.New(problem)
+	}
+	return text, nil
+}
+
+func parseWebURL(text string) (u *url.URL, ok bool) {
+	u, err := url.Parse(text)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
+func parseChoice(text string, choices []string) (string, error) {
+	folded := fold(strings.ReplaceAll(text, " ", ""))
+	if folded == "warning" {
+		folded = "warn"
+	}
+	for _, choice := range choices {
+		if fold(choice) == folded {
+			return choice, nil
+		}
+	}
+	switch {
+	case folded == "raw" && slices.Contains(choices, string(EnrichedEvents)):
+		return "", errRaw
+	case folded == "lzo" && slices.Contains(choices, "gzip"):
+		return "", errLZO
+	}
+	return "", fmt.Errorf("is not a choice; write %s", strings.Join(choices, " or "))
+}

@@ -1,0 +1,131 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/knadh/koanf/maps"
+	"github.com/knadh/koanf/v2"
+
+	"s3-loader/config/source"
+)
+
+// Load reads the file at path, lays the S3_LOADER_ variables of environ over it, and validates the
+// result. An empty path means the environment alone. The error lists every mistake, one to a line.
+// Warnings come with an error too, since a misspelt top-level key may be its cause.
+func Load(path string, environ []string) (cfg *Config, warnings []string, err error) {
+	var data []byte
+	if path != "" {
+		if data, err = source.ReadFile(path); err != nil {
+			return nil, nil, fmt.Errorf("read the config: %w", err)
+		}
+	}
+	return Parse(path, data, environ)
+}
+
+// Parse is Load for a file that is already in memory. Its name decides the format.
+func Parse(name string, data []byte, environ []string) (cfg *Config, warnings []string, err error) {
+	l := &loader{
+		values:    koanf.New("."),
+		variables: map[string]string{},
+		origins:   map[string]string{},
+		refused:   map[string]bool{},
+	}
+	for _, variable := range environ {
+		name, value, _ := strings.Cut(variable, "=")
+		l.variables[name] = value
+	}
+	if err := l.loadFile(name, data); err != nil {
+		return nil, nil, err
+	}
+	if err := l.loadEnvironment(environ); err != nil {
+		return nil, nil, err
+	}
+	settings := Defaults()
+	l.decode(&settings)
+	l.decode(&inert{})
+	l.complete(&settings)
+	l.validate(&settings)
+	if err := l.err(); err != nil {
+		return nil, l.warnings, err
+	}
+	return &settings, l.warnings, nil
+}
+
+// loader is the state of one Parse.
+type loader struct {
+	report
+	// values holds known keys only, under their canonical names: a string, a map of tags, or nil for a null.
+	values    *koanf.Koanf
+	variables map[string]string
+	// referenced tells the names that the file's substitutions use.
+	referenced func(name string) bool
+	// origins holds each value's file position or variable.
+	origins map[string]string
+	// refused marks the keys already reported, so that one mistake does not cause more.
+	refused map[string]bool
+}
+
+// layer is one source's values by canonical key. Later layers win.
+type layer map[string]entry
+
+type entry struct {
+	value any
+	at    string
+}
+
+// put adds a value. A layer has no order, so two spellings of one key must agree.
+func (l *loader) put(into layer, key string, e entry) {
+	earlier, repeated := into[key]
+	if !repeated || earlier.value == nil {
+		into[key] = e
+		return
+	}
+	earlierTags, bothMaps := earlier.value.(map[string]any)
+	if tags, isMap := e.value.(map[string]any); isMap && bothMaps {
+		maps.Merge(tags, earlierTags)
+	} else if e.value != nil && e.value != earlier.value {
+		l.mistake(e.at, key, "also set, under another spelling, at %s; remove one", earlier.at)
+	}
+}
+
+// lay merges a layer into koanf's values.
+func (l *loader) lay(over layer, values map[string]any) {
+	flat := map[string]any{}
+	for key, e := range over {
+		flat[key], l.origins[key] = e.value, e.at
+	}
+	maps.Merge(maps.Unflatten(flat, "."), values)
+}
+
+func (l *loader) isSet(key string) bool { return l.values.Get(key) != nil }
+
+// hostName is HOSTNAME or, since shells set that without exporting it, the kernel's answer.
+func (l *loader) hostName() (name string, known bool) {
+	if name = l.variables["HOSTNAME"]; name != "" {
+		return name, true
+	}
+	name, err := os.Hostname()
+	return name, err == nil && name != ""
+}
+
+func (l *loader) lookupEnv(name string, _ bool) (string, bool) {
+	if name == "HOSTNAME" {
+		return l.hostName()
+	}
+	value, set := l.variables[name]
+	return value, set
+}
+
+// refuse reports a mistake in a setting's value.
+func (l *loader) refuse(key, format string, args ...any) {
+	if !l.refused[key] {
+		l.mistake(l.origins[key], key, format, args...)
+	}
+	l.refused[key] = true
+}
+
+func (l *loader) caution(key, format string, args ...any) {
+	l.warn(l.origins[key], key, format, args...)
+}

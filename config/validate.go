@@ -1,0 +1,132 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"s3-loader/internal/layout"
+)
+
+// complete fills in the defaults that depend on the host or on another setting.
+func (l *loader) complete(c *Config) {
+	if c.Input.WorkerIdentifier == "" {
+		c.Input.WorkerIdentifier, _ = l.hostName()
+	}
+	if c.Purpose == SelfDescribing && !l.isSet("output.good.partitionFormat") {
+		c.Output.Good.PartitionFormat = "{vendor}.{schema}"
+	}
+	c.Output.Bad.KMSKeyID = cmp.Or(c.Output.Bad.KMSKeyID, c.Output.Good.KMSKeyID)
+	prometheus := &c.Monitoring.Metrics.Prometheus
+	prometheus.Tags = l.prometheusLabels(prometheus.Tags)
+	if position := &c.Input.InitialPosition; position.Type != AtTimestamp && !position.Timestamp.IsZero() {
+		l.caution("input.initialPosition.timestamp", "ignored, because the type is %s; set input.initialPosition.type to AT_TIMESTAMP to use it", position.Type)
+		position.Timestamp = time.Time{}
+	}
+}
+
+// validate checks what no single value shows.
+func (l *loader) validate(c *Config) {
+	l.require("purpose", string(c.Purpose), "ENRICHED_EVENTS, SELF_DESCRIBING or JSON")
+	l.validateInput(c.Input)
+	good := l.validateGood(c.Purpose, c.Output.Good)
+	l.validateBad(c.Output.Bad, c.Input, good)
+	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
+		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
+	}
+	l.validateMonitoring(c.Monitoring)
+}
+
+func (l *loader) require(key, value, what string) {
+	if value == "" {
+		l.refuse(key, "missing; set it, or %s, to %s", variableFor(key), what)
+	}
+}
+
+func (l *loader) validateInput(in Input) {
+	const maxConsumerName = 128
+	l.require("input.streamName", in.StreamName, "the name of the Kinesis stream")
+	l.require("input.workerIdentifier", in.WorkerIdentifier, "a name for this worker, as the host has none")
+	if in.InitialPosition.Type == AtTimestamp && in.InitialPosition.Timestamp.IsZero() {
+		l.refuse("input.initialPosition.timestamp", `missing; AT_TIMESTAMP needs a time such as "2024-01-31T00:00:00Z"`)
+	}
+	if in.RetrievalMode.Type == FanOut && len(in.AppName) > maxConsumerName {
+		l.refuse("input.appName", "%s is too long to name a fan-out consumer; use %d characters at most", quote(in.AppName), maxConsumerName)
+	}
+	l.validateBackoff("input.checkpointThrottledBackoffPolicy", in.CheckpointThrottledBackoffPolicy)
+}
+
+func (l *loader) validateBackoff(key string, b Backoff) {
+	if b.MinBackoff > b.MaxBackoff && !l.refused[key+".maxBackoff"] {
+		l.refuse(key+".minBackoff", "%q is above maxBackoff, which is %q; lower it, or raise that", formatDuration(b.MinBackoff), formatDuration(b.MaxBackoff))
+	}
+}
+
+// location is zero for a path that is empty or wrong.
+func (l *loader) location(key, path string) layout.Location {
+	loc, err := layout.ParseLocation(path)
+	if err != nil && path != "" {
+		l.refuse(key, "%s: %v", quote(path), err)
+	}
+	return loc
+}
+
+func (l *loader) validateGood(purpose Purpose, good Good) layout.Location {
+	const formatKey, timeKey = "output.good.partitionFormat", "output.good.partitionTime"
+	l.require("output.good.path", good.Path, `a folder such as "s3://bucket/prefix"`)
+	loc := l.location("output.good.path", good.Path)
+	if good.PartitionTime == CollectorTime && purpose != EnrichedEvents && purpose != "" {
+		l.refuse(timeKey, `"collector" needs the purpose ENRICHED_EVENTS, whose records have a collector_tstamp; write arrival or upload`)
+	}
+
+	// The format and the prefix are tried apart, so that a message names the one at fault.
+	format := good.PartitionFormat
+	if keys, err := layout.New(loc, format, ""); err != nil {
+		l.refuse(formatKey, "%s: %v", quote(format), err)
+		format = ""
+	} else {
+		if keys.UsesSchema() && purpose != SelfDescribing && purpose != "" {
+			l.refuse(formatKey, "%s has a schema token, which only SELF_DESCRIBING records can fill; remove the token, or change the purpose", quote(format))
+		}
+		if warning := keys.Warning(); warning != "" {
+			l.caution(formatKey, "%s: %s", quote(format), warning)
+		}
+		if anyTime := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC); good.PartitionTime != UploadTime && keys.Period(anyTime) == 0 {
+			l.caution(timeKey, "%q has no effect; add a time token such as {dd} to %s", good.PartitionTime, formatKey)
+		}
+	}
+	if _, err := layout.New(loc, format, good.FilenamePrefix); err != nil {
+		l.refuse("output.good.filenamePrefix", "%s: %v", quote(good.FilenamePrefix), err)
+	}
+	return loc
+}
+
+func (l *loader) validateBad(bad Bad, in Input, good layout.Location) {
+	const streamKey, pathKey = "output.bad.streamName", "output.bad.path"
+	if bad.StreamName == "" && bad.Path == "" && !l.refused[pathKey] {
+		l.refuse(streamKey, "missing; bad rows need a Kinesis stream here, an S3 folder in %s, or both", pathKey)
+	}
+	if bad.StreamName != "" && bad.StreamName == in.StreamName && l.kinesisEndpoint(bad.CustomEndpoint) == l.kinesisEndpoint(in.CustomEndpoint) {
+		l.refuse(streamKey, "%s is the input stream, so the loader would read its own bad rows; name another stream, or use %s", quote(bad.StreamName), pathKey)
+	}
+	if loc := l.location(pathKey, bad.Path); loc.Bucket != "" && loc == good {
+		l.refuse(pathKey, "%s is also output.good.path, so bad rows would mix with the archive; name another folder", quote(bad.Path))
+	}
+	l.validateBackoff("output.bad.throttledBackoffPolicy", bad.ThrottledBackoffPolicy)
+}
+
+// kinesisEndpoint is the URL that a client will call, in one spelling, or empty for AWS itself.
+func (l *loader) kinesisEndpoint(custom string) string {
+	endpoint := cmp.Or(custom, l.variables["AWS_ENDPOINT_URL_KINESIS"], l.variables["AWS_ENDPOINT_URL"])
+	return strings.ToLower(strings.TrimRight(endpoint, "/"))
+}
+
+func (l *loader) validateMonitoring(m Monitoring) {
+	l.validateEMF(m.Metrics.EMF)
+	if m.Pprof.Enabled && m.Pprof.Port != 0 && m.Pprof.Port == m.HealthProbe.Port {
+		l.refuse("monitoring.pprof.port", "%d is also monitoring.healthProbe.port; choose another", m.Pprof.Port)
+	}
+	if strings.Contains(m.Sentry.DSN, "//"+mask+"@") {
+		l.caution("monitoring.sentry.dsn", "still masked by print-config, so nothing will reach Sentry; put the real DSN back")
+	}
+}
