@@ -1,0 +1,255 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+)
+
+// Options says who this worker is and how it keeps leases.
+type Options struct {
+	WorkerName    string
+	LeaseDuration time.Duration
+	// Debounce is the longest that a checkpoint waits. A renewal takes it along sooner.
+	Debounce time.Duration
+	// Backoff spaces an owner's failed writes.
+	Backoff retry.Backoff
+	// MaxForced limits the leases that one round takes from live Java workers.
+	MaxForced int
+	// InitialPosition is TrimHorizon, Latest, or AtTimestamp with InitialTimestamp.
+	InitialPosition  string
+	InitialTimestamp time.Time
+	Log              *zap.Logger
+}
+
+// Stream is what the coordinator asks of Kinesis.
+type Stream interface {
+	Describe(ctx context.Context) (stream.Description, error)
+	// Probe returns stream.ErrPositionRejected if position is not one of the shard's.
+	Probe(ctx context.Context, shardID string, position stream.Position) error
+}
+
+// Holder does the work that a lease allows.
+type Holder interface {
+	// Hold reads the lease's shard until ctx ends, and returns once what it read is stored and
+	// passed to Advance, or given up. The lease is renewed until then, and released after.
+	// It may return one of the stream package's errors only if everything it read is stored.
+	Hold(ctx context.Context, lease *Lease) error
+	// Fail reports a mistake that should stop the process. It must not block.
+	Fail(err error)
+}
+
+// Coordinator takes this worker's share of the leases.
+type Coordinator struct {
+	table   *Table
+	stream  Stream
+	options Options
+	me      Worker
+	kick    chan struct{} // asks for a round soon
+	proven  atomic.Bool   // some take has worked
+	tenures sync.WaitGroup
+
+	// Only Start and Run's loop touch these.
+	first        *stream.Description // the stream when this process first saw it
+	identity     stream.Identity
+	tableCreated time.Time
+	watch        watch
+	nextSync     time.Time
+
+	mu         sync.Mutex // guards the fields below; never held across a call
+	held       map[string]*Lease
+	questions  []question
+	trouble    Trouble
+	unreleased error
+}
+
+// Trouble is why rounds have been failing, and since when. It is zero while they work.
+type Trouble struct {
+	Since time.Time
+	Err   error
+}
+
+// NewCoordinator makes no call.
+func NewCoordinator(table *Table, source Stream, options Options) *Coordinator {
+	return &Coordinator{
+		table: table, stream: source, options: options,
+		me:    Worker{Name: options.WorkerName, Token: rand.Text()},
+		kick:  make(chan struct{}, 1),
+		watch: watch{leaseDuration: options.LeaseDuration},
+		held:  map[string]*Lease{},
+	}
+}
+
+// Start makes sure that the stream and its table exist and belong together, and that every shard
+// has its row. It must succeed before Run, and may be tried again unless the error is a Mistake.
+func (c *Coordinator) Start(ctx context.Context) error {
+	description, err := c.stream.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	if c.first == nil {
+		c.first, c.identity = &description, description.Identity
+	}
+	if c.tableCreated, err = c.table.ensure(ctx); err != nil {
+		return err
+	}
+	rows, began, err := c.scan(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.table.Verify(ctx, c.stream, description, rows); err != nil {
+		return err
+	}
+	if len(rows) == 0 {
+		c.options.Log.Info("the lease table is empty, so this is a first start", zap.String("initialPosition", c.options.InitialPosition))
+	}
+	if len(rows) == 0 && c.options.InitialPosition == Latest {
+		if err := forEach(ctx, newLineage(*c.first, nil).latestRows(), c.table.create); err != nil {
+			return err
+		}
+		if rows, began, err = c.scan(ctx); err != nil {
+			return err
+		}
+	}
+	_, _, err = c.sync(ctx, rows, began)
+	c.nextSync = time.Now().Add(syncEvery * c.options.LeaseDuration)
+	return err
+}
+
+// Run takes leases and gives each to holder, until ctx ends. It returns when all are released, or
+// with an error when finish ends first.
+func (c *Coordinator) Run(ctx, finish context.Context, holder Holder) error {
+	for ctx.Err() == nil {
+		err := c.round(ctx, finish, holder)
+		if ctx.Err() != nil {
+			break
+		}
+		if errors.Is(err, errConflict) {
+			signal(c.kick) // another worker moved first, so look again
+		}
+		c.noteTrouble(ignoreConflict(err))
+
+		// Two scans a period find a dead owner within two periods.
+		next := time.NewTimer(c.options.LeaseDuration / 2)
+		select {
+		case <-next.C:
+		case <-c.kick:
+			_ = retry.Sleep(ctx, retry.Backoff{Min: c.options.LeaseDuration / 20}.Delay(1))
+		case <-ctx.Done():
+		}
+		next.Stop()
+	}
+	c.tenures.Wait()
+	return c.unreleased
+}
+
+// round scans the table, syncs it if need be, and then takes and claims leases.
+func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
+	c.mu.Lock()
+	questions := slices.Clone(c.questions)
+	c.mu.Unlock()
+
+	rows, began, err := c.scan(ctx)
+	if errors.Is(err, ErrNoTable) {
+		c.options.Log.Error("the lease table was deleted; making it again, and loading again what the stream still holds")
+		if c.tableCreated, err = c.table.ensure(ctx); err == nil {
+			rows, began, err = c.scan(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.table.refuseForeign(c.identity, rows); err != nil {
+		holder.Fail(err)
+		return err
+	}
+
+	var syncErr error
+	otherStream := func(row Row) bool { return !row.belongsTo(c.identity) }
+	if len(questions) > 0 || len(rows) == 0 || !began.Before(c.nextSync) || slices.ContainsFunc(rows, otherStream) {
+		var l lineage
+		var changed bool
+		if l, changed, syncErr = c.sync(ctx, rows, began); syncErr == nil {
+			c.nextSync = time.Now().Add(syncEvery * c.options.LeaseDuration)
+			c.answer(questions, l)
+			if changed {
+				signal(c.kick)
+			}
+		}
+	}
+	if slices.ContainsFunc(rows, otherStream) {
+		return syncErr
+	}
+	// Failover needs only DynamoDB, so it does not wait for a listing to work.
+	index := byShard(rows)
+	err = c.rebalance(ctx, rows, began, func(ctx context.Context, row Row) error {
+		// A stop lets the call finish, or the lease might be ours with nobody to release it.
+		taken, at, err := c.take(finish, row, index)
+		if err == nil {
+			c.beginTenure(ctx, finish, holder, taken, at)
+		}
+		return err
+	})
+	if awsclient.IsMistake(err) && !c.proven.Load() {
+		holder.Fail(err)
+	}
+	if syncErr != nil {
+		return syncErr
+	}
+	return err
+}
+
+func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, err error) {
+	// A scan that hangs would hold up failover for as long as the SDK keeps trying.
+	ctx, cancel := context.WithTimeout(ctx, max(2*c.options.LeaseDuration, 10*time.Second))
+	defer cancel()
+	began = time.Now()
+	if rows, err = c.table.Scan(ctx); err != nil {
+		c.watch.trusted = time.Now()
+		return nil, began, err
+	}
+	c.watch.record(rows, time.Now())
+	return rows, began, nil
+}
+
+func (c *Coordinator) answer(questions []question, l lineage) {
+	for _, q := range questions {
+		q.answer <- q.verdict(l)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.questions = c.questions[len(questions):]
+}
+
+func (c *Coordinator) noteTrouble(err error) {
+	if err != nil {
+		c.options.Log.Warn("cannot look after the leases; trying again", zap.Error(err))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case err == nil:
+		c.trouble = Trouble{}
+	case c.trouble.Err == nil:
+		c.trouble = Trouble{Since: time.Now(), Err: err}
+	default:
+		c.trouble.Err = err
+	}
+}
+
+// Trouble reports whether this worker can see the table and the stream.
+func (c *Coordinator) Trouble() Trouble {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.trouble
+}

@@ -1,0 +1,212 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/stream"
+)
+
+// In lease periods.
+const (
+	syncEvery = 6
+	// A finished row is kept for longer than any worker may act on a scan, so that no worker that
+	// missed the row can create it again and read the shard twice.
+	syncDeadline = 6
+	keepFinished = 2 * syncDeadline
+)
+
+// parallelWrites limits the calls that one round has under way.
+const parallelWrites = 16
+
+// sync brings the table into line with the stream: it creates the rows of new shards and removes
+// those that are done with. rows must have been scanned, from began on, before it is called.
+func (c *Coordinator) sync(ctx context.Context, rows []Row, began time.Time) (l lineage, changed bool, err error) {
+	ctx, cancel := context.WithDeadline(ctx, began.Add(syncDeadline*c.options.LeaseDuration))
+	defer cancel()
+	description, err := c.stream.Describe(ctx)
+	if err != nil {
+		return l, false, err
+	}
+	if err := c.adopt(description.Identity, rows); err != nil {
+		return l, false, err
+	}
+
+	unrelated := c.unrelatedOrigin(rows)
+	var outdated []Row
+	if slices.ContainsFunc(rows, func(row Row) bool { return row.predates(c.identity) }) {
+		c.options.Log.Error("the stream was deleted and made again: records of the old one that were not loaded are lost; " +
+			"reading the new one from its oldest record")
+		unrelated = origin{checkpoint: TrimHorizon}
+		if rows, outdated, err = c.separateOutdated(ctx, rows); err != nil {
+			return l, true, err
+		}
+	}
+
+	l = newLineage(description, rows)
+	generations := l.missingRows(unrelated)
+	for _, generation := range generations {
+		if err := forEach(ctx, generation, c.table.create); err != nil {
+			return l, true, err
+		}
+	}
+	// Outdated rows go last: a table left empty by a crash would start at the initial position.
+	err = forEach(ctx, outdated, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, c.identity) })
+	if err != nil {
+		return l, true, err
+	}
+
+	finished := slices.DeleteFunc(slices.Clone(rows), func(row Row) bool {
+		return !l.removable(row) || c.watch.unchangedFor(row, began) < keepFinished*c.options.LeaseDuration
+	})
+	if err := forEach(ctx, finished, c.table.removeFinished); err != nil {
+		c.options.Log.Warn("cannot remove finished leases; trying again later", zap.Error(err))
+	}
+	return l, len(generations)+len(outdated) > 0, nil
+}
+
+// adopt moves on to a stream that was made again. Neither Kinesis's answer nor a row is ever allowed
+// to take us back to an older one.
+func (c *Coordinator) adopt(described stream.Identity, rows []Row) error {
+	newer := func(other stream.Identity) bool { return other.Created.UnixMilli() > described.Created.UnixMilli() }
+	if newer(c.identity) || slices.ContainsFunc(rows, func(row Row) bool { return row.Stream.ARN != "" && newer(row.Stream) }) {
+		return fmt.Errorf("lease table %q knows a newer %s than Kinesis describes", c.table.name, described.ARN)
+	}
+	c.identity = described
+	return nil
+}
+
+// separateOutdated sets the earlier stream's rows apart. It deletes the Java KCL's at once, since
+// nothing would show their age after ours are gone.
+func (c *Coordinator) separateOutdated(ctx context.Context, rows []Row) (current, outdated []Row, err error) {
+	var unnamed []Row
+	for _, row := range rows {
+		switch {
+		case row.Stream.ARN == "":
+			unnamed = append(unnamed, row)
+		case row.predates(c.identity):
+			outdated = append(outdated, row)
+		default:
+			current = append(current, row)
+		}
+	}
+	err = forEach(ctx, unnamed, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, c.identity) })
+	return current, outdated, err
+}
+
+// unrelatedOrigin is where a shard starts if no ancestor has a row. LATEST applies only to an empty
+// table at start-up; after that it means the moment that was pinned, or else that nothing is skipped.
+func (c *Coordinator) unrelatedOrigin(rows []Row) origin {
+	from := origin{checkpoint: TrimHorizon}
+	switch c.options.InitialPosition {
+	case AtTimestamp:
+		from = origin{AtTimestamp, c.options.InitialTimestamp}
+	case Latest:
+		for _, row := range rows {
+			if !row.Floor.IsZero() && (from.floor.IsZero() || row.Floor.Before(from.floor)) {
+				from.floor = row.Floor
+			}
+		}
+	}
+	return from
+}
+
+// question is a holder's report that its shard stopped by itself. Only a listing can say what that means.
+type question struct {
+	lease  *Lease
+	stream stream.Identity
+	why    error
+	answer chan change // has room for the one answer
+}
+
+// verdict is the lease's last change, given a listing from after the question.
+func (q question) verdict(l lineage) change {
+	shard, log := q.lease.shard, q.lease.log
+	ended := change{checkpoint: stream.Position{Sequence: ShardEnd}, children: l.children[shard]}
+	switch {
+	case !(Row{Stream: q.stream}).belongsTo(l.stream.Identity):
+		return change{}
+	case errors.Is(q.why, stream.ErrShardEnded) && (len(ended.children) > 0 || l.expired(shard)):
+		log.Info("the shard has ended and is stored", zap.Strings("children", ended.children))
+		return ended
+	case l.expired(shard):
+		log.Error("the shard left the stream's retention before its end was loaded: any records after its checkpoint are lost")
+		return ended
+	case errors.Is(q.why, stream.ErrPositionRejected):
+		log.Error("Kinesis does not know the shard's checkpoint; reading it again from its oldest record", zap.Error(q.why))
+		return change{checkpoint: stream.Position{Sequence: TrimHorizon}}
+	}
+	log.Warn("reading stopped, but the stream's listing does not agree; the shard will be read again", zap.Error(q.why))
+	return change{}
+}
+
+// Verify returns a Mistake if the rows belong to a stream other than the described one.
+func (t *Table) Verify(ctx context.Context, source Stream, description stream.Description, rows []Row) error {
+	if err := t.refuseForeign(description.Identity, rows); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(rows, func(row Row) bool { return row.Stream.ARN != "" }) {
+		return nil
+	}
+
+	// The Java KCL's rows do not name their stream, so see whether they fit this one.
+	misfit := func(row Row) error {
+		return &awsclient.Mistake{
+			Problem: fmt.Sprintf("row %s of lease table %q does not fit %s", row.Shard, t.name, description.ARN),
+			Remedy:  "give this loader its own input.appName, or delete the table if the stream was made again",
+		}
+	}
+	l := newLineage(description, nil)
+	for _, row := range rows {
+		shard, listed := l.shards[row.Shard]
+		otherKeys := listed && row.StartingHashKey != "" && (row.StartingHashKey != shard.StartingHashKey || row.EndingHashKey != shard.EndingHashKey)
+		if otherKeys || row.Shard > l.newest {
+			return misfit(row)
+		}
+	}
+	for _, row := range rows {
+		if _, listed := l.shards[row.Shard]; listed && !row.Position().IsZero() {
+			err := source.Probe(ctx, row.Shard, row.Position())
+			if errors.Is(err, stream.ErrPositionRejected) {
+				return misfit(row)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table) refuseForeign(ours stream.Identity, rows []Row) error {
+	for _, row := range rows {
+		if row.Stream.ARN != "" && row.Stream.ARN != ours.ARN {
+			return &awsclient.Mistake{
+				Problem: fmt.Sprintf("lease table %q belongs to %s, not to %s", t.name, row.Stream.ARN, ours.ARN),
+				Remedy:  "give this loader its own input.appName",
+			}
+		}
+	}
+	return nil
+}
+
+// forEach calls do for several rows at a time, and begins no more after a failure.
+func forEach(ctx context.Context, rows []Row, do func(context.Context, Row) error) error {
+	// Calls under way keep ctx: cancelling a write only hides whether it landed.
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(parallelWrites)
+	for _, row := range rows {
+		group.Go(func() error {
+			if err := failed.Err(); err != nil {
+				return err
+			}
+			return do(ctx, row)
+		})
+	}
+	return group.Wait()
+}

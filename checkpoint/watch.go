@@ -1,0 +1,62 @@
+package checkpoint
+
+import "time"
+
+// watch remembers how long each row has looked the same. Expiry is judged by this process's own
+// clock alone, so skew between hosts does not matter.
+type watch struct {
+	leaseDuration time.Duration
+	rows          map[string]*sighting
+	// trusted is when DynamoDB last failed us. Owners may have been unable to renew until then, and
+	// taking their leases the moment it recovers would only make duplicates.
+	trusted time.Time
+}
+
+type sighting struct {
+	counter                  int64
+	owner                    Worker
+	counterSince, ownerSince time.Time
+	wasFree                  bool
+}
+
+// patienceWithJava is how many lease periods a Java owner gets to stop by itself, as it will in a
+// rolling deploy. Taking its lease by force repeats what it has buffered.
+const patienceWithJava = 3
+
+// record notes a scan that ended at the given time.
+func (w *watch) record(rows []Row, ended time.Time) {
+	sightings := make(map[string]*sighting, len(rows))
+	for _, row := range rows {
+		s := w.rows[row.Shard]
+		if s == nil || s.owner != row.Owner {
+			s = &sighting{owner: row.Owner, ownerSince: ended, counter: row.Counter, counterSince: ended}
+		}
+		if s.counter != row.Counter {
+			s.counter, s.counterSince = row.Counter, ended
+		}
+		sightings[row.Shard] = s
+	}
+	w.rows = sightings
+}
+
+// unchangedFor is how long a row had certainly stood still when its latest scan began.
+func (w *watch) unchangedFor(row Row, began time.Time) time.Duration {
+	return began.Sub(w.rows[row.Shard].counterSince)
+}
+
+// candidates judges the readable rows of the latest scan, which began at the given time.
+func (w *watch) candidates(rows []Row, began time.Time) (candidates []candidate) {
+	index := byShard(rows)
+	for _, row := range rows {
+		if row.Finished() || row.Waiting(index) {
+			continue
+		}
+		s := w.rows[row.Shard]
+		expired := min(w.unchangedFor(row, began), began.Sub(w.trusted)) >= w.leaseDuration
+		c := candidate{Row: row, free: row.Owner.Name == "" || expired}
+		c.overdue, s.wasFree = c.free && s.wasFree, c.free
+		c.unanswered = row.Owner.Token == "" && began.Sub(s.ownerSince) >= patienceWithJava*w.leaseDuration
+		candidates = append(candidates, c)
+	}
+	return candidates
+}
