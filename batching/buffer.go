@@ -209,17 +209,22 @@ func (b *Buffer) Release(batch *Batch) {
 	b.notify()
 }
 
-// Drain makes the open batch due within the given time if it holds anything of lane, and waits
-// until every batch that does has been released. A nil lane stands for all of them.
-func (b *Buffer) Drain(ctx context.Context, lane Lane, within time.Duration, reason Reason) error {
+// Flush makes the open batch due within the given time, if it holds anything of lane. A nil lane
+// stands for all of them. Lanes that ask within that time share one flush.
+func (b *Buffer) Flush(lane Lane, within time.Duration, reason Reason) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if due := b.options.Now().Add(within); b.open.holds(lane) && due.Before(b.open.due) {
+		b.open.due, b.open.Reason = due, reason
+		b.notify()
+	}
+}
+
+// Wait returns once every batch that holds anything of lane has been released.
+func (b *Buffer) Wait(ctx context.Context, lane Lane) error {
 	holds := func(batch *Batch) bool { return batch.holds(lane) }
-	due := b.options.Now().Add(within)
 	for {
 		b.mu.Lock()
-		if holds(b.open) && due.Before(b.open.due) {
-			b.open.due, b.open.Reason = due, reason
-			b.notify()
-		}
 		pending, changed := holds(b.open) || slices.ContainsFunc(b.sealed, holds), b.changed
 		b.mu.Unlock()
 		if !pending {

@@ -92,7 +92,8 @@ func collect(buffer *batching.Buffer, fill func()) (batches []*batching.Batch) {
 	go func() {
 		defer close(drained)
 		fill()
-		_ = buffer.Drain(context.Background(), nil, 0, batching.ReasonShutdown)
+		buffer.Flush(nil, 0, batching.ReasonShutdown)
+		_ = buffer.Wait(context.Background(), nil)
 	}()
 	for {
 		changed := buffer.Changed()
@@ -327,18 +328,20 @@ func TestEndlessSchemasSealTheBatch(t *testing.T) {
 	}
 }
 
-func TestDrainFlushesOnlyForALaneThatHasRecords(t *testing.T) {
+func TestFlushSealsOnlyForALaneThatHasRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		buffer := newBuffer(1 << 20)
 		mustAppend(t, buffer, "busy", unit(1, record.Group{}, "one"))
-		if err := buffer.Drain(t.Context(), lane("idle"), 0, batching.ReasonHandOver); err != nil {
+		buffer.Flush(lane("idle"), 0, batching.ReasonHandOver)
+		if err := buffer.Wait(t.Context(), lane("idle")); err != nil {
 			t.Fatal(err)
 		}
 		if batch, _ := buffer.Take(); batch != nil {
-			t.Fatal("draining an idle lane sealed the batch")
+			t.Fatal("flushing an idle lane sealed the batch")
 		}
 		drained := false
-		go func() { drained = buffer.Drain(t.Context(), lane("busy"), time.Second, batching.ReasonHandOver) == nil }()
+		buffer.Flush(lane("busy"), time.Second, batching.ReasonHandOver)
+		go func() { drained = buffer.Wait(t.Context(), lane("busy")) == nil }()
 		time.Sleep(time.Second)
 		batch, _ := buffer.Take()
 		synctest.Wait()
@@ -348,7 +351,7 @@ func TestDrainFlushesOnlyForALaneThatHasRecords(t *testing.T) {
 		buffer.Release(batch)
 		synctest.Wait()
 		if !drained {
-			t.Error("Drain still waits after the release")
+			t.Error("Wait still blocks after the release")
 		}
 	})
 }

@@ -1,0 +1,82 @@
+package loader
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"s3-loader/batching"
+	"s3-loader/checkpoint"
+	"s3-loader/internal/stream"
+)
+
+// Phase is how far Run has got.
+type Phase int
+
+const (
+	Starting Phase = iota
+	Running
+	Draining
+	Stopped
+)
+
+// Status is the loader at one moment. It holds facts, and leaves judging them to its reader.
+type Status struct {
+	Phase Phase
+	// Problem is why the start is being retried, or why Run failed.
+	Problem error
+	// Shards are the leases being read or drained, by id.
+	Shards  []ShardStatus
+	Backlog batching.Backlog
+	// StoringSince is when the oldest batch that is not yet committed left the buffer, or zero.
+	StoringSince time.Time
+	Leases       checkpoint.Trouble
+}
+
+// ShardStatus is one lease.
+type ShardStatus struct {
+	ID string
+	// Stored is the last record stored, or zero. The lease's row follows within a renewal.
+	Stored stream.Position
+	// Behind is how far the last reply was from the shard's newest record.
+	Behind time.Duration
+	// LastFetch is when the shard last answered, or was last unblocked. It begins as the time of the take.
+	LastFetch time.Time
+	// Blocked says that the reply of LastFetch still waits for room in the buffer.
+	Blocked bool
+	// Draining says that reading has stopped, and the lease is kept until its records are stored.
+	Draining bool
+	// Lapsed says that the lease could not be renewed for a whole period.
+	Lapsed bool
+}
+
+func (s *ShardStatus) fetched(fetch stream.Fetch, now time.Time) {
+	s.Behind, s.LastFetch, s.Blocked = fetch.Behind, now, true
+}
+
+// Status may be called at any time, from any goroutine.
+func (l *Loader) Status() Status {
+	status := Status{Backlog: l.options.Buffer.Backlog(), Leases: l.options.Leases.Trouble()}
+	l.locked(func() {
+		status.Phase, status.Problem = l.phase, l.problem
+		if len(l.storing) > 0 {
+			status.StoringSince = l.storing[0]
+		}
+		for s := range l.shards {
+			s.status.Lapsed = s.Lapsed()
+			status.Shards = append(status.Shards, s.status)
+		}
+	})
+	slices.SortFunc(status.Shards, func(a, b ShardStatus) int { return strings.Compare(a.ID, b.ID) })
+	return status
+}
+
+func (l *Loader) enter(phase Phase, problem error) {
+	l.locked(func() { l.phase, l.problem = phase, problem })
+}
+
+func (l *Loader) locked(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
