@@ -19,11 +19,8 @@ type inert struct {
 			Compression string `koanf:"compression" oneof:"gzip"`
 		} `koanf:"good"`
 	} `koanf:"output"`
-	InitialBufferSize int64 `koanf:"initialBufferSize" as:"size"`
-	Decompression     struct {
-		MaxBytesInBatch int64 `koanf:"maxBytesInBatch" as:"size" min:"1"`
-	} `koanf:"decompression"`
-	Streams map[string]string `koanf:"streams"`
+	InitialBufferSize int64             `koanf:"initialBufferSize" as:"size"`
+	Streams           map[string]string `koanf:"streams"`
 }
 
 // setting is one key that takes a value, bound to the field that receives it.

@@ -148,7 +148,9 @@ type Batching struct {
 
 // Decompression limits what a compressed Kinesis record may expand to.
 type Decompression struct {
-	// MaxBytesSinglePayload limits each record inside it. A size_violation cannot state more than 1 GiB.
+	// MaxBytesInBatch is how many decoded bytes are handled at a time. It does not change the output.
+	MaxBytesInBatch int `koanf:"maxBytesInBatch" as:"size" min:"1"`
+	// MaxBytesSinglePayload limits each inner record. A size_violation cannot state more than 1 GiB.
 	MaxBytesSinglePayload int `koanf:"maxBytesSinglePayload" as:"size" min:"1" max:"1GiB"`
 	// MaxBytesPerRecord limits all of them together.
 	MaxBytesPerRecord int `koanf:"maxBytesPerRecord" as:"size" min:"1" max:"1GiB"`
@@ -245,7 +247,7 @@ func Defaults() Config {
 		Batching:                Batching{MaxBytes: 64 << 20, MaxDelay: 2 * time.Minute},
 		CPUParallelismFactor:    1,
 		UploadParallelismFactor: 2,
-		Decompression:           Decompression{MaxBytesSinglePayload: 10_000_000, MaxBytesPerRecord: 128 << 20},
+		Decompression:           Decompression{MaxBytesInBatch: 5 << 20, MaxBytesSinglePayload: 10_000_000, MaxBytesPerRecord: 128 << 20},
 		Monitoring: Monitoring{
 			Metrics: Metrics{
 				Statsd: Statsd{Port: 8125, Period: time.Minute, Prefix: "snowplow.s3loader"},
