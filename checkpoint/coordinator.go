@@ -191,7 +191,7 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 		return syncErr
 	}
 	// Failover needs only DynamoDB, so it does not wait for a listing to work.
-	index := byShard(rows)
+	index := ByShard(rows)
 	err = c.rebalance(ctx, rows, began, func(ctx context.Context, row Row) error {
 		// A stop lets the call finish, or the lease might be ours with nobody to release it.
 		taken, at, err := c.take(finish, row, index)

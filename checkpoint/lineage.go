@@ -18,7 +18,7 @@ type lineage struct {
 }
 
 func newLineage(description stream.Description, rows []Row) lineage {
-	l := lineage{stream: description, shards: map[string]stream.Shard{}, children: map[string][]string{}, rows: byShard(rows)}
+	l := lineage{stream: description, shards: map[string]stream.Shard{}, children: map[string][]string{}, rows: ByShard(rows)}
 	for _, shard := range description.Shards {
 		l.shards[shard.ID], l.newest = shard, max(l.newest, shard.ID)
 		for _, parent := range shard.Parents {
@@ -28,7 +28,8 @@ func newLineage(description stream.Description, rows []Row) lineage {
 	return l
 }
 
-func byShard(rows []Row) map[string]Row {
+// ByShard indexes rows by shard id.
+func ByShard(rows []Row) map[string]Row {
 	index := make(map[string]Row, len(rows))
 	for _, row := range rows {
 		index[row.Shard] = row

@@ -46,7 +46,7 @@ func (w *watch) unchangedFor(row Row, began time.Time) time.Duration {
 
 // candidates judges the readable rows of the latest scan, which began at the given time.
 func (w *watch) candidates(rows []Row, began time.Time) (candidates []candidate) {
-	index := byShard(rows)
+	index := ByShard(rows)
 	for _, row := range rows {
 		if row.Finished() || row.Waiting(index) {
 			continue

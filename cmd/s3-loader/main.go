@@ -1,0 +1,88 @@
+// Command s3-loader loads a Kinesis stream into S3.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"s3-loader/config"
+)
+
+// version is set by the Makefile.
+var version = "0.0.0-dev"
+
+// errReported stands for a failure that the user has already been told about.
+var errReported = errors.New("failed")
+
+func main() {
+	// Further signals are ignored: some supervisors send two, and the drain has its own deadline.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, "s3-loader:", err)
+		}
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "s3-loader",
+		Short: "Load a Kinesis stream into S3",
+		Long: "Loads a Kinesis stream into gzip objects in S3, until SIGTERM or SIGINT.\n\n" +
+			"Settings come from --config and from variables such as S3_LOADER_BATCHING__MAX_DELAY=30s.\n" +
+			"The region and credentials come from the AWS SDK's usual chain.",
+		Example:       "  s3-loader --config loader.hocon",
+		Version:       version,
+		Args:          cobra.NoArgs,
+		RunE:          run,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
+	root.AddCommand(printConfigCommand(), statusCommand())
+	return root
+}
+
+func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
+
+// loadConfig serves the commands that have no log, and so print warnings plainly.
+func loadConfig(cmd *cobra.Command) (*config.Config, error) {
+	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	return cfg, err
+}
+
+func printConfigCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "print-config",
+		Short: "Validate the settings, and print them as JSON with secrets masked",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadConfig(cmd)
+			if err != nil {
+				return err
+			}
+			text, err := cfg.MaskedJSON()
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(text)
+			}
+			return err
+		},
+	}
+}
