@@ -114,7 +114,7 @@ func TestBlockedShardsHoldBoundedOutput(t *testing.T) {
 			emit := func([]record.Unit) error {
 				entered.Add(1)
 				<-resume
-				return nil
+				return t.Context().Err()
 			}
 			var shards sync.WaitGroup
 			for range 20 {
