@@ -29,6 +29,9 @@ func (l *loader) loadFile(name string, data []byte) error {
 		parser = yaml.NewParser(name)
 	}
 	err := l.values.Load(rawbytes.Provider(data), parser, koanf.WithMergeFunc(func(document, values map[string]any) error {
+		if name != "" && len(document) == 0 {
+			l.warn("", name, "the file holds no settings")
+		}
 		outer, wrapped := layer{}, layer{}
 		for _, key := range inFileOrder(document, parser.Outline()) {
 			place := parser.Outline().Key(key)

@@ -3,6 +3,7 @@ package yaml
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"path/filepath"
@@ -44,7 +45,7 @@ func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
-			return nil, p.syntaxError(err)
+			return nil, p.syntaxError(data, err)
 		}
 		top := document.Content[0]
 		value, err := p.value(top, p.outline, 0)
@@ -63,20 +64,43 @@ func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
 	}
 }
 
-// Marshal writes YAML.
-func (*Parser) Marshal(values map[string]any) ([]byte, error) { return yaml.Marshal(values) }
+// Marshal writes JSON, which is YAML with every string in quotes.
+func (*Parser) Marshal(values map[string]any) ([]byte, error) {
+	return json.MarshalIndent(values, "", "  ")
+}
 
 // Outline says where the last document's keys were written.
 func (p *Parser) Outline() *source.Outline { return p.outline }
 
 // The library gives a syntax error's line, when it knows it, only in the message.
+// That line may be the enclosing block's first, or the one after the fault, and the message seldom names the cause.
 var libraryError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func (p *Parser) syntaxError(err error) error {
+const remedyNoBreak = "this line has a no-break space, which YAML takes for text; type an ordinary space"
+
+var usualCauses = []struct {
+	line   *regexp.Regexp
+	remedy string
+}{
+	{regexp.MustCompile(`^ *\t\s*\S`), "this line is indented with a tab; use spaces"},
+	{regexp.MustCompile(`^ *([\w.]+:)?\x{a0}`), remedyNoBreak},
+	{regexp.MustCompile("^ *```"), "remove this Markdown fence"},
+	{regexp.MustCompile(`^ *[\w.]+: +\{\w+\}\S`), "put this value in double quotes, because it starts with {"},
+}
+
+func (p *Parser) syntaxError(data []byte, err error) error {
 	parts := libraryError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	return source.Position{File: p.file, Line: line}.Errorf(
-		"%s; from here on, check that indents are spaces that line up, and that a value with { or : in it is in quotes", parts[2])
+	from, _ := strconv.Atoi(parts[1])
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		for _, cause := range usualCauses {
+			if number+1 >= from && cause.line.Match(line) {
+				return source.Position{File: p.file, Line: number}.Errorf("%s; %s", parts[2], cause.remedy)
+			}
+		}
+	}
+	return source.Position{File: p.file, Line: from}.Errorf("%s; check the indents and quotes from here on, and that the file is UTF-8", parts[2])
 }
 
 func (p *Parser) position(n *yaml.Node) source.Position {
@@ -126,6 +150,8 @@ func (p *Parser) mapping(n *yaml.Node, outline *source.Outline, depth int) (map[
 		switch first := outline.Keys[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			return nil, place.Errorf("a key must be plain text; put a value that starts with { in quotes")
+		case strings.HasPrefix(key.Value, "\u00a0"):
+			return nil, place.Errorf(remedyNoBreak)
 		case key.ShortTag() == "!!merge" && member.Kind == yaml.SequenceNode:
 			inherited = append(inherited, member.Content...)
 			continue

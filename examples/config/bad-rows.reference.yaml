@@ -1,0 +1,177 @@
+# Archives a stream of Snowplow bad rows, in a folder for each schema.
+# Every key that has an effect is here. Those commented out are examples; the others show their defaults,
+# unless they are required or name another. docs/configuration.md has the details.
+
+# Required: ENRICHED_EVENTS, SELF_DESCRIBING or JSON.
+purpose: SELF_DESCRIBING
+
+input:
+  # Required.
+  streamName: snowplow-bad-rows
+
+  # The DynamoDB lease table; each loader needs its own. Default: snowplow-s3-loader.
+  appName: s3-loader-bad-rows
+
+  # The lease owner's name. Default: the host name.
+  #workerIdentifier: worker-1
+
+  # Where a shard with no checkpoint starts.
+  initialPosition:
+    # TRIM_HORIZON, LATEST or AT_TIMESTAMP.
+    type: TRIM_HORIZON
+
+    # Required with AT_TIMESTAMP.
+    #timestamp: "2026-01-31T00:00:00Z"
+
+  retrievalMode:
+    # Polling or FanOut.
+    type: Polling
+    maxRecords: 750
+
+    # The pace of a shard that has caught up.
+    idleTimeBetweenReads: 1500 millis
+
+  # A lease that is not renewed for this long may be taken.
+  leaseDuration: 10 seconds
+
+  # Times the CPUs: leases taken from a Java KCL worker in one round.
+  maxLeasesToStealAtOneTimeFactor: 2
+
+  # The longest wait between storing records and checkpointing them.
+  debounceCheckpoints: 10 seconds
+
+  checkpointThrottledBackoffPolicy:
+    minBackoff: 100 millis
+    maxBackoff: 1 second
+
+  # Attempts for each Kinesis or DynamoDB call, and the time for each.
+  maxRetries: 10
+  apiCallAttemptTimeout: 15 seconds
+
+  # For emulators and private endpoints.
+  #customEndpoint: "http://localhost:4566"
+  #dynamodbCustomEndpoint: "http://localhost:4566"
+
+output:
+  good:
+    # Required.
+    path: s3://amzn-s3-demo-bucket/bad-rows
+
+    # Folders below the path. Default: {vendor}.{schema}.
+    partitionFormat: "{vendor}.{schema}/date={yyyy}-{MM}-{dd}"
+
+    # The time that fills those tokens: upload or arrival.
+    partitionTime: upload
+
+    # Starts each file name, with no separator added.
+    #filenamePrefix: bad-
+
+    compressionType: gzip
+
+    # From 1, the fastest, to 9, the smallest.
+    compressionLevel: 6
+
+    # By default the bucket's own settings apply.
+    #kmsKeyId: alias/archive
+    #storageClass: INTELLIGENT_TIERING
+    #acl: bucket-owner-full-control
+
+    # For other stores that speak S3, which mostly need pathStyle too.
+    #customEndpoint: "http://localhost:9000"
+    pathStyle: false
+
+  # Where records that cannot be loaded go. Required: a stream, a path, or both.
+  bad:
+    # Never the input stream.
+    #streamName: s3-loader-failures
+    path: s3://amzn-s3-demo-bucket/loader-failures
+
+    # For the path. Default: the key of output.good.
+    #kmsKeyId: alias/bad-rows
+
+    # The rest is for the stream. These two bound one PutRecords call.
+    recordLimit: 500
+    byteLimit: 5242880
+
+    # A row this large is kept whole in S3, and the stream is told where.
+    maxRecordSize: 1000000
+
+    maxRetries: 10
+
+    throttledBackoffPolicy:
+      minBackoff: 100 millis
+      maxBackoff: 1 second
+
+    #customEndpoint: "http://localhost:4566"
+
+# A batch is stored when it reaches either limit.
+batching:
+  # Compressed bytes of all shards. Memory use follows this.
+  maxBytes: 64 MiB
+  maxDelay: 2 minutes
+
+# Times the CPUs: fetches unpacked at once.
+cpuParallelismFactor: 1
+
+# Times the CPUs: uploads at once, as far as memory allows.
+uploadParallelismFactor: 2
+
+decompression:
+  # Decoded bytes handled at a time.
+  maxBytesInBatch: 5 MiB
+
+  # One record inside a compressed Kinesis record.
+  maxBytesSinglePayload: 10 MB
+
+  # All that one Kinesis record expands to.
+  maxBytesPerRecord: 128 MiB
+
+monitoring:
+  metrics:
+    statsd:
+      # Setting this turns statsd on.
+      #hostname: localhost
+      port: 8125
+      period: 60 seconds
+      prefix: snowplow.s3loader
+      #tags: { env: prod }
+
+    prometheus:
+      # Labels for every series at /metrics.
+      #tags: { env: prod }
+
+    # CloudWatch's embedded metric format, on stdout.
+    emf:
+      enabled: false
+      namespace: s3-loader
+      period: 60 seconds
+      #dimensions: { Stream: snowplow-bad-rows }
+
+  sentry:
+    # Setting this turns Sentry on.
+    #dsn: "https://key@sentry.example.com/1"
+    #environment: prod
+    #tags: { team: data }
+
+  # Serves health, /status and /metrics.
+  healthProbe:
+    host: 0.0.0.0
+    port: 8000
+
+    # Being stuck for this long is unhealthy.
+    unhealthyLatency: 2 minutes
+
+  pprof:
+    enabled: false
+    host: 127.0.0.1
+    port: 6060
+
+  logging:
+    # debug, info, warn or error.
+    level: info
+
+    # json, console, or auto for console on a terminal.
+    format: auto
+
+# The time to store what is buffered after SIGTERM. Keep it below the platform's grace period.
+shutdownTimeout: 25 seconds
