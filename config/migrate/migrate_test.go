@@ -159,13 +159,13 @@ func TestAHalfConvertedFileKeepsItsNewKeys(t *testing.T) {
 
 func TestWhatCannotBeConvertedIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		old + `output.s3.path = "s3://b/{yy-MM}"`:        `no token gives "yy"`,
-		old + `output.s3.partitionFormat = "{yyyy-ww}"`:  `no token gives "ww"`,
-		old + `output.s3.path = "s3://b-{yyyy}/p"`:       "bucket",
-		old + `output.s3.partitionFormat = "{"${T}"}"`:   "inside {braces}",
-		old + `input.position = AT_TIMESTAMP`:            "timestamp: missing",
-		old + `output.s3.path = s3://b`:                  "old.hocon:5:20",
-		`purpose = JSON, output.good.path = "s3://b/p" `: "nothing to convert",
+		old + `output.s3.path = "s3://b/{yy-MM}"`:       `no token gives "yy"`,
+		old + `output.s3.partitionFormat = "{yyyy-ww}"`: `no token gives "ww"`,
+		old + `output.s3.path = "s3://b-{yyyy}/p"`:      "bucket",
+		old + `output.s3.partitionFormat = "{"${T}"}"`:  "inside {braces}",
+		old + `input.position = AT_TIMESTAMP`:           "timestamp: missing",
+		old + `output.s3.path = s3://b`:                 "old.hocon:5:20",
+		`purpose = JSON, output.good.path = "s3://b/p"`: "nothing to convert",
 	} {
 		if converted, _, err := migrate.File(write(t, text), nil); converted != "" || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s\ngave %q, %v; want %s", text, converted, err, want)
