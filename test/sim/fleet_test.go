@@ -1,0 +1,66 @@
+package sim_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+)
+
+var (
+	seeds    = flag.Uint64("seeds", 24, "run the seeds from 1 to this one")
+	onlySeed = flag.Uint64("seed", 0, "run only this seed")
+)
+
+func TestMain(m *testing.M) {
+	// Runs keep little and allocate much, so at the default pace collecting would be most of their cost.
+	debug.SetGCPercent(800)
+	os.Exit(m.Run())
+}
+
+func (s schedule) run(t *testing.T, broken sabotage) outcome {
+	return simulate(t, s, broken, func(w *world) { w.play(s.events) })
+}
+
+func TestFleet(t *testing.T) {
+	first, last := uint64(1), *seeds
+	if *onlySeed != 0 {
+		first, last = *onlySeed, *onlySeed
+	}
+	var mu sync.Mutex
+	totals := map[string]int{}
+	t.Cleanup(func() {
+		for _, name := range slices.Sorted(maps.Keys(totals)) {
+			t.Logf("%8d %s", totals[name], name)
+		}
+	})
+
+	for seed := first; seed <= last; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			s := drawSchedule(seed)
+			o := s.run(t, sabotage{})
+			switch {
+			case len(o.violations) > 0:
+				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
+			case *onlySeed != 0:
+				t.Logf("%s\n%s", s, o.explain())
+			}
+
+			kind := "rough runs"
+			if s.clean {
+				kind = "clean runs"
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			totals[kind]++
+			for name, count := range o.counts {
+				totals[kind+": "+name] += count
+			}
+		})
+	}
+}

@@ -1,0 +1,86 @@
+package sim_test
+
+import (
+	"bytes"
+	"crypto/md5"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	"github.com/klauspost/compress/gzip"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"s3-loader/internal/fakeaws"
+)
+
+// lineID names one user record: its shard, its Kinesis record's place there, and its place in that.
+type lineID struct {
+	shard       string
+	index, part int
+}
+
+func (id lineID) String() string { return fmt.Sprintf("%s/%d.%d", id.shard, id.index, id.part) }
+
+// drawRecord makes a Kinesis record whose user records each carry their id, and counts those.
+func drawRecord(d dice, s settings, shard string, index int) (data []byte, parts int) {
+	line := func(part int) []byte {
+		id := lineID{shard, index, part}
+		if s.BadRecords && d.chance(0.05) {
+			return fmt.Appendf(nil, "not JSON: %s", id)
+		}
+		return fmt.Appendf(nil, `{"schema":"iglu:com.example/event_%d/jsonschema/1-0-0","data":{"id":"%s","noise":"%x%x"}}`,
+			d.IntN(s.Schemas), id, d.Uint64(), d.Uint64())
+	}
+	if !s.Aggregates || d.chance(0.6) {
+		return line(0), 1
+	}
+
+	field := func(message []byte, number protowire.Number, value []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
+	}
+	parts = oneOf(d, 1, 2, 3, 12)
+	body := field(nil, 1, []byte("key"))
+	for part := range parts {
+		keyIndex := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), 0)
+		body = field(body, 3, field(keyIndex, 3, line(part)))
+	}
+	sum := md5.Sum(body)
+	return bytes.Join([][]byte{[]byte("\xf3\x89\x9a\xc2"), body, sum[:]}, nil), parts
+}
+
+var idPattern = regexp.MustCompile(`shardId-(\d+)/(\d+)\.(\d+)`)
+
+// readObject returns the ids of an object's good records or bad rows, in order.
+func readObject(unzip *gzip.Reader, object io.Reader) ([]lineID, error) {
+	if err := unzip.Reset(object); err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(unzip)
+	if err != nil {
+		return nil, err
+	}
+	var ids []lineID
+	for line := range bytes.Lines(text) {
+		found := idPattern.FindSubmatch(line)
+		if found == nil {
+			found = idPattern.FindSubmatch(badRowPayload(line))
+		}
+		if found == nil {
+			return nil, fmt.Errorf("nobody put the line %q", line)
+		}
+		number := func(group int) int { n, _ := strconv.Atoi(string(found[group])); return n }
+		ids = append(ids, lineID{fakeaws.ShardID(number(1)), number(2), number(3)})
+	}
+	return ids, nil
+}
+
+// badRowPayload is nil unless the line is a bad row.
+func badRowPayload(line []byte) []byte {
+	var row struct{ Data struct{ Payload string } }
+	_ = json.Unmarshal(line, &row)
+	payload, _ := base64.StdEncoding.DecodeString(row.Data.Payload)
+	return payload
+}

@@ -1,0 +1,333 @@
+package sim_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"s3-loader/checkpoint"
+	"s3-loader/internal/fakeaws"
+)
+
+// settings are what stays the same throughout a run.
+type settings struct {
+	Shards   int
+	Position string
+	// Timestamp is AT_TIMESTAMP's, counted from the start of the run.
+	Timestamp time.Duration
+	FanOut    bool
+
+	Lease, Debounce, Idle, MaxDelay time.Duration
+	MaxBytes                        int64
+	MaxRecords, Uploads             int
+
+	// PutEvery is the mean gap between records, over the whole stream.
+	PutEvery time.Duration
+	// Schemas is how many objects of good records a batch may have.
+	Schemas int
+	// With QuietShards, every third shard gets no record.
+	Aggregates, BadRecords, QuietShards bool
+
+	// Latency is the longest that a request, or a reply, is under way.
+	Latency time.Duration
+	// A page size of 0 is AWS's own.
+	ListPage, ScanPage, ReadPage int
+}
+
+// action is what an event does.
+type action string
+
+const (
+	start action = "start"
+	stop  action = "stop"
+	kill  action = "kill"
+	pause action = "pause"
+	split action = "split"
+	merge action = "merge"
+
+	// These strike a share of one service's calls.
+	throttle    action = "throttle"
+	loseReplies action = "lose replies"
+	delayWrites action = "delay writes"
+	// spoilReads expires iterators and breaks subscriptions.
+	spoilReads action = "spoil reads"
+	// In an outage every call fails at once. In a blackout none is answered.
+	outage   action = "outage"
+	blackout action = "blackout"
+)
+
+type event struct {
+	at, lasts time.Duration
+	do        action
+	process   int // counted in order of starting
+	name      string
+	skew      time.Duration
+	pick      int // chooses among the open shards
+	service   string
+	share     float64
+}
+
+func (e event) String() string {
+	switch e.do {
+	case start:
+		return fmt.Sprintf("start p%d as %s, its clock off by %s", e.process, e.name, e.skew)
+	case stop, kill:
+		return fmt.Sprintf("%s p%d", e.do, e.process)
+	case pause:
+		return fmt.Sprintf("pause p%d for %s", e.process, e.lasts)
+	case split, merge:
+		return fmt.Sprintf("%s at open shard %d, modulo their number", e.do, e.pick)
+	}
+	return fmt.Sprintf("%s: %.0f%% of %s for %s", e.do, 100*e.share, e.service, e.lasts)
+}
+
+// schedule is all that a seed decides before its run begins.
+type schedule struct {
+	seed uint64
+	// clean runs have no kill, no long pause, and no stop during an outage, so no duplicate either.
+	clean bool
+	settings
+	events []event
+}
+
+func (s schedule) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d, clean: %t\n%+v\n", s.seed, s.clean, s.settings)
+	for _, e := range s.events {
+		fmt.Fprintf(&text, "%9.3f %s\n", e.at.Seconds(), e)
+	}
+	return text.String()
+}
+
+type dice struct{ *rand.Rand }
+
+func newDice(seed, purpose uint64) dice { return dice{rand.New(rand.NewPCG(seed, purpose))} }
+
+func (d dice) chance(p float64) bool { return d.Float64() < p }
+
+func (d dice) between(least, most time.Duration) time.Duration {
+	return (least + time.Duration(d.Int64N(int64(most-least)+1))).Truncate(time.Millisecond)
+}
+
+func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+const maxFleet = 10
+
+// planner draws a schedule from its start to its end.
+type planner struct {
+	dice
+	schedule
+	now     time.Duration
+	running []event // the start of each running process
+	started int
+	// A clean run keeps outages apart from stops and pauses, which they would make unclean.
+	outageOver, stopsOver time.Duration
+}
+
+func drawSchedule(seed uint64) schedule {
+	d := newDice(seed, 0)
+	p := &planner{dice: d, schedule: schedule{seed: seed, clean: seed%2 == 0, settings: drawSettings(d)}}
+
+	// The stream has a past, so that the initial positions differ.
+	for range p.IntN(3) {
+		p.wait(time.Second, 5*time.Second)
+		p.reshard()
+	}
+	p.wait(2*time.Second, 10*time.Second)
+	p.Timestamp = p.between(0, p.now)
+
+	moves := []func(){p.scale, p.scale, p.deploy, p.reshard, p.reshard, p.downtime}
+	faults := []func(){p.flakiness, p.flakiness, p.flakiness, p.outage, p.pause}
+	if !p.clean {
+		moves = append(moves, p.crash, p.crash, p.pause)
+	}
+	if !p.clean || p.chance(0.8) {
+		moves = append(moves, faults...)
+		if p.chance(0.5) {
+			p.flakiness()
+		}
+	}
+	p.scale()
+	// Only a long run sees finished rows removed.
+	for end := p.now + oneOf[time.Duration](d, 6, 6, 9, 9, 12, 26)*p.Lease; p.now < end; {
+		p.wait(0, oneOf(d, 200*time.Millisecond, p.Lease/2, p.Lease, 3*p.Lease))
+		oneOf(d, moves...)()
+	}
+	if len(p.running) == 0 {
+		p.start("")
+	}
+	slices.SortStableFunc(p.events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+	return p.schedule
+}
+
+func drawSettings(d dice) settings {
+	return settings{
+		Shards:   oneOf(d, 1, 2, 3, 4, 5, 7, 12),
+		Position: oneOf(d, checkpoint.TrimHorizon, checkpoint.Latest, checkpoint.AtTimestamp),
+		FanOut:   d.chance(0.4),
+
+		Lease:      oneOf(d, 10*time.Second, 10*time.Second, 10*time.Second, 15*time.Second),
+		Debounce:   oneOf(d, 10*time.Second, 10*time.Second, 100*time.Millisecond),
+		Idle:       oneOf(d, 1500*time.Millisecond, 4*time.Second, 4*time.Second),
+		MaxDelay:   oneOf(d, time.Second, 7*time.Second, 30*time.Second, 10*time.Minute),
+		MaxBytes:   oneOf[int64](d, 600, 4<<10, 64<<20),
+		MaxRecords: oneOf(d, 3, 750, 750),
+		Uploads:    oneOf(d, 1, 4),
+
+		PutEvery:   oneOf(d, 400*time.Millisecond, time.Second),
+		Schemas:    oneOf(d, 1, 1, 2),
+		Aggregates: d.chance(0.6), BadRecords: d.chance(0.3), QuietShards: d.chance(0.3),
+
+		Latency:  oneOf(d, 2*time.Millisecond, 20*time.Millisecond, 100*time.Millisecond),
+		ListPage: oneOf(d, 0, 2, 5), ScanPage: oneOf(d, 0, 0, 3, 7), ReadPage: oneOf(d, 0, 0, 2),
+	}
+}
+
+func (p *planner) wait(least, most time.Duration) { p.now += p.between(least, most) }
+
+func (p *planner) add(e event) event {
+	e.at = p.now
+	p.events = append(p.events, e)
+	return e
+}
+
+// start chooses a name if none is given: now and then that of a running worker.
+func (p *planner) start(name string) {
+	if name == "" {
+		name = fmt.Sprintf("worker-%d", p.started)
+		if len(p.running) > 0 && p.chance(0.15) {
+			name = oneOf(p.dice, p.running...).name
+		}
+	}
+	skew := oneOf(p.dice, 0, 0, 30*time.Second, -30*time.Second, 3*time.Hour, -3*time.Hour)
+	p.running = append(p.running, p.add(event{do: start, process: p.started, name: name, skew: skew}))
+	p.started++
+}
+
+// end stops or kills the running process at the index, and returns its name.
+func (p *planner) end(how action, index int) string {
+	p.avoidOutage(shutdownTimeout)
+	ended := p.running[index]
+	p.running = slices.Delete(p.running, index, index+1)
+	p.add(event{do: how, process: ended.process})
+	return ended.name
+}
+
+func (p *planner) avoidOutage(lasts time.Duration) {
+	if p.clean {
+		p.now = max(p.now, p.outageOver)
+		p.stopsOver = max(p.stopsOver, p.now+lasts)
+	}
+}
+
+func (p *planner) scale() {
+	size, stagger := oneOf(p.dice, 1, 1, 2, 2, 3, 3, 4, 5, 1+p.IntN(maxFleet), maxFleet), oneOf(p.dice, 0, time.Second)
+	for len(p.running) != size {
+		if len(p.running) < size {
+			p.start("")
+		} else {
+			p.end(stop, p.IntN(len(p.running)))
+		}
+		p.wait(0, stagger)
+	}
+}
+
+// deploy replaces the oldest workers in turn.
+func (p *planner) deploy() {
+	for range min(len(p.running), 3) {
+		if len(p.running) < maxFleet && p.chance(0.5) {
+			p.start("")
+			p.wait(0, p.Lease)
+			p.end(stop, 0)
+		} else {
+			name := p.end(stop, 0)
+			p.wait(0, p.Lease/2)
+			p.start(name)
+		}
+	}
+}
+
+func (p *planner) crash() {
+	if len(p.running) == 0 {
+		return
+	}
+	index := p.IntN(len(p.running))
+	if p.chance(0.3) {
+		// The kill comes in the middle of the drain.
+		p.add(event{do: stop, process: p.running[index].process})
+		p.wait(0, 4*p.Latency)
+	}
+	if name := p.end(kill, index); p.chance(0.6) {
+		p.wait(0, p.Lease)
+		p.start(name)
+	}
+}
+
+// downtime reshards while nobody runs.
+func (p *planner) downtime() {
+	how := stop
+	if !p.clean {
+		how = oneOf(p.dice, stop, kill)
+	}
+	for len(p.running) > 0 {
+		p.end(how, 0)
+	}
+	p.wait(3*time.Second, p.Lease)
+	p.reshard()
+	p.wait(0, p.Lease)
+	p.scale()
+}
+
+func (p *planner) reshard() {
+	for range 1 + p.IntN(3) {
+		p.add(event{do: oneOf(p.dice, split, merge), pick: p.IntN(100)})
+		p.wait(0, oneOf(p.dice, 0, 2*time.Second))
+	}
+}
+
+func (p *planner) pause() {
+	if len(p.running) == 0 {
+		return
+	}
+	lasts := p.between(p.Lease/10, oneOf(p.dice, p.Lease, 4*p.Lease))
+	if p.clean {
+		lasts = p.between(0, p.Lease/4)
+	}
+	p.avoidOutage(p.Lease)
+	p.add(event{do: pause, process: oneOf(p.dice, p.running...).process, lasts: lasts})
+	if p.clean {
+		p.now += p.Lease // or two short pauses would make a long one
+	}
+}
+
+func (p *planner) flakiness() {
+	e := event{lasts: p.between(p.Lease, 6*p.Lease), share: oneOf(p.dice, 0.1, 0.3, 0.6)}
+	switch e.do = oneOf(p.dice, throttle, loseReplies, delayWrites, spoilReads); e.do {
+	case spoilReads:
+		e.service, e.share = fakeaws.Kinesis, min(e.share, 0.3)
+	case delayWrites:
+		e.service = oneOf(p.dice, fakeaws.DynamoDB, fakeaws.DynamoDB, fakeaws.S3)
+	default:
+		e.service = oneOf(p.dice, fakeaws.DynamoDB, fakeaws.DynamoDB, fakeaws.S3, fakeaws.Kinesis)
+	}
+	p.add(e)
+}
+
+func (p *planner) outage() {
+	e := event{
+		do: oneOf(p.dice, outage, blackout), service: oneOf(p.dice, fakeaws.DynamoDB, fakeaws.DynamoDB, fakeaws.S3, fakeaws.Kinesis),
+		lasts: p.between(time.Second, 4*p.Lease), share: 1,
+	}
+	if p.clean {
+		p.now = max(p.now, p.stopsOver, p.outageOver)
+		// An upload may by then be waiting for its next attempt, or for its deadline.
+		p.outageOver = p.now + e.lasts + 12*time.Second
+		if e.do == blackout && e.service == fakeaws.S3 {
+			p.outageOver += time.Minute
+		}
+	}
+	p.add(e)
+}
