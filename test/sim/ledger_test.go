@@ -136,7 +136,7 @@ func (l *ledger) shard(id string) *shardLedger {
 	return l.shards[id]
 }
 
-func (l *ledger) put(stream *fakeaws.Stream, d dice, id string) {
+func (l *ledger) put(stream *fakeaws.Stream, d dice, id string) (sequence string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	shard := l.shard(id)
@@ -144,6 +144,7 @@ func (l *ledger) put(stream *fakeaws.Stream, d dice, id string) {
 	record := stream.PutTo(id, data)
 	e := &entry{shard: id, index: len(shard.entries), arrival: record.Arrival, copies: make([][]string, parts)}
 	shard.entries, l.bySequence[record.Sequence] = append(shard.entries, e), e
+	return record.Sequence
 }
 
 // reshard closes the parents in one step with the change that makes their children.

@@ -1,0 +1,116 @@
+package sim_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"s3-loader/batching"
+	"s3-loader/checkpoint"
+	"s3-loader/internal/stream"
+	"s3-loader/loader"
+	"s3-loader/sink"
+)
+
+// hastySink acknowledges a batch at once, and uploads it a lease period later.
+type hastySink struct {
+	sink.Sink
+	world *world
+}
+
+func (s hastySink) Store(ctx context.Context, batch *batching.Batch) error {
+	s.world.background.Go(func() {
+		time.Sleep(s.world.Lease)
+		_ = s.Sink.Store(ctx, batch) // nobody is left to tell
+	})
+	return nil
+}
+
+// doubleSink uploads each batch under two keys.
+type doubleSink struct{ sink.Sink }
+
+func (s doubleSink) Store(ctx context.Context, batch *batching.Batch) error {
+	if err := s.Sink.Store(ctx, batch); err != nil {
+		return err
+	}
+	return s.Sink.Store(ctx, batch)
+}
+
+// orphanStream lists every shard as if it had no parent.
+type orphanStream struct{ checkpoint.Stream }
+
+func (s orphanStream) Describe(ctx context.Context) (stream.Description, error) {
+	description, err := s.Stream.Describe(ctx)
+	for i := range description.Shards {
+		description.Shards[i].Parents = nil
+	}
+	return description, err
+}
+
+// meddlingSource changes each reply's records on their way to the loader.
+type meddlingSource struct {
+	loader.Source
+	meddle func([]stream.Record) []stream.Record
+}
+
+func (s meddlingSource) Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error {
+	return s.Source.Read(ctx, shardID, from, func(fetch stream.Fetch) error {
+		fetch.Records = s.meddle(fetch.Records)
+		return deliver(fetch)
+	})
+}
+
+func meddling(meddle func([]stream.Record) []stream.Record) sabotage {
+	return sabotage{source: func(s loader.Source) loader.Source { return meddlingSource{s, meddle} }}
+}
+
+// The same schedule passes with sound parts, so each violation is the sabotage's doing.
+func TestSabotageIsCaught(t *testing.T) {
+	s := schedule{clean: true, settings: plainSettings(2), events: []event{
+		{at: 5 * time.Second, do: split},
+		{at: 10 * time.Second, do: start, name: "a"},
+	}}
+	s.MaxDelay, s.PutEvery, s.Idle = 2*time.Second, 100*time.Millisecond, 4*time.Second
+
+	for name, c := range map[string]struct {
+		sabotage
+		want []rule
+	}{
+		"none": {},
+		"checkpointing before the upload": {
+			sabotage{sink: func(w *world, s sink.Sink) sink.Sink { return hastySink{s, w} }}, []rule{checkpointFollowsStorage},
+		},
+		"starting a child early": {
+			sabotage{stream: func(s checkpoint.Stream) checkpoint.Stream { return orphanStream{s} }}, []rule{parentsFirst, fleetSettles},
+		},
+		"uploading twice": {
+			sabotage{sink: func(_ *world, s sink.Sink) sink.Sink { return doubleSink{s} }}, []rule{noNeedlessDuplicate},
+		},
+		"dropping a record": {
+			meddling(func(records []stream.Record) []stream.Record { return records[min(len(records)/2, 1):] }), []rule{nothingLost},
+		},
+		"reversing records": {
+			meddling(func(records []stream.Record) []stream.Record { slices.Reverse(records); return records }), []rule{orderKept},
+		},
+		"leaking a goroutine": {
+			sabotage{source: func(s loader.Source) loader.Source {
+				go func() { <-make(chan struct{}) }()
+				return s
+			}}, []rule{noLeak},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := s.run(t, c.sabotage)
+			if len(c.want) == 0 && len(o.violations) > 0 {
+				t.Error(o.explain())
+			}
+			for _, want := range c.want {
+				if !slices.ContainsFunc(o.violations, func(v violation) bool { return v.rule == want }) {
+					t.Errorf("nothing broke the rule that %s: %v", want, o.violations)
+				}
+			}
+		})
+	}
+}

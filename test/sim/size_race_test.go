@@ -1,0 +1,6 @@
+//go:build race
+
+package sim_test
+
+// The race detector makes a run about ten times dearer, so the full size is left to runs without it.
+const largeShards, largeWorkers = 100, 10
