@@ -10,8 +10,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"s3-loader/config"
 )
 
 // version is set by the Makefile.
@@ -53,36 +51,8 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
-	root.AddCommand(printConfigCommand(), statusCommand())
+	root.AddCommand(printConfigCommand(), checkCommand(), statusCommand(), healthCommand(), migrateConfigCommand())
 	return root
 }
 
 func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
-
-// loadConfig serves the commands that have no log, and so print warnings plainly.
-func loadConfig(cmd *cobra.Command) (*config.Config, error) {
-	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
-	return cfg, err
-}
-
-func printConfigCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "print-config",
-		Short: "Validate the settings, and print them as JSON with secrets masked",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := loadConfig(cmd)
-			if err != nil {
-				return err
-			}
-			text, err := cfg.MaskedJSON()
-			if err == nil {
-				_, err = cmd.OutOrStdout().Write(text)
-			}
-			return err
-		},
-	}
-}

@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/telemetry"
 )
 
 func run(cmd *cobra.Command, _ []string) error {
@@ -28,7 +29,8 @@ func run(cmd *cobra.Command, _ []string) error {
 		zap.String("appName", cfg.Input.AppName), zap.String("worker", cfg.Input.WorkerIdentifier),
 		zap.String("initialPosition", string(cfg.Input.InitialPosition.Type)), zap.String("path", cfg.Output.Good.Path))
 
-	if err := serve(cmd.Context(), cfg, log); err != nil {
+	monitor := newMonitor(cfg, log)
+	if err := monitor.Run(cmd.Context(), func(ctx context.Context) error { return serve(ctx, cfg, log, monitor) }); err != nil {
 		log.Error(err.Error())
 		return errReported
 	}
@@ -36,7 +38,8 @@ func run(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-func serve(ctx context.Context, cfg *config.Config, log *zap.Logger) error {
+// serve loads until ctx ends. The health port is already up, and an error reaches Sentry and the log.
+func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *telemetry.Monitor) error {
 	cloud, err := awsclient.Load(ctx, log)
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // told to stop before anything was read
@@ -44,9 +47,10 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	pipeline, err := wiring{cfg: cfg, cloud: cloud, log: log}.loader()
+	pipeline, err := wiring{cfg: cfg, cloud: cloud, log: log, monitor: monitor}.loader()
 	if err != nil {
 		return err
 	}
+	monitor.Watch(pipeline.Status)
 	return pipeline.Run(ctx)
 }

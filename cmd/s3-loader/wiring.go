@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"os"
 	"runtime"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awskinesis "github.com/aws/aws-sdk-go-v2/service/kinesis"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"go.uber.org/zap"
 
@@ -18,6 +20,8 @@ import (
 	"s3-loader/internal/layout"
 	"s3-loader/internal/record"
 	"s3-loader/internal/retry"
+	"s3-loader/internal/telemetry"
+	"s3-loader/internal/telemetry/inspect"
 	"s3-loader/loader"
 	"s3-loader/loader/kcl"
 	"s3-loader/sink"
@@ -27,9 +31,14 @@ import (
 
 // wiring turns settings into parts. It makes no call.
 type wiring struct {
-	cfg   *config.Config
-	cloud aws.Config
-	log   *zap.Logger
+	cfg     *config.Config
+	cloud   aws.Config
+	log     *zap.Logger
+	monitor *telemetry.Monitor
+}
+
+func newMonitor(cfg *config.Config, log *zap.Logger) *telemetry.Monitor {
+	return telemetry.New(telemetry.Options{Config: cfg, Version: version, Stdout: os.Stdout, Log: log})
 }
 
 // perCPU scales by the CPUs that the container may use, which the Go runtime reads from its cgroup.
@@ -41,7 +50,7 @@ func backoff(b config.Backoff) retry.Backoff {
 
 func (w wiring) loader() (*loader.Loader, error) {
 	cfg := w.cfg
-	objects, err := newLayout(cfg.Output.Good.Path, cfg.Output.Good.PartitionFormat, cfg.Output.Good.FilenamePrefix)
+	objects, err := w.objects()
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +74,7 @@ func (w wiring) loader() (*loader.Loader, error) {
 			Parallelism: perCPU(cfg.CPUParallelismFactor), Now: time.Now,
 		}),
 		Uploads: perCPU(cfg.UploadParallelismFactor), LeaseDuration: cfg.Input.LeaseDuration, ShutdownTimeout: cfg.ShutdownTimeout,
-		Log: w.log,
+		Observer: w.monitor, Log: w.log,
 	}
 	for _, d := range destinations {
 		options.Sinks, options.Checks = append(options.Sinks, d.sink), append(options.Checks, d.sink.Check)
@@ -73,8 +82,22 @@ func (w wiring) loader() (*loader.Loader, error) {
 	return loader.New(options), nil
 }
 
+func (w wiring) tuning(endpoint string, attempts int) awsclient.Tuning {
+	return awsclient.Tuning{Endpoint: endpoint, Attempts: attempts, AttemptFailed: w.monitor.AttemptFailed}
+}
+
 func (w wiring) inputTuning(endpoint string) awsclient.Tuning {
-	return awsclient.Tuning{Endpoint: endpoint, Attempts: w.cfg.Input.MaxRetries, AttemptTimeout: w.cfg.Input.APICallAttemptTimeout}
+	tuning := w.tuning(endpoint, w.cfg.Input.MaxRetries)
+	tuning.AttemptTimeout = w.cfg.Input.APICallAttemptTimeout
+	return tuning
+}
+
+func (w wiring) inputClient() *awskinesis.Client {
+	return awsclient.Kinesis(w.cloud, w.inputTuning(w.cfg.Input.CustomEndpoint))
+}
+
+func (w wiring) badClient() *awskinesis.Client {
+	return awsclient.Kinesis(w.cloud, w.tuning(w.cfg.Output.Bad.CustomEndpoint, w.cfg.Output.Bad.MaxRetries))
 }
 
 // readWindow is the bytes of Kinesis replies that may be in memory. It holds the largest reply.
@@ -89,7 +112,7 @@ func (w wiring) source() *kcl.Source {
 	if input.RetrievalMode.Type == config.FanOut {
 		options.FanOutConsumer = input.AppName
 	}
-	return kcl.New(awsclient.Kinesis(w.cloud, w.inputTuning(input.CustomEndpoint)), options)
+	return kcl.New(w.inputClient(), options)
 }
 
 func (w wiring) table() *checkpoint.Table {
@@ -125,12 +148,12 @@ type destination struct {
 func (w wiring) destinations(objects *layout.Layout) ([]destination, error) {
 	good, bad := w.cfg.Output.Good, w.cfg.Output.Bad
 	// The sinks retry by themselves, with a deadline that allows for each object's size.
-	client := awsclient.S3(w.cloud, awsclient.Tuning{Endpoint: good.CustomEndpoint, Attempts: 1}, func(o *awss3.Options) {
+	client := awsclient.S3(w.cloud, w.tuning(good.CustomEndpoint, 1), func(o *awss3.Options) {
 		o.UsePathStyle = o.UsePathStyle || good.PathStyle
 	})
 	goodSink := s3.New(client, s3.Options{
 		Content: s3.GoodRecords, Layout: objects, KMSKeyID: good.KMSKeyID, StorageClass: good.StorageClass, ACL: good.ACL,
-		Observer: w.observer("output.good.path"),
+		Observer: w.monitor.Destination("output.good.path", good.Path),
 	})
 
 	var list []destination
@@ -142,19 +165,23 @@ func (w wiring) destinations(objects *layout.Layout) ([]destination, error) {
 		}
 		oversized = s3.New(client, s3.Options{
 			Content: s3.BadRows, Layout: badObjects, KMSKeyID: bad.KMSKeyID, StorageClass: good.StorageClass, ACL: good.ACL,
-			Observer: w.observer("output.bad.path"),
+			Observer: w.monitor.Destination("output.bad.path", bad.Path),
 		})
 		list = append(list, destination{"output.bad.path", bad.Path, oversized})
 	}
 	if bad.StreamName != "" {
-		streams := awsclient.Kinesis(w.cloud, awsclient.Tuning{Endpoint: bad.CustomEndpoint, Attempts: bad.MaxRetries})
-		list = append(list, destination{"output.bad.streamName", bad.StreamName, kinesis.New(streams, kinesis.Options{
+		list = append(list, destination{"output.bad.streamName", bad.StreamName, kinesis.New(w.badClient(), kinesis.Options{
 			Stream: bad.StreamName, RecordLimit: bad.RecordLimit, ByteLimit: bad.ByteLimit, MaxRecordSize: bad.MaxRecordSize,
 			Oversized: oversized, Backoff: backoff(bad.ThrottledBackoffPolicy), Version: version,
-			Observer: w.observer("output.bad.streamName"),
+			Observer: w.monitor.Destination("output.bad.streamName", bad.StreamName),
 		})})
 	}
 	return append(list, destination{"output.good.path", good.Path, goodSink}), nil
+}
+
+func (w wiring) objects() (*layout.Layout, error) {
+	good := w.cfg.Output.Good
+	return newLayout(good.Path, good.PartitionFormat, good.FilenamePrefix)
 }
 
 func newLayout(path, partitionFormat, filenamePrefix string) (*layout.Layout, error) {
@@ -165,14 +192,18 @@ func newLayout(path, partitionFormat, filenamePrefix string) (*layout.Layout, er
 	return layout.New(location, partitionFormat, filenamePrefix)
 }
 
-func (w wiring) observer(setting string) sink.Observer {
-	return failureLog{w.log.With(zap.String("destination", setting))}
-}
-
-type failureLog struct{ log *zap.Logger }
-
-func (failureLog) Stored(sink.Receipt) {}
-
-func (f failureLog) Failed(err error) {
-	f.log.Warn("cannot store a batch; trying again", zap.Error(err))
+// deployment is what the check and status commands look at.
+func (w wiring) deployment() (inspect.Deployment, error) {
+	objects, err := w.objects()
+	if err != nil {
+		return inspect.Deployment{}, err
+	}
+	destinations, err := w.destinations(objects)
+	deployment := inspect.Deployment{
+		Config: w.cfg, Source: w.source(), Table: w.table(), Kinesis: w.inputClient(), BadKinesis: w.badClient(),
+	}
+	for _, d := range destinations {
+		deployment.Destinations = append(deployment.Destinations, inspect.Destination{Setting: d.setting, Address: d.address, Check: d.sink.Check})
+	}
+	return deployment, err
 }

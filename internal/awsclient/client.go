@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -14,62 +13,11 @@ import (
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
-	"go.uber.org/zap"
 )
-
-// idleConnections covers a poll and a renewal for each of some hundred shards. The SDK keeps 10,
-// and would pay for a TLS handshake on most calls.
-const idleConnections = 256
-
-// Load resolves the region and credentials through the SDK's usual chain, instance metadata
-// included. Lacking either is a Mistake.
-func Load(ctx context.Context, log *zap.Logger) (aws.Config, error) {
-	options := []func(*config.LoadOptions) error{
-		config.WithLogger(sdkLogger(log.Named("aws"))),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-			t.MaxIdleConns, t.MaxIdleConnsPerHost = 3*idleConnections, idleConnections
-			// An HTTP/2 stream buffers 4 MiB by default, which every waiting shard would fill.
-			t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, SendPingTimeout: 30 * time.Second}
-		})),
-	}
-	cfg, err := config.LoadDefaultConfig(ctx, options...)
-	if err == nil && cfg.Region == "" {
-		var found *imds.GetRegionOutput
-		if found, err = imds.NewFromConfig(cfg).GetRegion(ctx, nil); err != nil {
-			return cfg, &Mistake{"no AWS region was found", "set AWS_REGION", err}
-		}
-		// Load again, since a web identity's STS client has already copied the empty region.
-		cfg, err = config.LoadDefaultConfig(ctx, append(options, config.WithRegion(found.Region))...)
-	}
-	if err != nil {
-		return cfg, &Mistake{"the AWS settings cannot be loaded", "check AWS_PROFILE and the other AWS_* variables", err}
-	}
-	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
-		return cfg, &Mistake{
-			"no AWS credentials were found",
-			"give the task or pod a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err,
-		}
-	}
-	return cfg, nil
-}
-
-func sdkLogger(log *zap.Logger) logging.Logger {
-	return logging.LoggerFunc(func(class logging.Classification, format string, args ...any) {
-		level := zap.DebugLevel
-		if class == logging.Warn {
-			level = zap.WarnLevel
-		}
-		log.Log(level, fmt.Sprintf(format, args...))
-	})
-}
 
 // Tuning is how one service is called.
 type Tuning struct {
@@ -105,14 +53,19 @@ func (t Tuning) endpoint(chosen *string) *string {
 	return &t.Endpoint
 }
 
-func (t Tuning) apply(cfg aws.Config) aws.Config {
-	cfg.Retryer = func() aws.Retryer {
+func retryer(attempts int, maxBackoff time.Duration) func() aws.Retryer {
+	return func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) {
-			o.MaxAttempts, o.MaxBackoff = t.Attempts, time.Second
+			o.MaxAttempts, o.MaxBackoff = attempts, maxBackoff
 			// The SDK's retry quota would run dry in an outage and hide the service's own error.
 			o.RateLimiter = ratelimit.None
 		})
 	}
+}
+
+func (t Tuning) apply(cfg aws.Config) aws.Config {
+	// AWS_MAX_ATTEMPTS would otherwise win over the loader's own settings.
+	cfg.Retryer, cfg.RetryMaxAttempts = retryer(t.Attempts, time.Second), 0
 	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
 		// The last finalize step lies inside the SDK's retry loop.
 		return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("WatchAttempt", t.watchAttempt), middleware.After)
@@ -138,7 +91,7 @@ func (t Tuning) watchAttempt(ctx context.Context, in middleware.FinalizeInput, n
 		err = fmt.Errorf("no answer within %s: %w", t.AttemptTimeout, os.ErrDeadlineExceeded)
 	}
 	// A failed condition and a refused probe are answers that we ask for.
-	if t.AttemptFailed != nil && !HasCode(err, "ConditionalCheckFailedException", "BadDigest") {
+	if t.AttemptFailed != nil && !HasCode(err, "ConditionalCheckFailedException", "BadDigest", "DryRunOperationException") {
 		t.AttemptFailed(awsmiddleware.GetServiceID(ctx), err)
 	}
 	return out, metadata, err

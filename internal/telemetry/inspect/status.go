@@ -1,9 +1,8 @@
-package main
+package inspect
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +11,14 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"s3-loader/checkpoint"
 	"s3-loader/internal/awsclient"
 )
 
-// shardReport is one line of `s3-loader status`.
-type shardReport struct {
+// ShardReport is one row of the lease table.
+type ShardReport struct {
 	Shard string `json:"shard"`
 	// State is owned, unowned, moving (to another worker), waiting (for a parent) or finished.
 	State       string `json:"state"`
@@ -33,50 +30,20 @@ type shardReport struct {
 	Error      string   `json:"error,omitempty"`
 }
 
-type statusReport struct {
+// StatusReport is the whole fleet's progress.
+type StatusReport struct {
 	Stream string        `json:"stream"`
 	Table  string        `json:"table"`
-	Shards []shardReport `json:"shards"`
+	Shards []ShardReport `json:"shards"`
 }
 
 // lagTimeout keeps one shard that does not answer from holding up the report.
 const lagTimeout = 5 * time.Second
 
-func statusCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show each shard's owner, checkpoint and lag",
-		Long:  "Shows each shard's owner, checkpoint and lag: how long its oldest record past the checkpoint has waited. It changes nothing.",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := loadConfig(cmd)
-			if err != nil {
-				return err
-			}
-			cloud, err := awsclient.Load(cmd.Context(), zap.NewNop())
-			if err != nil {
-				return err
-			}
-			report, err := wiring{cfg: cfg, cloud: cloud, log: zap.NewNop()}.status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if !asJSON {
-				return report.writeTable(cmd.OutOrStdout())
-			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(report)
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of a table")
-	return cmd
-}
-
-func (w wiring) status(ctx context.Context) (statusReport, error) {
-	source, table := w.source(), w.table()
-	report := statusReport{Stream: w.cfg.Input.StreamName, Table: w.cfg.Input.AppName}
+// Status reads the lease table and each shard's lag. It changes nothing.
+func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
+	source, table := d.Source, d.Table
+	report := StatusReport{Stream: d.Config.Input.StreamName, Table: d.Config.Input.AppName}
 	description, err := source.Describe(ctx)
 	if err != nil {
 		return report, err
@@ -99,12 +66,12 @@ func (w wiring) status(ctx context.Context) (statusReport, error) {
 
 	slices.SortFunc(rows, func(a, b checkpoint.Row) int { return strings.Compare(a.Shard, b.Shard) })
 	index := checkpoint.ByShard(rows)
-	report.Shards = make([]shardReport, len(rows))
+	report.Shards = make([]ShardReport, len(rows))
 	var lags errgroup.Group
 	lags.SetLimit(16)
 	for i, row := range rows {
 		line := &report.Shards[i]
-		*line = shardReport{Shard: row.Shard, State: leaseState(row, index), Owner: row.Owner.Name, Checkpoint: row.Checkpoint, SubSequence: row.Sub}
+		*line = ShardReport{Shard: row.Shard, State: leaseState(row, index), Owner: row.Owner.Name, Checkpoint: row.Checkpoint, SubSequence: row.Sub}
 		if row.Finished() {
 			line.LagSeconds = new(0.0)
 			continue
@@ -114,7 +81,7 @@ func (w wiring) status(ctx context.Context) (statusReport, error) {
 			defer cancel()
 			// Arrival times are on Kinesis's clock.
 			now := description.At.Add(time.Since(described))
-			if lag, err := source.Lag(ctx, row.Shard, row.Start(created, w.cfg.Input.InitialPosition.Timestamp), now); err != nil {
+			if lag, err := source.Lag(ctx, row.Shard, row.Start(created, d.Config.Input.InitialPosition.Timestamp), now); err != nil {
 				line.Error = awsclient.Brief(err)
 			} else {
 				line.LagSeconds = new(lag.Round(time.Second).Seconds())
@@ -139,7 +106,8 @@ func leaseState(row checkpoint.Row, rows map[string]checkpoint.Row) string {
 	return "owned"
 }
 
-func (r statusReport) writeTable(out io.Writer) error {
+// WriteTable writes a line for each shard.
+func (r StatusReport) WriteTable(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SHARD\tSTATE\tOWNER\tCHECKPOINT\tLAG")
 	for _, line := range r.Shards {

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"s3-loader/config"
+	"s3-loader/config/migrate"
+)
+
+// loadConfig serves the commands that have no log, and so print warnings plainly.
+func loadConfig(cmd *cobra.Command) (*config.Config, error) {
+	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	return cfg, err
+}
+
+func printConfigCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "print-config",
+		Short: "Validate the settings, and print them as JSON with secrets masked",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadConfig(cmd)
+			if err != nil {
+				return err
+			}
+			text, err := cfg.MaskedJSON()
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(text)
+			}
+			return err
+		},
+	}
+}
+
+func migrateConfigCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "migrate-config",
+		Short:   "Convert a config of Snowplow's S3 Loader 2.x",
+		Long:    "Prints a config of Snowplow's S3 Loader 2.x in the form that this loader reads. Notes on what changed go to stderr.",
+		Example: "  s3-loader migrate-config --config old.hocon > new.hocon",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if configPath(cmd) == "" {
+				return errors.New("migrate-config needs the 2.x file; give --config FILE")
+			}
+			converted, notes, err := migrate.File(configPath(cmd), os.Environ())
+			if err != nil {
+				return err
+			}
+			for _, note := range notes {
+				fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), converted)
+			return err
+		},
+	}
+}

@@ -1,0 +1,131 @@
+package awsclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/smithy-go/logging"
+	"go.uber.org/zap"
+
+	"s3-loader/internal/retry"
+)
+
+const (
+	// idleConnections covers a poll and a renewal for each of some hundred shards. The SDK keeps 10,
+	// and would pay for a TLS handshake on most calls.
+	idleConnections = 256
+	// credentialTimeout ends a request for credentials. The SDK's cache detaches that request from
+	// every context and makes all callers share it, so one hung connection would stall the loader for good.
+	credentialTimeout = 5 * time.Second
+	// patience is how long a source of credentials may fail at start, as an agent does on a new node.
+	patience = 30 * time.Second
+)
+
+// Load resolves the region and credentials through the SDK's usual chain, instance metadata
+// included. It waits out a short outage of their source. Lacking either is a Mistake.
+func Load(ctx context.Context, log *zap.Logger) (aws.Config, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	client := awshttp.NewBuildableClient().WithTimeout(credentialTimeout).WithTransportOptions(func(t *http.Transport) {
+		t.MaxIdleConns, t.MaxIdleConnsPerHost = 3*idleConnections, idleConnections
+		// An HTTP/2 stream buffers 4 MiB by default, which every waiting shard would fill.
+		t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, SendPingTimeout: 30 * time.Second}
+	})
+	options := []func(*config.LoadOptions) error{
+		config.WithLogger(sdkLogger(log.Named("aws"))), config.WithHTTPClient(client), config.WithRetryer(retryer(3, 200*time.Millisecond)),
+		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }),
+	}
+	cfg, err := config.LoadDefaultConfig(ctx, options...)
+	if err == nil && cfg.Region == "" {
+		var found *imds.GetRegionOutput
+		if err := waitOut(ctx, log, isBusy, func() (err error) {
+			found, err = imds.NewFromConfig(cfg).GetRegion(ctx, nil)
+			return err
+		}); err != nil {
+			return cfg, &Mistake{"no AWS region was found", "set AWS_REGION", err}
+		}
+		// Load again, since a web identity's STS client has already copied the empty region.
+		cfg, err = config.LoadDefaultConfig(ctx, append(options, config.WithRegion(found.Region))...)
+	}
+	if err != nil {
+		return cfg, &Mistake{"the AWS settings cannot be loaded", "check AWS_PROFILE and the other AWS_* variables", err}
+	}
+	// The sources of credentials have their clients by now. Uploads and subscriptions need longer.
+	cfg.HTTPClient = cfg.HTTPClient.(*awshttp.BuildableClient).WithTimeout(0)
+	return cfg, awaitCredentials(ctx, log, cfg.Credentials)
+}
+
+func awaitCredentials(ctx context.Context, log *zap.Logger, provider aws.CredentialsProvider) error {
+	// Instance metadata is the chain's last resort, so its silence means that nothing was set up.
+	source, _ := provider.(aws.CredentialProviderSource)
+	configured := source != nil && !slices.Equal(source.ProviderSources(), []aws.CredentialSource{aws.CredentialSourceIMDS})
+	passing := isBusy
+	if configured {
+		passing = isOutage
+	}
+	err := waitOut(ctx, log, passing, func() error {
+		_, err := provider.Retrieve(ctx)
+		return err
+	})
+	switch {
+	case err == nil:
+		return nil
+	case passing(err):
+		return fmt.Errorf("the source of AWS credentials is still failing (%s); check that STS, the container's credential endpoint "+
+			"or instance metadata can be reached", Brief(err))
+	case configured:
+		return &Mistake{"the AWS credentials cannot be obtained", "check the role and its trust policy, the token file, or AWS_PROFILE", err}
+	}
+	return &Mistake{
+		"no AWS credentials were found",
+		"give the task or pod a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err,
+	}
+}
+
+// waitOut repeats try for as long as its failure is a passing one and ctx lasts.
+func waitOut(ctx context.Context, log *zap.Logger, passing func(error) bool, try func() error) error {
+	backoff := retry.Backoff{Min: 250 * time.Millisecond, Max: 3 * time.Second}
+	err := try()
+	for failures := 1; err != nil && passing(err) && ctx.Err() == nil; failures++ {
+		log.Warn("cannot get the AWS region or credentials yet; trying again", zap.String("error", Brief(err)))
+		if retry.Sleep(ctx, backoff.Delay(failures)) != nil {
+			break
+		}
+		// An attempt that ctx cut short says less than the one before.
+		if next := try(); next == nil || ctx.Err() == nil {
+			err = next
+		}
+	}
+	return err
+}
+
+// isBusy reports whether a server answered that it cannot serve just now.
+func isBusy(err error) bool {
+	var reply interface{ HTTPStatusCode() int }
+	return errors.As(err, &reply) && (reply.HTTPStatusCode() >= http.StatusInternalServerError || reply.HTTPStatusCode() == http.StatusTooManyRequests)
+}
+
+func isOutage(err error) bool {
+	return isBusy(err) || errors.Is(err, context.DeadlineExceeded) || HasCode(err, "IDPCommunicationError") ||
+		awsretry.IsErrorRetryables(awsretry.DefaultRetryables).IsErrorRetryable(err).Bool()
+}
+
+func sdkLogger(log *zap.Logger) logging.Logger {
+	return logging.LoggerFunc(func(class logging.Classification, format string, args ...any) {
+		level := zap.DebugLevel
+		if class == logging.Warn {
+			level = zap.WarnLevel
+		}
+		log.Log(level, fmt.Sprintf(format, args...))
+	})
+}

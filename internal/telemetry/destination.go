@@ -1,0 +1,73 @@
+package telemetry
+
+import (
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"s3-loader/sink"
+)
+
+// destination observes one sink.
+type destination struct {
+	log *zap.Logger
+
+	mu     sync.Mutex // guards totals; what they point to is replaced, never changed
+	totals destinationStatus
+}
+
+type destinationStatus struct {
+	Setting string `json:"setting"`
+	Address string `json:"address"`
+	amounts
+	Batches     int64      `json:"batches"`
+	Failures    int64      `json:"failures"`
+	LastBatch   *amounts   `json:"lastBatch"`
+	LastSuccess *time.Time `json:"lastSuccess"`
+	Failing     *failing   `json:"failing"`
+}
+
+type amounts struct {
+	Objects int64 `json:"objects"`
+	Records int64 `json:"records"`
+	Bytes   int64 `json:"bytes"`
+}
+
+// failing is the run of failures since the last success.
+type failing struct {
+	Since    time.Time `json:"since"`
+	Latest   time.Time `json:"latest"`
+	Attempts int       `json:"attempts"`
+	Error    string    `json:"error"`
+}
+
+func (d *destination) Stored(receipt sink.Receipt) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	batch, t := amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes}, &d.totals
+	t.Objects += batch.Objects
+	t.Records += batch.Records
+	t.Bytes += batch.Bytes
+	t.Batches++
+	t.LastBatch, t.LastSuccess, t.Failing = &batch, new(time.Now()), nil
+}
+
+func (d *destination) Failed(err error) {
+	d.log.Warn("cannot store a batch; trying again", zap.Error(err))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	run := failing{Since: now, Latest: now, Attempts: 1, Error: err.Error()}
+	if earlier := d.totals.Failing; earlier != nil {
+		run.Since, run.Attempts = earlier.Since, earlier.Attempts+1
+	}
+	d.totals.Failures++
+	d.totals.Failing = &run
+}
+
+func (d *destination) status() destinationStatus {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.totals
+}

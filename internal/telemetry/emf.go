@@ -1,0 +1,63 @@
+package telemetry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// emf writes CloudWatch's embedded metric format: one JSON object to a line.
+type emf struct {
+	*Monitor
+	baseline baseline
+}
+
+func (r emf) report(context.Context) error {
+	type definition struct{ Name, Unit string }
+	settings, s := r.options.Config.Monitoring.Metrics.EMF, r.snapshot()
+	line := map[string]any{}
+	// No dimensions is an empty list; CloudWatch refuses a null.
+	dimensions := slices.AppendSeq([]string{}, maps.Keys(settings.Dimensions))
+	slices.Sort(dimensions)
+	for name, text := range settings.Dimensions {
+		line[name] = text
+	}
+	var definitions []definition
+	for _, m := range r.baseline.advance(r.metrics(s)) {
+		if m.emf != "" {
+			definitions, line[m.emf] = append(definitions, definition{m.emf, m.emfUnit()}), m.inBaseUnit(m.sum())
+		}
+	}
+	line["_aws"] = map[string]any{
+		"Timestamp":         s.at.UnixMilli(),
+		"CloudWatchMetrics": []any{map[string]any{"Namespace": settings.Namespace, "Dimensions": [][]string{dimensions}, "Metrics": definitions}},
+	}
+	if err := json.NewEncoder(r.options.Stdout).Encode(line); err != nil {
+		return fmt.Errorf("write embedded metrics: %w", err)
+	}
+	return nil
+}
+
+func (m metric) emfUnit() string {
+	switch {
+	case m.kind == duration:
+		return "Seconds"
+	case strings.Contains(m.emf, "Bytes"):
+		return "Bytes"
+	}
+	return "Count"
+}
+
+// checkDimensions refuses a clash, since dimensions and metrics are members of one object.
+func (m *Monitor) checkDimensions() error {
+	settings := m.options.Config.Monitoring.Metrics.EMF
+	for _, metric := range m.metrics(snapshot{}) {
+		if _, clash := settings.Dimensions[metric.emf]; clash && settings.Enabled {
+			return fmt.Errorf("monitoring.metrics.emf.dimensions: %q is also a metric's name; rename the dimension", metric.emf)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package telemetry
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"s3-loader/config"
+	"s3-loader/loader"
+)
+
+type state string
+
+const (
+	starting state = "STARTING"
+	active   state = "ACTIVE"
+	degraded state = "DEGRADED"
+	draining state = "DRAINING"
+	failed   state = "FAILED"
+)
+
+type verdict struct {
+	state  state
+	reason string
+	// unhealthy is what alarms watch, so an ordinary start or stop does not set it.
+	unhealthy bool
+}
+
+// failuresToDegrade alone would not do: one blip fails every upload in flight at once.
+const failuresToDegrade = 3
+
+// limits say how long each kind of trouble may last before it counts.
+type limits struct{ stuck, failingSink, failingTable time.Duration }
+
+func newLimits(cfg *config.Config) limits {
+	stuck := cfg.Monitoring.HealthProbe.UnhealthyLatency
+	return limits{stuck: stuck, failingSink: min(stuck/4, 5*time.Second), failingTable: min(stuck, 3*cfg.Input.LeaseDuration)}
+}
+
+func (l limits) judge(s snapshot, began time.Time) verdict {
+	switch fault := l.fault(s); {
+	case s.Phase == loader.Starting && s.Problem != nil:
+		return verdict{starting, s.Problem.Error(), age(began, s.at) > l.failingTable}
+	case s.Phase == loader.Starting:
+		return verdict{starting, "checking the credentials, destinations, stream and lease table", age(began, s.at) > l.stuck}
+	case s.Phase == loader.Stopped && s.Problem != nil:
+		return verdict{failed, s.Problem.Error(), true}
+	case s.Phase == loader.Stopped:
+		return verdict{draining, "everything read has been stored", false}
+	case s.Phase == loader.Draining:
+		return verdict{draining, cmp.Or(fault, "storing what has been read"), fault != ""}
+	case fault != "":
+		return verdict{degraded, fault, true}
+	case len(s.Shards) == 0:
+		return verdict{active, "spare: it holds no lease", false}
+	}
+	return verdict{active, "loading", false}
+}
+
+// fault names a cause before its effects: a failing sink also blocks shards, and a failing table holds up batches.
+func (l limits) fault(s snapshot) string {
+	lasted := func(since time.Time) time.Duration { return age(since, s.at).Round(time.Second) }
+	for _, d := range s.destinations {
+		if f := d.Failing; f != nil && f.Attempts >= failuresToDegrade && f.Latest.Sub(f.Since) >= l.failingSink {
+			return fmt.Sprintf("%s has been failing for %s: %s", d.Setting, lasted(f.Since), f.Error)
+		}
+	}
+	if age(s.Leases.Since, s.at) > l.failingTable {
+		return fmt.Sprintf("looking for leases has been failing for %s: %v", lasted(s.Leases.Since), s.Leases.Err)
+	}
+	for _, shard := range s.Shards {
+		if shard.Lapsed {
+			return fmt.Sprintf("the lease of %s cannot be renewed", shard.ID)
+		}
+	}
+	if age(s.StoringSince, s.at) > l.stuck {
+		return fmt.Sprintf("a batch has not been stored after %s", lasted(s.StoringSince))
+	}
+	for _, shard := range s.Shards {
+		switch {
+		case shard.Draining || age(shard.LastFetch, s.at) <= l.stuck:
+		case shard.Blocked:
+			return fmt.Sprintf("%s has waited %s for room in the buffer", shard.ID, lasted(shard.LastFetch))
+		default:
+			return fmt.Sprintf("%s has not answered for %s", shard.ID, lasted(shard.LastFetch))
+		}
+	}
+	return ""
+}
+
+// shardLag counts silence as lag, since records may have been arriving all the while.
+func shardLag(shard loader.ShardStatus, now time.Time) time.Duration {
+	return shard.Behind + age(shard.LastFetch, now)
+}
+
+func (s snapshot) maxLag() (lag time.Duration) {
+	for _, shard := range s.Shards {
+		lag = max(lag, shardLag(shard, s.at))
+	}
+	return lag
+}
+
+// blockedLag is what Snowplow's latency grows by while no reply can be taken in.
+func (s snapshot) blockedLag() (lag time.Duration, blocked bool) {
+	for _, shard := range s.Shards {
+		if shard.Blocked {
+			lag, blocked = max(lag, shardLag(shard, s.at)), true
+		}
+	}
+	return lag, blocked
+}
+
+func (s snapshot) freshness() time.Duration { return max(s.maxLag(), age(s.Backlog.Oldest, s.at)) }

@@ -1,0 +1,29 @@
+// Package inspect looks at a deployment from outside, for the check and status commands. It takes
+// no lease, creates no table and registers no consumer.
+package inspect
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
+	"s3-loader/checkpoint"
+	"s3-loader/config"
+	"s3-loader/loader/kcl"
+)
+
+// Deployment is the resources that one config names.
+type Deployment struct {
+	Config *config.Config
+	Source *kcl.Source
+	Table  *checkpoint.Table
+	// Kinesis reaches the input stream, and BadKinesis the stream of bad rows.
+	Kinesis, BadKinesis *kinesis.Client
+	Destinations        []Destination
+}
+
+// Destination is a sink, with the setting that asked for it.
+type Destination struct {
+	Setting, Address string
+	Check            func(context.Context) error
+}

@@ -1,0 +1,163 @@
+// Package telemetry judges the loader's health and publishes its metrics. It is given counts, times
+// and errors, and keeps nothing of a record's contents.
+package telemetry
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"s3-loader/batching"
+	"s3-loader/config"
+	"s3-loader/internal/record"
+	"s3-loader/internal/stream"
+	"s3-loader/loader"
+	"s3-loader/sink"
+)
+
+// Options configure a Monitor.
+type Options struct {
+	Config  *config.Config
+	Version string
+	// Stdout takes CloudWatch's embedded metrics.
+	Stdout io.Writer
+	Log    *zap.Logger
+}
+
+// Monitor is the loader's Observer, and the handler of the health port. It is safe for concurrent use.
+type Monitor struct {
+	options Options
+	began   time.Time
+	limits  limits
+
+	recordsIn, bytesIn, goodRecords, expiredPositions atomic.Int64
+	badRows, flushes, retries                         counters
+	latency, endToEnd, flushTime                      timer
+	flushSeconds                                      prometheus.Histogram
+	registry                                          *prometheus.Registry
+
+	mu           sync.Mutex // guards the fields below
+	status       func() loader.Status
+	destinations []*destination
+}
+
+// New starts nothing. Until Watch is called, the loader counts as starting.
+func New(options Options) *Monitor {
+	m := &Monitor{
+		options: options, began: time.Now(), limits: newLimits(options.Config),
+		badRows: newCounters(record.Causes()), flushes: newCounters(batching.Reasons()),
+		retries: newCounters([]string{"kinesis", "dynamodb", "s3"}),
+		status:  func() loader.Status { return loader.Status{Phase: loader.Starting} },
+	}
+	m.register()
+	return m
+}
+
+// Watch says where the loader's status comes from.
+func (m *Monitor) Watch(status func() loader.Status) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.status = status
+}
+
+// Destination returns the observer for the sink that a setting, such as output.good.path, asks for.
+func (m *Monitor) Destination(setting, address string) sink.Observer {
+	d := &destination{
+		log:    m.options.Log.With(zap.String("destination", setting)),
+		totals: destinationStatus{Setting: setting, Address: address},
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.destinations = append(m.destinations, d)
+	return d
+}
+
+// Fetched fulfils loader.Observer.
+func (m *Monitor) Fetched(fetch stream.Fetch) {
+	if fetch.Trimmed {
+		m.expiredPositions.Add(1)
+	}
+	now := time.Now()
+	if len(fetch.Records) == 0 {
+		m.latency.observe(0, now)
+		return
+	}
+	var bytes int
+	for i := range fetch.Records {
+		bytes += len(fetch.Records[i].Data)
+	}
+	m.recordsIn.Add(int64(len(fetch.Records)))
+	m.bytesIn.Add(int64(bytes))
+	m.latency.observe(age(fetch.Records[0].Arrival, now), now)
+}
+
+// Buffered fulfils loader.Observer.
+func (m *Monitor) Buffered(units []record.Unit) {
+	for _, unit := range units {
+		for i := range unit.Lines {
+			if cause := unit.Lines[i].Cause; cause != "" {
+				m.badRows.count(string(cause))
+			}
+		}
+	}
+}
+
+// Flushed fulfils loader.Observer.
+func (m *Monitor) Flushed(batch *batching.Batch, took time.Duration) {
+	now := time.Now()
+	var collected time.Time
+	for _, object := range batch.Objects {
+		if !object.Group.Bad {
+			m.goodRecords.Add(int64(object.Lines))
+		}
+		if !object.Collected.IsZero() && (collected.IsZero() || object.Collected.Before(collected)) {
+			collected = object.Collected
+		}
+	}
+	if !collected.IsZero() {
+		m.endToEnd.observe(age(collected, now), now)
+	}
+	m.flushes.count(string(batch.Reason))
+	m.flushTime.observe(took, now)
+	m.flushSeconds.Observe(took.Seconds())
+}
+
+// AttemptFailed is for awsclient.Tuning.
+func (m *Monitor) AttemptFailed(service string, _ error) { m.retries.count(strings.ToLower(service)) }
+
+// snapshot is the loader at one moment, judged.
+type snapshot struct {
+	loader.Status
+	verdict
+	at           time.Time
+	destinations []destinationStatus
+}
+
+func (m *Monitor) snapshot() snapshot {
+	m.mu.Lock()
+	status, destinations := m.status, m.destinations
+	m.mu.Unlock()
+
+	s := snapshot{Status: status(), at: time.Now()}
+	// A lease that another worker took stays in the loader's list until its batch has been dealt with.
+	s.Shards = slices.DeleteFunc(slices.Clone(s.Shards), func(shard loader.ShardStatus) bool { return shard.Draining && shard.Lapsed })
+	for _, d := range destinations {
+		s.destinations = append(s.destinations, d.status())
+	}
+	s.verdict = m.limits.judge(s, m.began)
+	return s
+}
+
+// age is 0 for the zero time, and for one that another machine's clock put in the future.
+func age(since, now time.Time) time.Duration {
+	if since.IsZero() {
+		return 0
+	}
+	return max(now.Sub(since), 0)
+}
