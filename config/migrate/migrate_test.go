@@ -158,7 +158,9 @@ func TestAHalfConvertedFileKeepsItsNewKeys(t *testing.T) {
 }
 
 func TestWhatCannotBeConvertedIsRefused(t *testing.T) {
+	optional := old + strings.Repeat("#", 500_000) + "\na=${?A}, b=${?B}, c=${?C}, d=${?D}, e=${?E}"
 	for text, want := range map[string]string{
+		optional: "too many optional substitutions",
 		old + `output.s3.path = "s3://b/{yy-MM}"`:       `no token gives "yy"`,
 		old + `output.s3.partitionFormat = "{yyyy-ww}"`: `no token gives "ww"`,
 		old + `output.s3.path = "s3://b-{yyyy}/p"`:      "bucket",
@@ -168,7 +170,7 @@ func TestWhatCannotBeConvertedIsRefused(t *testing.T) {
 		`purpose = JSON, output.good.path = "s3://b/p"`: "nothing to convert",
 	} {
 		if converted, _, err := migrate.File(write(t, text), nil); converted != "" || !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s\ngave %q, %v; want %s", text, converted, err, want)
+			t.Errorf("%.400s\ngave %q, %v; want %s", text, converted, err, want)
 		}
 	}
 }

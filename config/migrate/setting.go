@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"s3-loader/config/hocon"
+	"s3-loader/config/source"
 	"s3-loader/config/yaml"
 )
 
@@ -77,11 +78,7 @@ definitions:
 	return "", false
 }
 
-const (
-	maxKeyBytes = 512
-	// maxOptional bounds the times that a file is parsed.
-	maxOptional = 100
-)
+const maxKeyBytes = 512
 
 // readSettings returns a file's settings by lower-case key.
 //
@@ -92,12 +89,14 @@ func readSettings(name string, data []byte) (map[string]setting, error) {
 	if err != nil {
 		return nil, err
 	}
-	parses := 0
+	// Parsing again may cost about as much as the largest config does, and no more.
+	var parsedValues, parsedBytes int
 	for key, s := range settings {
 		var unset []string
 		for s.values[0].isOptional() {
-			if parses++; parses > maxOptional {
-				return nil, fmt.Errorf("%s has more than %d optional substitutions; remove those that are not settings", name, maxOptional)
+			parsedValues, parsedBytes = parsedValues+len(settings), parsedBytes+len(data)
+			if parsedValues > source.MaxValues || parsedBytes > 2*source.MaxBytes {
+				return nil, fmt.Errorf("%s has too many optional substitutions for a file of its size; remove the keys that are not settings", name)
 			}
 			unset = append(unset, strings.TrimPrefix(s.values[0].pieces()[1], optionalMark))
 			earlier, err := parseWithout(name, data, unset)

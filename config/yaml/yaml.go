@@ -73,7 +73,7 @@ func (*Parser) Marshal(values map[string]any) ([]byte, error) {
 func (p *Parser) Outline() *source.Outline { return p.outline }
 
 // The library gives a syntax error's line, when it knows it, only in the message.
-// That line may be the enclosing block's first, or the one after the fault, and the message seldom names the cause.
+// That line may be the enclosing block's first, or one after the fault, and the message seldom names the cause.
 var libraryError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
 const remedyNoBreak = "this line has a no-break space, which YAML takes for text; type an ordinary space"
@@ -82,7 +82,7 @@ var usualCauses = []struct {
 	line   *regexp.Regexp
 	remedy string
 }{
-	{regexp.MustCompile(`^ *\t\s*\S`), "this line is indented with a tab; use spaces"},
+	{regexp.MustCompile(`^ *\t\s*[^#\s]`), "this line is indented with a tab; use spaces"},
 	{regexp.MustCompile(`^ *([\w.]+:)?\x{a0}`), remedyNoBreak},
 	{regexp.MustCompile("^ *```"), "remove this Markdown fence"},
 	{regexp.MustCompile(`^ *[\w.]+: +\{\w+\}\S`), "put this value in double quotes, because it starts with {"},
@@ -91,11 +91,14 @@ var usualCauses = []struct {
 func (p *Parser) syntaxError(data []byte, err error) error {
 	parts := libraryError.FindStringSubmatch(err.Error())
 	from, _ := strconv.Atoi(parts[1])
+	if strings.HasPrefix(parts[2], "exceeded max depth") {
+		return source.Position{File: p.file, Line: from}.TooDeep()
+	}
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++
 		for _, cause := range usualCauses {
-			if number+1 >= from && cause.line.Match(line) {
+			if cause.line.Match(line) {
 				return source.Position{File: p.file, Line: number}.Errorf("%s; %s", parts[2], cause.remedy)
 			}
 		}
