@@ -1,0 +1,44 @@
+#!/bin/sh
+# Installs what the end-to-end tests run against into .tools/. A part whose inputs are unchanged is left alone.
+# Needs Node.js with npm, Python 3 with venv, and JDK 17 or later with Maven.
+set -eu
+cd "$(dirname "$0")/../.."
+
+for tool in node npm python3 java mvn; do
+	command -v "$tool" >/dev/null || { echo "The end-to-end tests need $tool on PATH." >&2; exit 1; }
+done
+
+# install NAME INPUT... copies the inputs to a new .tools/NAME, and runs build_NAME there.
+install() {
+	name=$1
+	shift
+	dir=.tools/$name
+	# A virtual environment stops working when it is moved, so its place counts as an input.
+	stamp=$({ pwd; cat test/e2e/install.sh "$@"; } | cksum)
+	if [ -f "$dir/stamp" ] && [ "$(cat "$dir/stamp")" = "$stamp" ]; then
+		return
+	fi
+	echo "Installing $dir"
+	rm -rf "$dir"
+	mkdir -p "$dir"
+	cp "$@" "$dir"
+	(cd "$dir" && "build_$name")
+	echo "$stamp" >"$dir/stamp"
+}
+
+build_node() {
+	npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+}
+
+build_moto() {
+	python3 -m venv venv && venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
+}
+
+build_javakcl() {
+	mvn --batch-mode --quiet compile dependency:copy-dependencies
+}
+
+tools=test/e2e/tools
+install node $tools/package.json $tools/package-lock.json $tools/serve.js
+install moto $tools/requirements.txt $tools/serve.py
+install javakcl test/javakcl/pom.xml test/javakcl/Consumer.java
