@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"strings"
+
+	"s3-loader/internal/fakeaws"
+)
+
+// audit lists the objects, and fails unless they hold each record once, byte for byte, and nothing else.
+func audit(out io.Writer, records []fakeaws.Record, objects []fakeaws.Object) error {
+	copies := map[string]int{}
+	for _, object := range objects {
+		if !strings.HasPrefix(object.Key, goodFolder) {
+			return fmt.Errorf("%s is outside %s", object.Key, goodFolder)
+		}
+		text, err := gunzip(object.Body)
+		if err != nil {
+			return fmt.Errorf("read %s: %w", object.Key, err)
+		}
+		for line := range strings.Lines(text) {
+			copies[line]++
+		}
+		fmt.Fprintf(out, "%s  %6d bytes  %4d records\n", object.Key, len(object.Body), strings.Count(text, "\n"))
+	}
+
+	lost, duplicates := 0, 0
+	for _, record := range records {
+		line := string(record.Data) + "\n"
+		if copies[line] == 0 {
+			lost++
+		}
+		duplicates += max(0, copies[line]-1)
+		delete(copies, line)
+	}
+	if lost+duplicates+len(copies) > 0 {
+		return fmt.Errorf("%d lost, %d duplicated, %d never sent", lost, duplicates, len(copies))
+	}
+	fmt.Fprintf(out, "\nAll %d records arrived, once each and byte for byte, in %d objects.\n", len(records), len(objects))
+	return nil
+}
+
+func gunzip(body []byte) (string, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	text, err := io.ReadAll(reader)
+	return string(text), err
+}
