@@ -10,6 +10,9 @@ type watch struct {
 	// trusted is when DynamoDB last failed us. Owners may have been unable to renew until then, and
 	// taking their leases the moment it recovers would only make duplicates.
 	trusted time.Time
+	// scanned is when the latest scan ended, and late says that it was over a period after the one before.
+	scanned time.Time
+	late    bool
 }
 
 type sighting struct {
@@ -25,6 +28,14 @@ const patienceWithJava = 3
 
 // record notes a scan that ended at the given time.
 func (w *watch) record(rows []Row, ended time.Time) {
+	// An outage that the SDK's retries rode out shows only as a gap between scans. Where gaps are
+	// always that long, distrusting each of them would mean no failover.
+	late := !w.scanned.IsZero() && ended.Sub(w.scanned) > w.leaseDuration
+	if late && !w.late {
+		w.trusted = ended
+	}
+	w.scanned, w.late = ended, late
+
 	sightings := make(map[string]*sighting, len(rows))
 	for _, row := range rows {
 		s := w.rows[row.Shard]
