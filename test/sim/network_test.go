@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,6 +78,12 @@ func (n *network) downSince(then time.Time) bool {
 	return false
 }
 
+func (n *network) everIsolated(caller string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.ContainsFunc(n.faults, func(f fault) bool { return f.do == isolate && processID(f.process) == caller })
+}
+
 func (n *network) draw(call *fakeaws.Call) (f fate) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -85,6 +92,10 @@ func (n *network) draw(call *fakeaws.Call) (f fate) {
 	for _, candidate := range n.faults {
 		switch {
 		case candidate.service != call.Service || !time.Now().Before(candidate.until):
+		case candidate.do == isolate:
+			if call.Caller == processID(candidate.process) {
+				f.fault = isolate
+			}
 		case candidate.do == outage || candidate.do == blackout:
 			f.fault = candidate.do
 		case f.fault == "" && n.streaks[r] < maxStreak && canStrike(candidate.do, call) && n.dice.chance(candidate.share):
@@ -107,13 +118,17 @@ func (n *network) draw(call *fakeaws.Call) (f fate) {
 }
 
 func canStrike(do action, call *fakeaws.Call) bool {
-	switch call.Action {
-	case "GetRecords", "SubscribeToShard":
-		return do != delayWrites
-	case "PutItem", "UpdateItem", "DeleteItem", "PutObject":
-		return do != spoilReads
+	switch do {
+	case delayWrites:
+		return isWrite(call)
+	case spoilReads:
+		return call.Action == "GetRecords" || call.Action == "SubscribeToShard"
 	}
-	return do != delayWrites && do != spoilReads
+	return true
+}
+
+func isWrite(call *fakeaws.Call) bool {
+	return slices.Contains([]string{"PutItem", "UpdateItem", "DeleteItem", "PutObject"}, call.Action)
 }
 
 func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
@@ -125,6 +140,10 @@ func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 	}
 	if call.Action == "GetShardIterator" || call.Action == "SubscribeToShard" {
 		n.ledger.opened(call.Caller, call.Key)
+	}
+
+	if isWrite(call) {
+		link.countWrite()
 	}
 
 	// The request has left, so from here on neither a kill nor the caller's giving up can stop it.
@@ -146,7 +165,7 @@ func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 // land is a call's arrival at its service. It returns what the caller is told.
 func (n *network) land(call *fakeaws.Call, f fate) error {
 	switch f.fault {
-	case outage, blackout:
+	case outage, blackout, isolate:
 		return fakeaws.Fail(http.StatusServiceUnavailable, "ServiceUnavailable")
 	case throttle:
 		if call.Service == fakeaws.S3 {
@@ -177,12 +196,27 @@ type link struct {
 	mu        sync.Mutex // guards the fields below
 	cut       bool
 	heldUntil time.Time
+	// writesLeft, if above 0, is how many more writes leave before the link is cut.
+	writesLeft int
 }
 
 func (l *link) sever() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = true
+}
+
+func (l *link) severAfter(writes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writesLeft = writes
+}
+
+func (l *link) countWrite() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writesLeft--
+	l.cut = l.cut || l.writesLeft == 0
 }
 
 func (l *link) hold(lasts time.Duration) {

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -47,6 +48,8 @@ type process struct {
 	buffered map[string]bool
 	flushes  int
 }
+
+func processID(number int) string { return fmt.Sprintf("p%d", number) }
 
 func (p *process) Fetched(stream.Fetch) {}
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"s3-loader/checkpoint"
+	"s3-loader/internal/fakeaws"
 )
 
 // plainSettings are the loader's defaults, but with a maxDelay so long that time causes no flush.
@@ -123,6 +124,73 @@ func TestManyShardsShareAFewFlushes(t *testing.T) {
 	}
 }
 
+// The SDK tries a scan again after its attempt has hung, so the other workers see no error at all.
+func TestOwnerGetsALeasePeriodToRecoverFromABlackout(t *testing.T) {
+	s := plainSettings(1)
+	s.MaxDelay = time.Second
+	scenario(t, schedule{clean: true, settings: s}, func(w *world) {
+		w.startSeveral(6, time.Second)
+		w.network.inject(event{do: blackout, service: fakeaws.DynamoDB, lasts: 14 * time.Second})
+		w.network.inject(event{do: isolate, process: 0, service: fakeaws.DynamoDB, lasts: 23 * time.Second})
+		time.Sleep(5 * w.Lease)
+		if !slices.Equal(w.readers()[fakeaws.ShardID(0)], w.processes[:1]) {
+			t.Error("the lease was taken from its owner")
+		}
+	})
+}
+
+func TestFailoverWhenEveryScanIsSlow(t *testing.T) {
+	s := plainSettings(12)
+	s.ScanPage, s.Latency, s.Idle = 1, 700*time.Millisecond, 5*time.Second // about 9 seconds a scan
+	scenario(t, schedule{settings: s}, func(w *world) {
+		w.startSeveral(2, 3*w.Lease)
+		w.within(t, 6, "settling", w.uneven)
+		w.kill(w.processes[0])
+		w.within(t, 8, "failover", w.unread)
+	})
+}
+
+// The buffer fills, and the readers wait for longer than an iterator or a subscription lives.
+func TestLongS3OutageOnlyStalls(t *testing.T) {
+	for _, fanOut := range []bool{false, true} {
+		t.Run(fmt.Sprintf("fan-out %t", fanOut), func(t *testing.T) {
+			t.Parallel()
+			s := plainSettings(2)
+			s.FanOut, s.MaxBytes = fanOut, 1<<10
+			scenario(t, schedule{clean: true, settings: s}, func(w *world) {
+				w.play([]event{
+					{do: start, name: "a"},
+					{at: 5 * time.Second, do: outage, service: fakeaws.S3, lasts: 7 * time.Minute},
+					{at: 2 * time.Minute, do: split},
+					{at: 6 * time.Minute, do: start, name: "b"},
+				})
+			})
+		})
+	}
+}
+
+func TestFinishedRowsGoAndStayGone(t *testing.T) {
+	for _, position := range []string{checkpoint.TrimHorizon, checkpoint.Latest, checkpoint.AtTimestamp} {
+		t.Run(position, func(t *testing.T) {
+			t.Parallel()
+			s := plainSettings(2)
+			s.Position, s.MaxDelay, s.Idle = position, 20*time.Second, 5*time.Second
+			scenario(t, schedule{clean: true, settings: s}, func(w *world) {
+				w.play([]event{{do: start, name: "a"}, {at: 5 * time.Second, do: split}, {at: 15 * time.Second, do: merge, pick: 1}})
+				w.within(t, 30, "cleaning up", func() string {
+					if rows := slices.Sorted(maps.Keys(w.cloud.Rows(tableName))); !slices.Equal(rows, w.stream.OpenShards()) {
+						return fmt.Sprint("the rows are ", rows)
+					}
+					return ""
+				})
+				// The stream still lists the closed shards, and the ledger would notice a new row for one.
+				w.stop(w.processes[0])
+				w.start("b", 0)
+			})
+		})
+	}
+}
+
 func TestLargeFleet(t *testing.T) {
 	s := plainSettings(largeShards)
 	// Rare polls keep the run cheap, and make no difference to the lease table.
@@ -135,7 +203,7 @@ func TestLargeFleet(t *testing.T) {
 		time.Sleep(time.Minute)
 		after, total := w.cloud.Calls(), 0.0
 		for _, action := range slices.Sorted(maps.Keys(after)) {
-			if strings.HasPrefix(action, "dynamodb:") {
+			if strings.HasPrefix(action, "dynamodb:") && after[action] > before[action] {
 				each := float64(after[action]-before[action]) / largeShards
 				total += each
 				t.Logf("%s: %.2f requests per shard per minute", action, each)

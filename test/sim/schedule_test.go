@@ -45,8 +45,12 @@ const (
 	stop  action = "stop"
 	kill  action = "kill"
 	pause action = "pause"
-	split action = "split"
-	merge action = "merge"
+	// doom kills a process once it has made so many more writes, wherever in the protocol that falls.
+	doom action = "doom"
+	// isolate takes DynamoDB from one process, which can still read and upload.
+	isolate action = "isolate"
+	split   action = "split"
+	merge   action = "merge"
 
 	// These strike a share of one service's calls.
 	throttle    action = "throttle"
@@ -66,6 +70,7 @@ type event struct {
 	name      string
 	skew      time.Duration
 	pick      int // chooses among the open shards
+	writes    int
 	service   string
 	share     float64
 }
@@ -76,8 +81,10 @@ func (e event) String() string {
 		return fmt.Sprintf("start p%d as %s, its clock off by %s", e.process, e.name, e.skew)
 	case stop, kill:
 		return fmt.Sprintf("%s p%d", e.do, e.process)
-	case pause:
-		return fmt.Sprintf("pause p%d for %s", e.process, e.lasts)
+	case doom:
+		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
+	case pause, isolate:
+		return fmt.Sprintf("%s p%d for %s", e.do, e.process, e.lasts)
 	case split, merge:
 		return fmt.Sprintf("%s at open shard %d, modulo their number", e.do, e.pick)
 	}
@@ -142,7 +149,11 @@ func drawSchedule(seed uint64) schedule {
 	moves := []func(){p.scale, p.scale, p.deploy, p.reshard, p.reshard, p.downtime}
 	faults := []func(){p.flakiness, p.flakiness, p.flakiness, p.outage, p.pause}
 	if !p.clean {
-		moves = append(moves, p.crash, p.crash, p.pause)
+		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.isolate)
+		if p.chance(0.3) {
+			p.falseStart()
+			p.reshard()
+		}
 	}
 	if !p.clean || p.chance(0.8) {
 		moves = append(moves, faults...)
@@ -255,14 +266,36 @@ func (p *planner) crash() {
 		return
 	}
 	index := p.IntN(len(p.running))
-	if p.chance(0.3) {
-		// The kill comes in the middle of the drain.
-		p.add(event{do: stop, process: p.running[index].process})
-		p.wait(0, 4*p.Latency)
+	if victim := p.running[index].process; p.chance(0.6) {
+		p.add(event{do: doom, process: victim, writes: 1 + p.IntN(5)})
+		// The kill comes in the middle of a drain, or of a reshard.
+		if p.chance(0.5) {
+			p.add(event{do: stop, process: victim})
+		} else {
+			p.reshard()
+		}
+		p.wait(p.Lease/2, p.Lease)
 	}
 	if name := p.end(kill, index); p.chance(0.6) {
 		p.wait(0, p.Lease)
 		p.start(name)
+	}
+}
+
+// falseStart kills a worker among its first writes, as it makes rows or takes leases.
+func (p *planner) falseStart() {
+	if len(p.running) == maxFleet {
+		return
+	}
+	p.start("")
+	p.add(event{do: doom, process: p.started - 1, writes: 1 + p.IntN(2*p.Shards)})
+	p.wait(2*time.Second, 4*time.Second)
+	p.end(kill, len(p.running)-1)
+}
+
+func (p *planner) isolate() {
+	if len(p.running) > 0 {
+		p.add(event{do: isolate, process: oneOf(p.dice, p.running...).process, service: fakeaws.DynamoDB, lasts: p.between(p.Lease/2, 4*p.Lease)})
 	}
 }
 

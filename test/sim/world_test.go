@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -121,6 +122,8 @@ func (w *world) play(events []event) {
 			w.stop(w.processes[e.process])
 		case kill:
 			w.kill(w.processes[e.process])
+		case doom:
+			w.processes[e.process].link.severAfter(e.writes)
 		case pause:
 			w.processes[e.process].link.hold(e.lasts)
 		case split, merge:
@@ -154,7 +157,7 @@ func (w *world) merge(id, adjacent string) {
 
 func (w *world) start(name string, skew time.Duration) *process {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{id: fmt.Sprintf("p%d", len(w.processes)), cancel: cancel, exited: make(chan struct{}), buffered: map[string]bool{}}
+	p := &process{id: processID(len(w.processes)), cancel: cancel, exited: make(chan struct{}), buffered: map[string]bool{}}
 	p.link = w.network.connect(p.id)
 	p.loader = w.wire(p, name, skew)
 	w.processes = append(w.processes, p)
@@ -263,8 +266,18 @@ func (w *world) behind(newest map[string]string) (why string) {
 	return why
 }
 
+// stalled names a process whose upload is still waiting out an outage that has ended.
+func (w *world) stalled() string {
+	for _, p := range w.running() {
+		if since := p.loader.Status().StoringSince; !since.IsZero() && time.Since(since) > time.Second {
+			return p.id + " has not finished an upload"
+		}
+	}
+	return ""
+}
+
 // settleLimit, in lease periods, allows for the last retries of an outage and for a chain of reshards.
-const settleLimit = 30
+const settleLimit = 15
 
 // settle waits until the fleet has read everything and has been even for a whole lease period.
 func (w *world) settle() {
@@ -276,11 +289,7 @@ func (w *world) settle() {
 	}
 	restless, last := time.Now(), "it has only just settled"
 	_, still := w.await(settleLimit*w.Lease, func() string {
-		why := w.uneven()
-		if why == "" {
-			why = w.behind(newest)
-		}
-		if why != "" {
+		if why := cmp.Or(w.uneven(), w.behind(newest), w.stalled()); why != "" {
 			restless, last = time.Now(), why
 		}
 		if time.Since(restless) < w.Lease {
@@ -334,16 +343,16 @@ func (w *world) judgeExit(p *process, stoppedLast bool) (excused bool) {
 		return false
 	}
 	killed, heldUntil := p.link.state()
-	paused := !heldUntil.IsZero()
+	cutOff := killed || !heldUntil.IsZero() || w.network.everIsolated(p.id)
 	// A request that has left cannot be given up until it lands.
 	if took := p.exitedAt.Sub(p.stoppedAt); took > shutdownTimeout+w.Latency {
 		w.ledger.report(stopsCleanly, "", "%s took %s to exit", p.id, took)
 	}
-	hindered := killed || paused || w.network.downSince(p.stoppedAt.Add(-outageEcho))
+	hindered := cutOff || w.network.downSince(p.stoppedAt.Add(-outageEcho))
 	if p.err != nil && (w.clean || stoppedLast || !hindered) {
 		w.ledger.report(stopsCleanly, "", "%s failed: %v", p.id, p.err)
 	}
-	return !w.clean && (killed || paused || p.err != nil)
+	return !w.clean && (cutOff || p.err != nil)
 }
 
 // explain gives the violations, and the trace without the lines that are about other shards.
