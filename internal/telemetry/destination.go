@@ -50,14 +50,14 @@ func (d *destination) Stored(receipt sink.Receipt) {
 	t.Records += batch.Records
 	t.Bytes += batch.Bytes
 	t.Batches++
-	t.LastBatch, t.LastSuccess, t.Failing = &batch, new(time.Now()), nil
+	t.LastBatch, t.LastSuccess, t.Failing = &batch, new(time.Now().UTC()), nil
 }
 
 func (d *destination) Failed(err error) {
 	d.log.Warn("cannot store a batch; trying again", zap.Error(err))
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now := time.Now()
+	now := time.Now().UTC()
 	run := failing{Since: now, Latest: now, Attempts: 1, Error: err.Error()}
 	if earlier := d.totals.Failing; earlier != nil {
 		run.Since, run.Attempts = earlier.Since, earlier.Attempts+1

@@ -70,11 +70,11 @@ func (m *Monitor) statusPage(s snapshot) statusPage {
 	input := m.options.Config.Input
 	page := statusPage{
 		State: s.state, Reason: s.reason, Version: m.options.Version, Worker: input.WorkerIdentifier, Stream: input.StreamName,
-		Started: m.began, FreshnessSeconds: seconds(s.freshness()), QueuedBytes: s.Backlog.Bytes,
+		Started: m.began.UTC(), FreshnessSeconds: seconds(s.freshness()), QueuedBytes: s.Backlog.Bytes,
 		Shards: []shardEntry{}, Destinations: append([]destinationStatus{}, s.destinations...),
 	}
 	for _, shard := range s.Shards {
-		entry := shardEntry{shard.ID, "reading", seconds(shardLag(shard, s.at)), shard.LastFetch, shard.Stored.Sequence}
+		entry := shardEntry{shard.ID, "reading", seconds(shardLag(shard, s.at)), shard.LastFetch.UTC(), shard.Stored.Sequence}
 		switch {
 		case shard.Lapsed:
 			entry.State = "lapsed"

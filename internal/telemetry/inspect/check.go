@@ -222,7 +222,7 @@ func (d Deployment) checkBadStream(ctx context.Context, list *Checklist, destina
 	switch {
 	case awsclient.HasCode(err, "DryRunOperationException"):
 		list.Note(put, nil)
-	case awsclient.HasCode(err, "InvalidArgumentException", "ValidationException"):
+	case awsclient.HasCode(err, "InvalidArgumentException", "ValidationException", "SerializationException"):
 		list.Skip(put, "a dry run was not denied, but only writing a row would prove it")
 	default:
 		list.Note(put, awsclient.Explain(err, "kinesis:PutRecords", subject))
