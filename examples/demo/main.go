@@ -108,8 +108,8 @@ func runUntil(loader *exec.Cmd, done func() bool) error {
 
 	for deadline := time.After(loadTimeout); !done(); {
 		select {
-		case <-exited:
-			return fmt.Errorf("s3-loader stopped early: %s", loader.ProcessState)
+		case err := <-exited:
+			return errors.Join(errors.New("s3-loader stopped early"), err)
 		case <-deadline:
 			return errors.Join(fmt.Errorf("s3-loader has not caught up after %s", loadTimeout), loader.Process.Kill(), <-exited)
 		case <-time.After(100 * time.Millisecond):
