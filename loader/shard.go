@@ -22,7 +22,8 @@ type shard struct {
 
 // Hold reads a shard for as long as it may, and then sees its records stored.
 func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
-	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, LastFetch: time.Now()}}
+	now := time.Now()
+	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
 	r.locked(func() { r.shards[s] = struct{}{}; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 
@@ -54,7 +55,7 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 // accept buffers a fetch. It blocks, and so pauses the shard, while the buffer is full or the lease in doubt.
 func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error {
 	l.locked(func() { s.status.fetched(fetch, time.Now()) })
-	defer l.locked(func() { s.status.Blocked, s.status.LastFetch = false, time.Now() })
+	defer l.locked(func() { s.status.buffered(time.Now()) })
 	l.options.Observer.Fetched(fetch)
 	if fetch.Trimmed {
 		l.options.Log.Error("the shard's position is older than the stream's retention: any records that expired before they were read "+

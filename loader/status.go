@@ -40,6 +40,8 @@ type ShardStatus struct {
 	Stored stream.Position
 	// Behind is how far the last reply was from the shard's newest record.
 	Behind time.Duration
+	// Unread is when the oldest record not yet buffered may have arrived. It begins as the time of the take.
+	Unread time.Time
 	// LastFetch is when the shard last answered, or was last unblocked. It begins as the time of the take.
 	LastFetch time.Time
 	// Blocked says that the reply of LastFetch still waits for room in the buffer.
@@ -51,7 +53,14 @@ type ShardStatus struct {
 }
 
 func (s *ShardStatus) fetched(fetch stream.Fetch, now time.Time) {
-	s.Behind, s.LastFetch, s.Blocked = fetch.Behind, now, true
+	s.Behind, s.LastFetch, s.Blocked, s.Unread = fetch.Behind, now, true, now.Add(-fetch.Behind)
+	if len(fetch.Records) > 0 {
+		s.Unread = fetch.Records[0].Arrival
+	}
+}
+
+func (s *ShardStatus) buffered(now time.Time) {
+	s.Unread, s.LastFetch, s.Blocked = s.LastFetch.Add(-s.Behind), now, false
 }
 
 // Status may be called at any time, from any goroutine.

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// A shard gives 2 MiB and 5 calls a second, among all its polling consumers. At 5 calls the
-	// library's own limiter would sleep.
+	// A shard gives 2 MiB and 5 calls a second, among all its polling consumers. We stay just
+	// under 4, since at that rate the library's own limiter begins to wait.
 	shardBytesPerSecond = 2 << 20
-	minPollInterval     = 250 * time.Millisecond
+	minPollInterval     = 250*time.Millisecond + time.Microsecond
 
 	firstReplyBytes = 1 << 20
 	minReplyBytes   = 16 << 10
