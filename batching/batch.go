@@ -16,7 +16,7 @@ type Reason string
 const (
 	ReasonSize     Reason = "size"
 	ReasonDelay    Reason = "delay"
-	ReasonCrowded  Reason = "crowded" // too many objects, or too finely mixed shards
+	ReasonCrowded  Reason = "crowded" // too many objects or indexed lines, or too finely mixed shards
 	ReasonHandOver Reason = "hand_over"
 	ReasonShardEnd Reason = "shard_end"
 	ReasonShutdown Reason = "shutdown"
@@ -53,20 +53,22 @@ type Batch struct {
 	uncompressed int64 // staged, or being compressed
 	staged       int   // capacity of all staging slices
 	spans        int
+	indexed      bool
+	indexBytes   int64
 	objects      map[record.Group]*Object
 	marks        map[Lane]int32
 	leftover     []*run // cut at sealing, for the taker to compress
 	compressing  sync.WaitGroup
 }
 
-// Mark is the last position of a lane in a batch.
+// Mark is a lane's stretch of a batch, which holds every record of the lane in (After, Position].
 type Mark struct {
-	Lane     Lane
-	Position stream.Position
+	Lane            Lane
+	After, Position stream.Position
 }
 
-func newBatch() *Batch {
-	return &Batch{objects: map[record.Group]*Object{}, marks: map[Lane]int32{}}
+func newBatch(indexed bool) *Batch {
+	return &Batch{indexed: indexed, objects: map[record.Group]*Object{}, marks: map[Lane]int32{}}
 }
 
 func (b *Batch) holds(lane Lane) bool {
@@ -74,7 +76,9 @@ func (b *Batch) holds(lane Lane) bool {
 	return found || (lane == nil && len(b.marks) > 0)
 }
 
-func (b *Batch) memory() int64 { return b.size + b.uncompressed + int64(b.spans)*spanBytes }
+func (b *Batch) memory() int64 {
+	return b.size + b.uncompressed + int64(b.spans)*spanBytes + b.indexBytes
+}
 
 func (b *Batch) crowded() bool { return len(b.Objects) >= maxObjects || b.spans >= maxSpans }
 
@@ -83,7 +87,7 @@ func (b *Batch) add(lane Lane, units []record.Unit) (runs []*run) {
 	mark, found := b.marks[lane]
 	if !found {
 		mark = int32(len(b.Marks))
-		b.marks[lane], b.Marks = mark, append(b.Marks, Mark{Lane: lane})
+		b.marks[lane], b.Marks = mark, append(b.Marks, Mark{Lane: lane, After: units[0].After})
 	}
 	b.Marks[mark].Position = units[len(units)-1].Position
 
@@ -100,6 +104,14 @@ func (b *Batch) add(lane Lane, units []record.Unit) (runs []*run) {
 			}
 			b.spans += object.add(mark, line)
 			b.uncompressed += int64(len(line.Data)) + 1
+			if b.indexed {
+				b.indexBytes -= int64(cap(object.index.encoded))
+				object.index.add(Entry{
+					Position: stream.Position{Sequence: unit.Position.Sequence, Sub: int64(line.Sub)},
+					Arrival:  unit.Arrival, Cause: line.Cause, NotForTable: line.NotForTable,
+				})
+				b.indexBytes += int64(cap(object.index.encoded))
+			}
 		}
 	}
 

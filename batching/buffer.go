@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"s3-loader/internal/record"
+	"s3-loader/internal/stream"
 )
 
 // Options sizes a Buffer.
@@ -21,12 +22,15 @@ type Options struct {
 	Level int
 	// Parallelism is how many goroutines may compress at once.
 	Parallelism int
-	Now         func() time.Time
+	// Index keeps each line's position for Object.Entries, within the same memory budget.
+	Index bool
+	Now   func() time.Time
 }
 
 // Lane is one tenure of one shard. Lanes are told apart with ==, and each appends in order.
 type Lane interface {
 	Shard() string
+	Stream() stream.Identity
 }
 
 // Buffer is safe for concurrent use.
@@ -50,7 +54,7 @@ func New(options Options) *Buffer {
 		options:   options,
 		deflaters: newDeflaters(options.Level, options.Parallelism),
 		turn:      make(chan struct{}, 1),
-		open:      newBatch(),
+		open:      newBatch(options.Index),
 		changed:   make(chan struct{}),
 	}
 }
@@ -100,7 +104,7 @@ func (b *Buffer) admit(ctx context.Context, lane Lane, units []record.Unit) (int
 // full, so however they pack, the batch ends within the slack of MaxBytes, or one record past it.
 func (b *Buffer) fitting(units []record.Unit) int {
 	maxBytes, open := b.options.MaxBytes, b.open
-	target := min(maxBytes, 2*maxBytes-b.sealedBytes())
+	target := min(maxBytes, 2*maxBytes-b.sealedBytes()-open.indexBytes)
 	if open.size >= target {
 		return 0
 	}
@@ -131,7 +135,7 @@ func (b *Buffer) add(lane Lane, units []record.Unit) []*run {
 		// The batch may be full, and only compressing the rest can tell.
 		runs = append(runs, open.cutAll()...)
 	}
-	if open.crowded() {
+	if open.crowded() || open.indexBytes >= b.options.MaxBytes {
 		b.seal(ReasonCrowded)
 	}
 	return runs
@@ -154,7 +158,7 @@ func (b *Buffer) compress(runs []*run) {
 func (b *Buffer) seal(reason Reason) {
 	batch := b.open
 	batch.Reason, batch.leftover = reason, batch.cutAll()
-	b.sealed, b.open = append(b.sealed, batch), newBatch()
+	b.sealed, b.open = append(b.sealed, batch), newBatch(b.options.Index)
 	b.notify()
 }
 

@@ -27,6 +27,8 @@ type lane string
 
 func (l lane) Shard() string { return string(l) }
 
+func (lane) Stream() stream.Identity { return stream.Identity{} }
+
 type fataler interface {
 	Helper()
 	Fatalf(string, ...any)

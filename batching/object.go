@@ -27,6 +27,7 @@ type Object struct {
 
 	runs  []*run
 	spans []span
+	index index
 	body  joined
 
 	// The text after the last run is staged, then borrowed.

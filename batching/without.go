@@ -12,21 +12,31 @@ import (
 // another worker will load those. It recompresses the objects concerned and leaves batch as it is.
 func (b *Buffer) Without(batch *Batch, lanes []Lane) (*Batch, error) {
 	dropped := make([]bool, len(batch.Marks))
+	renumbered := make([]int32, len(batch.Marks))
 	rest := &Batch{Reason: batch.Reason}
 	for i, mark := range batch.Marks {
 		if dropped[i] = slices.Contains(lanes, mark.Lane); !dropped[i] {
-			rest.Marks = append(rest.Marks, mark)
+			renumbered[i], rest.Marks = int32(len(rest.Marks)), append(rest.Marks, mark)
 		}
 	}
 	for _, object := range batch.Objects {
-		if slices.ContainsFunc(object.spans, func(s span) bool { return dropped[s.mark] }) {
+		var spans []span
+		for _, s := range object.spans {
+			if !dropped[s.mark] {
+				s.mark = renumbered[s.mark]
+				spans = append(spans, s)
+			}
+		}
+		if len(spans) < len(object.spans) {
 			var err error
 			if object, err = b.rewrite(object, dropped); err != nil {
 				return nil, fmt.Errorf("read back a buffered object: %w", err)
 			}
 		}
 		if object.Lines > 0 {
-			rest.Objects = append(rest.Objects, object)
+			kept := *object
+			kept.spans = spans
+			rest.Objects = append(rest.Objects, &kept)
 		}
 	}
 	return rest, nil
@@ -61,6 +71,13 @@ func (b *Buffer) rewrite(object *Object, dropped []bool) (*Object, error) {
 	}
 	if kept.uncut > 0 {
 		b.deflaters.compress(kept.cut())
+	}
+	if len(object.index.encoded) > 0 {
+		for entry := range object.origins() {
+			if !dropped[entry.Mark] {
+				kept.index.add(entry)
+			}
+		}
 	}
 	kept.finish()
 	return kept, nil

@@ -27,6 +27,7 @@ var (
 // Lease is one tenure of one shard. Its methods are safe for concurrent use.
 type Lease struct {
 	shard   string
+	stream  stream.Identity
 	start   stream.Start
 	table   *Table
 	options *Options
@@ -47,6 +48,9 @@ type Lease struct {
 
 // Shard is the shard's id.
 func (l *Lease) Shard() string { return l.shard }
+
+// Stream is the stream that the shard belongs to, as the lease's row names it: to the millisecond.
+func (l *Lease) Stream() stream.Identity { return l.stream }
 
 // Start is where reading begins.
 func (l *Lease) Start() stream.Start { return l.start }

@@ -89,7 +89,7 @@ func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row)
 func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, row Row, takenAt time.Time) {
 	reading, yield := context.WithCancelCause(ctx)
 	lease := &Lease{
-		shard: row.Shard, start: row.Start(c.tableCreated, c.options.InitialTimestamp),
+		shard: row.Shard, stream: row.Stream, start: row.Start(c.tableCreated, c.options.InitialTimestamp),
 		table: c.table, options: &c.options, log: c.options.Log.With(zap.String("shard", row.Shard)),
 		yield: yield, stirred: make(chan struct{}, 1), changed: make(chan struct{}),
 		row: row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),

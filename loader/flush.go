@@ -90,19 +90,19 @@ func (l *Loader) store(ctx context.Context, batch *batching.Batch) ([]batching.M
 			return nil, err
 		}
 	}
-	if len(batch.Objects) == 0 {
-		return batch.Marks, nil
-	}
 
+	// A table must hear of a batch with no lines too, or its positions would have a hole.
 	began := time.Now()
 	for _, destination := range l.options.Sinks {
 		if err := destination.Store(ctx, batch); err != nil {
 			return nil, err
 		}
 	}
-	took := time.Since(began)
-	l.options.Observer.Flushed(batch, took)
-	l.logStored(batch, took)
+	if len(batch.Objects) > 0 {
+		took := time.Since(began)
+		l.options.Observer.Flushed(batch, took)
+		l.logStored(batch, took)
+	}
 	return batch.Marks, nil
 }
 

@@ -47,7 +47,7 @@ type Options struct {
 	Sinks []sink.Sink
 	// Checks try the destinations at start-up. Only a Mistake stops it.
 	Checks []func(context.Context) error
-	// Uploads is how many batches may be stored at once.
+	// Uploads is how many batches may be stored at once. With 1, sinks get them in order, as a table needs.
 	Uploads int
 	// LeaseDuration paces the flushes for hand-overs and shard ends.
 	LeaseDuration   time.Duration

@@ -18,12 +18,15 @@ import (
 type shard struct {
 	*checkpoint.Lease
 	status ShardStatus
+	// buffered is the last position appended, or the checkpoint. Only the reader touches it.
+	buffered stream.Position
 }
 
 // Hold reads a shard for as long as it may, and then sees its records stored.
 func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	now := time.Now()
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
+	s.buffered = lease.Start().After
 	r.locked(func() { r.shards[s] = struct{}{}; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 
@@ -68,10 +71,11 @@ func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error
 	if len(fetch.Records) == 0 {
 		return nil
 	}
-	return l.options.Decoder.Decode(ctx, fetch.Records, s.Start().After, func(units []record.Unit) error {
+	return l.options.Decoder.Decode(ctx, fetch.Records, s.buffered, func(units []record.Unit) error {
 		if err := l.options.Buffer.Append(ctx, s, units); err != nil {
 			return err
 		}
+		s.buffered = units[len(units)-1].Position
 		l.options.Observer.Buffered(units)
 		return nil
 	})

@@ -20,6 +20,12 @@ const (
 	CauseCorruptCompression Cause = "corrupt_compression"
 	CausePayloadTooLarge    Cause = "payload_too_large"
 	CauseExpansionTooLarge  Cause = "expansion_too_large"
+
+	// Only a table rejects a record for these.
+	CauseFieldCount   Cause = "field_count"
+	CauseMissingValue Cause = "missing_value"
+	CauseInvalidValue Cause = "invalid_value"
+	CauseInvalidUTF8  Cause = "invalid_utf8"
 )
 
 // Causes lists every Cause, so that a metric can start at zero.
@@ -27,6 +33,7 @@ func Causes() []Cause {
 	return []Cause{
 		CauseLineBreak, CauseInvalidJSON, CauseJSONTooDeep, CauseNotAnObject, CauseInvalidSchema, CauseUnsafeSchema,
 		CauseUnsupportedVersion, CauseCorruptCompression, CausePayloadTooLarge, CauseExpansionTooLarge,
+		CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8,
 	}
 }
 
@@ -76,8 +83,29 @@ func (b BadRows) genericError(now time.Time, message string) rowHead {
 		fmt.Sprintf(`{"timestamp":"%s","errors":[%s]}`, now.UTC().Format(timestampFormat), quote(message)))
 }
 
+const parsingErrorSchema = "loader_parsing_error/jsonschema/2-0-0"
+
+// The failures of a loader_parsing_error whose payload is text. Every other payload is base64.
+const (
+	notTSV              = "NotTSV"
+	fieldNumberMismatch = "FieldNumberMismatch"
+	invalidValue        = "InvalidValue"
+)
+
+func (b BadRows) fieldCountError(count int) rowHead {
+	if count == 1 {
+		return b.head(parsingErrorSchema, fmt.Sprintf(`{"type":%q}`, notTSV))
+	}
+	return b.head(parsingErrorSchema, fmt.Sprintf(`{"type":%q,"fieldCount":%d}`, fieldNumberMismatch, count))
+}
+
+func (b BadRows) valueError(column string, value []byte, message string) rowHead {
+	return b.head(parsingErrorSchema, fmt.Sprintf(`{"type":"RowDecodingError","errors":[{"type":%q,"key":%s,"value":%s,"message":%s}]}`,
+		invalidValue, quote(column), quote(string(value)), quote(message)))
+}
+
 func (b BadRows) parsingError(message string) rowHead {
-	return b.head("loader_parsing_error/jsonschema/2-0-0",
+	return b.head(parsingErrorSchema,
 		fmt.Sprintf(`{"type":"RowDecodingError","errors":[{"type":"UnhandledRowDecodingError","message":%s}]}`, quote(message)))
 }
 

@@ -51,6 +51,8 @@ type Options struct {
 	PartitionTime PartitionTime
 	// Layout is needed for SelfDescribing, and for any PartitionTime but UploadTime.
 	Layout Layout
+	// Table says that good lines go to a table too. One that does not fit it also makes a bad row.
+	Table bool
 	// MaxBytesInBatch is the size at which a group of units goes to emit.
 	MaxBytesInBatch int64
 	// MaxBytesSinglePayload limits each record inside a compressed one.
@@ -117,6 +119,7 @@ func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after str
 		d.idle <- w
 	}()
 
+	previous := after
 	for _, rec := range records {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -125,6 +128,10 @@ func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after str
 		if !fresh {
 			continue
 		}
+		if previous.IsZero() {
+			previous = stream.Position{Sequence: rec.Sequence, Sub: -1}
+		}
+		env.after, previous = previous, env.position()
 		var err error
 		if !w.expand(&env, w.opts.MaxBytesInBatch) {
 			err = d.emitLarge(ctx, w, &env, emit)
@@ -160,6 +167,7 @@ func (d *Decoder) emitLarge(ctx context.Context, w *worker, env *envelope, emit 
 // envelope is a Kinesis record, and what is known of it so far.
 type envelope struct {
 	stream.Record
+	after stream.Position
 	// aggregate is the protobuf of a sound KPL aggregate, or nil.
 	aggregate []byte
 	// first and last are the user records still to load.
@@ -167,6 +175,10 @@ type envelope struct {
 	// overflow, once set, is the size at which expansion was given up.
 	overflow  int64
 	lineCount int
+}
+
+func (e *envelope) position() stream.Position {
+	return stream.Position{Sequence: e.Sequence, Sub: e.last}
 }
 
 // open reports whether any of rec lies beyond after.
@@ -204,6 +216,7 @@ func (w *worker) expand(env *envelope, room int64) bool {
 	}
 	if env.overflow > 0 {
 		w.out.begin(room, unlimited)
+		w.out.sub = env.last
 		w.out.addBad(CauseExpansionTooLarge, w.rows.overflow(w.opts.Now(), w.opts.MaxBytesPerRecord, env.overflow), env.Data)
 	}
 	if !w.out.keeping() {
@@ -211,20 +224,20 @@ func (w *worker) expand(env *envelope, room int64) bool {
 		w.out.abandon()
 		return false
 	}
-	w.out.commit(stream.Position{Sequence: env.Sequence, Sub: env.last}, env.Arrival)
+	w.out.commit(env.after, env.position(), env.Arrival)
 	return true
 }
 
 // unpack adds the lines of env's user records. It stops with errOverflow at the unit's limit.
 func (w *worker) unpack(env *envelope) error {
 	if env.aggregate == nil {
-		return w.userRecord(env.Data)
+		return w.userRecord(0, env.Data)
 	}
 	var err error
 	var sub int64
 	eachUserRecord(env.aggregate, func(data []byte) bool {
 		if sub >= env.first {
-			err = w.userRecord(data)
+			err = w.userRecord(sub, data)
 		}
 		sub++
 		return err == nil
@@ -232,7 +245,8 @@ func (w *worker) unpack(env *envelope) error {
 	return err
 }
 
-func (w *worker) userRecord(data []byte) error {
+func (w *worker) userRecord(sub int64, data []byte) error {
+	w.out.sub = sub
 	if compression := compressionOf(data); compression != "" {
 		w.decompress(compression, data)
 	} else {

@@ -41,8 +41,16 @@ func (w *worker) judge(data []byte, life lifetime) bool {
 		return false
 	}
 	line.Group.Period = w.period(line.Collected)
+	var unfit misfit
+	if w.opts.Table {
+		unfit = w.judgeForTable(line.Data)
+	}
+	line.NotForTable = unfit.cause != ""
 	w.out.addGood(line, life)
-	return true
+	if line.NotForTable {
+		w.out.addMisfit(unfit, data)
+	}
+	return !line.NotForTable
 }
 
 func (w *worker) judgeJSON(data []byte) (Schema, rejection) {

@@ -9,6 +9,9 @@ import (
 
 // Unit is all that one Kinesis record became. It is never split between batches.
 type Unit struct {
+	// After is the position before it: the previous unit's, or the one that Decode was given.
+	// With neither, it is the record's own sequence number with a Sub of -1.
+	After stream.Position
 	// Position is the record's last user record: the checkpoint once Lines are stored.
 	Position stream.Position
 	Arrival  time.Time
@@ -24,6 +27,10 @@ type Line struct {
 	Cause Cause
 	// Collected is an enriched event's collector_tstamp, or zero.
 	Collected time.Time
+	// Sub is its user record's index in a KPL aggregate, or 0.
+	Sub int32
+	// NotForTable marks a good line that a table cannot take. The next line is its bad row.
+	NotForTable bool
 }
 
 // Cause is a short name from a fixed set, fit for a metric's label.

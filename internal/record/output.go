@@ -37,6 +37,8 @@ type output struct {
 	// chunks hold the bytes that are not borrowed. The next ones go at free.
 	chunks [][]byte
 	free   cursor
+	// sub is the user record that lines now come from.
+	sub int64
 
 	unit struct {
 		// Once size passes room, lines are only counted. Once it passes limit, expansion stops.
@@ -53,8 +55,8 @@ func (o *output) begin(room, limit int64) {
 	o.unit.firstLine, o.unit.lineCount, o.unit.start = len(o.lines), 0, o.free
 }
 
-func (o *output) commit(position stream.Position, arrival time.Time) {
-	o.units = append(o.units, Unit{Position: position, Arrival: arrival, Lines: slices.Clip(o.lines[o.unit.firstLine:])})
+func (o *output) commit(after, position stream.Position, arrival time.Time) {
+	o.units = append(o.units, Unit{After: after, Position: position, Arrival: arrival, Lines: slices.Clip(o.lines[o.unit.firstLine:])})
 	o.size += o.unit.size
 }
 
@@ -92,6 +94,11 @@ func (o *output) addGood(line Line, life lifetime) {
 	if life == scratch {
 		line.Data = append(o.alloc(len(line.Data)), line.Data...)
 	}
+	o.keep(line)
+}
+
+func (o *output) keep(line Line) {
+	line.Sub = int32(o.sub)
 	o.lines = append(o.lines, line)
 }
 
@@ -104,7 +111,7 @@ func (o *output) addBad(cause Cause, head rowHead, payload []byte) {
 	}
 	row := append(append(o.alloc(size), head...), '"')
 	row = append(base64.StdEncoding.AppendEncode(row, payload), tail...)
-	o.lines = append(o.lines, Line{Group: Group{Bad: true}, Data: row, Cause: cause})
+	o.keep(Line{Group: Group{Bad: true}, Data: row, Cause: cause})
 }
 
 // alloc returns an empty slice with room for n bytes.

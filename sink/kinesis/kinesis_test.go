@@ -70,6 +70,8 @@ type lane struct{}
 
 func (lane) Shard() string { return "shard" }
 
+func (lane) Stream() stream.Identity { return stream.Identity{} }
+
 // store stores a batch of the rows and one good record.
 func (r *rig) store(ctx context.Context, rows ...string) error {
 	unit := record.Unit{Position: stream.Position{Sequence: "1"}, Arrival: time.Now(), Lines: []record.Line{{Data: []byte("good")}}}

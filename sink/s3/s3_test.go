@@ -81,6 +81,8 @@ type lane struct{}
 
 func (lane) Shard() string { return "shard" }
 
+func (lane) Stream() stream.Identity { return stream.Identity{} }
+
 func good(schema, text string) record.Line {
 	return record.Line{Group: record.Group{Schema: record.Schema{Name: schema}}, Data: []byte(text)}
 }

@@ -1,0 +1,163 @@
+// Package enriched reads Snowplow's enriched events. The judge of a row and its writer both use it,
+// so they cannot disagree. Nothing here allocates for an event that fits.
+package enriched
+
+// Kind is what a column's text stands for.
+type Kind int
+
+// The kinds. A table keeps String, UUID and JSON as text.
+const (
+	String Kind = iota
+	UUID
+	JSON
+	Timestamp
+	Int
+	Double
+	Money
+	Bool
+)
+
+// Column is one field of an event. An empty field is null, which a Required one may not be.
+type Column struct {
+	Name     string
+	Kind     Kind
+	Required bool
+}
+
+// FieldCount is how many fields an event has.
+const FieldCount = 131
+
+// Columns lists an event's fields in order.
+var Columns = [FieldCount]Column{
+	{Name: "app_id", Kind: String},
+	{Name: "platform", Kind: String},
+	{Name: "etl_tstamp", Kind: Timestamp},
+	{Name: "collector_tstamp", Kind: Timestamp, Required: true},
+	{Name: "dvce_created_tstamp", Kind: Timestamp},
+	{Name: "event", Kind: String},
+	{Name: "event_id", Kind: UUID, Required: true},
+	{Name: "txn_id", Kind: Int},
+	{Name: "name_tracker", Kind: String},
+	{Name: "v_tracker", Kind: String},
+	{Name: "v_collector", Kind: String, Required: true},
+	{Name: "v_etl", Kind: String, Required: true},
+	{Name: "user_id", Kind: String},
+	{Name: "user_ipaddress", Kind: String},
+	{Name: "user_fingerprint", Kind: String},
+	{Name: "domain_userid", Kind: String},
+	{Name: "domain_sessionidx", Kind: Int},
+	{Name: "network_userid", Kind: String},
+	{Name: "geo_country", Kind: String},
+	{Name: "geo_region", Kind: String},
+	{Name: "geo_city", Kind: String},
+	{Name: "geo_zipcode", Kind: String},
+	{Name: "geo_latitude", Kind: Double},
+	{Name: "geo_longitude", Kind: Double},
+	{Name: "geo_region_name", Kind: String},
+	{Name: "ip_isp", Kind: String},
+	{Name: "ip_organization", Kind: String},
+	{Name: "ip_domain", Kind: String},
+	{Name: "ip_netspeed", Kind: String},
+	{Name: "page_url", Kind: String},
+	{Name: "page_title", Kind: String},
+	{Name: "page_referrer", Kind: String},
+	{Name: "page_urlscheme", Kind: String},
+	{Name: "page_urlhost", Kind: String},
+	{Name: "page_urlport", Kind: Int},
+	{Name: "page_urlpath", Kind: String},
+	{Name: "page_urlquery", Kind: String},
+	{Name: "page_urlfragment", Kind: String},
+	{Name: "refr_urlscheme", Kind: String},
+	{Name: "refr_urlhost", Kind: String},
+	{Name: "refr_urlport", Kind: Int},
+	{Name: "refr_urlpath", Kind: String},
+	{Name: "refr_urlquery", Kind: String},
+	{Name: "refr_urlfragment", Kind: String},
+	{Name: "refr_medium", Kind: String},
+	{Name: "refr_source", Kind: String},
+	{Name: "refr_term", Kind: String},
+	{Name: "mkt_medium", Kind: String},
+	{Name: "mkt_source", Kind: String},
+	{Name: "mkt_term", Kind: String},
+	{Name: "mkt_content", Kind: String},
+	{Name: "mkt_campaign", Kind: String},
+	{Name: "contexts", Kind: JSON},
+	{Name: "se_category", Kind: String},
+	{Name: "se_action", Kind: String},
+	{Name: "se_label", Kind: String},
+	{Name: "se_property", Kind: String},
+	{Name: "se_value", Kind: Double},
+	{Name: "unstruct_event", Kind: JSON},
+	{Name: "tr_orderid", Kind: String},
+	{Name: "tr_affiliation", Kind: String},
+	{Name: "tr_total", Kind: Money},
+	{Name: "tr_tax", Kind: Money},
+	{Name: "tr_shipping", Kind: Money},
+	{Name: "tr_city", Kind: String},
+	{Name: "tr_state", Kind: String},
+	{Name: "tr_country", Kind: String},
+	{Name: "ti_orderid", Kind: String},
+	{Name: "ti_sku", Kind: String},
+	{Name: "ti_name", Kind: String},
+	{Name: "ti_category", Kind: String},
+	{Name: "ti_price", Kind: Money},
+	{Name: "ti_quantity", Kind: Int},
+	{Name: "pp_xoffset_min", Kind: Int},
+	{Name: "pp_xoffset_max", Kind: Int},
+	{Name: "pp_yoffset_min", Kind: Int},
+	{Name: "pp_yoffset_max", Kind: Int},
+	{Name: "useragent", Kind: String},
+	{Name: "br_name", Kind: String},
+	{Name: "br_family", Kind: String},
+	{Name: "br_version", Kind: String},
+	{Name: "br_type", Kind: String},
+	{Name: "br_renderengine", Kind: String},
+	{Name: "br_lang", Kind: String},
+	{Name: "br_features_pdf", Kind: Bool},
+	{Name: "br_features_flash", Kind: Bool},
+	{Name: "br_features_java", Kind: Bool},
+	{Name: "br_features_director", Kind: Bool},
+	{Name: "br_features_quicktime", Kind: Bool},
+	{Name: "br_features_realplayer", Kind: Bool},
+	{Name: "br_features_windowsmedia", Kind: Bool},
+	{Name: "br_features_gears", Kind: Bool},
+	{Name: "br_features_silverlight", Kind: Bool},
+	{Name: "br_cookies", Kind: Bool},
+	{Name: "br_colordepth", Kind: String},
+	{Name: "br_viewwidth", Kind: Int},
+	{Name: "br_viewheight", Kind: Int},
+	{Name: "os_name", Kind: String},
+	{Name: "os_family", Kind: String},
+	{Name: "os_manufacturer", Kind: String},
+	{Name: "os_timezone", Kind: String},
+	{Name: "dvce_type", Kind: String},
+	{Name: "dvce_ismobile", Kind: Bool},
+	{Name: "dvce_screenwidth", Kind: Int},
+	{Name: "dvce_screenheight", Kind: Int},
+	{Name: "doc_charset", Kind: String},
+	{Name: "doc_width", Kind: Int},
+	{Name: "doc_height", Kind: Int},
+	{Name: "tr_currency", Kind: String},
+	{Name: "tr_total_base", Kind: Money},
+	{Name: "tr_tax_base", Kind: Money},
+	{Name: "tr_shipping_base", Kind: Money},
+	{Name: "ti_currency", Kind: String},
+	{Name: "ti_price_base", Kind: Money},
+	{Name: "base_currency", Kind: String},
+	{Name: "geo_timezone", Kind: String},
+	{Name: "mkt_clickid", Kind: String},
+	{Name: "mkt_network", Kind: String},
+	{Name: "etl_tags", Kind: String},
+	{Name: "dvce_sent_tstamp", Kind: Timestamp},
+	{Name: "refr_domain_userid", Kind: String},
+	{Name: "refr_dvce_tstamp", Kind: Timestamp},
+	{Name: "derived_contexts", Kind: JSON},
+	{Name: "domain_sessionid", Kind: String},
+	{Name: "derived_tstamp", Kind: Timestamp},
+	{Name: "event_vendor", Kind: String},
+	{Name: "event_name", Kind: String},
+	{Name: "event_format", Kind: String},
+	{Name: "event_version", Kind: String},
+	{Name: "event_fingerprint", Kind: String},
+	{Name: "true_tstamp", Kind: Timestamp},
+}

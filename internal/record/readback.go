@@ -1,0 +1,108 @@
+package record
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"s3-loader/internal/enriched"
+)
+
+// These name no detail, since the parser's would quote the record.
+var (
+	errNotBadRow         = errors.New("the line is not one of the loader's bad rows")
+	errNotSelfDescribing = errors.New("the line is not self-describing JSON")
+)
+
+// Failure is a bad row taken apart.
+type Failure struct {
+	// Type is the name of the row's schema, such as loader_parsing_error.
+	Type string
+	// Error says what was wrong, and in which column if it was in one.
+	Error string
+	// Payload is the rejected record, byte for byte.
+	Payload []byte
+}
+
+// ReadFailure takes apart a bad line that a Decoder made.
+func ReadFailure(line []byte) (Failure, error) {
+	var row struct {
+		Schema string
+		Data   struct {
+			Payload string
+			Failure struct {
+				Type, Expectation string
+				FieldCount        int
+				Errors            []json.RawMessage
+			}
+		}
+	}
+	err := json.Unmarshal(line, &row)
+	uri := igluURI.FindStringSubmatch(row.Schema)
+	if err != nil || uri == nil {
+		return Failure{}, errNotBadRow
+	}
+
+	failure, payloadIsText := Failure{Type: uri[2]}, false
+	switch details := row.Data.Failure; {
+	case details.Type == notTSV || details.Type == fieldNumberMismatch:
+		failure.Error = fmt.Sprintf("expected %d tab-separated fields, found %d", enriched.FieldCount, max(details.FieldCount, 1))
+		payloadIsText = true
+	case len(details.Errors) == 0:
+		failure.Error = details.Expectation
+	case details.Type == "":
+		failure.Error = unquote(details.Errors[0])
+	default:
+		var first struct{ Type, Key, Message string }
+		if json.Unmarshal(details.Errors[0], &first) != nil {
+			return Failure{}, errNotBadRow
+		}
+		if failure.Error, payloadIsText = first.Message, first.Type == invalidValue; payloadIsText {
+			failure.Error = first.Key + ": " + first.Message
+		}
+	}
+
+	if payloadIsText {
+		failure.Payload = []byte(row.Data.Payload)
+	} else if failure.Payload, err = base64.StdEncoding.DecodeString(row.Data.Payload); err != nil {
+		return Failure{}, errNotBadRow
+	}
+	return failure, nil
+}
+
+// Document is a self-describing line taken apart.
+type Document struct {
+	// URI is the whole of the schema member.
+	URI string
+	Schema
+	Revision, Addition int
+	// Data is that member's JSON text as it was sent, or nil if there is none.
+	Data []byte
+	// Unmapped is a JSON object of any other top-level members, or nil.
+	Unmapped []byte
+}
+
+// Version is as in the URI, such as 1-0-2.
+func (d Document) Version() string { return d.URI[strings.LastIndexByte(d.URI, '/')+1:] }
+
+// ReadDocument takes apart a line that a Decoder for SelfDescribing judged good.
+func ReadDocument(line []byte) (Document, error) {
+	var members map[string]json.RawMessage
+	err := json.Unmarshal(line, &members)
+	uri := igluURI.FindStringSubmatch(unquote(members["schema"]))
+	if err != nil || uri == nil {
+		return Document{}, errNotSelfDescribing
+	}
+	document := Document{
+		URI: uri[0], Schema: Schema{Vendor: uri[1], Name: uri[2], Format: uri[3], Model: versionPart(uri[4])},
+		Revision: versionPart(uri[5]), Addition: versionPart(uri[6]), Data: members["data"],
+	}
+	delete(members, "schema")
+	delete(members, "data")
+	if len(members) > 0 {
+		document.Unmapped, _ = json.Marshal(members) // they have just been parsed
+	}
+	return document, nil
+}
