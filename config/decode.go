@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -45,6 +46,9 @@ func (l *loader) decodeText(s setting, written string) {
 	text := strings.TrimSpace(written)
 	if s.key == "output.good.filenamePrefix" || s.key == "output.good.partitionFormat" {
 		text = strings.TrimRight(written, "\r\n") // spaces are part of an object's key
+	}
+	if s.key == partitionKey {
+		text = strings.Join(strings.Fields(text), " ") // a list in a variable may span lines
 	}
 	if text == "" && (s.field.IsZero() || mayBeEmpty[s.key]) {
 		s.field.SetZero()
@@ -100,6 +104,8 @@ func (s setting) set(text string) error {
 		value, err = parseFactor(text)
 	case bool:
 		value, err = parseBool(text)
+	case []PartitionField:
+		value, err = parsePartitions(text)
 	default:
 		value, err = s.parseString(text)
 	}
@@ -164,6 +170,8 @@ func (s setting) parseString(text string) (string, error) {
 		valid, problem = streamName.MatchString(text), "is not a stream's name; write the name, not the ARN: up to 128 letters, digits, _ . or -"
 	case "table":
 		valid, problem = tableName.MatchString(text), "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
+	case "iceberg":
+		valid, problem = icebergName.MatchString(text), "is not a table's name; write namespace.name, each of up to 255 letters, digits, _ or -"
 	case "kms":
 		valid, problem = oneWord.MatchString(text), "is not a KMS key; write its id, its ARN or alias/name"
 	case "host":
@@ -193,6 +201,9 @@ func parseChoice(text string, choices []string) (string, error) {
 	folded := fold(strings.ReplaceAll(text, " ", ""))
 	if folded == "warning" {
 		folded = "warn"
+	}
+	if truth, err := parseBool(text); err == nil {
+		folded = strconv.FormatBool(truth)
 	}
 	for _, choice := range choices {
 		if fold(choice) == folded {

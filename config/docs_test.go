@@ -43,9 +43,9 @@ func TestTheReferenceListsEveryKeyWithItsDefaultAndChoices(t *testing.T) {
 		} else if !slices.Contains([]string{"", "<nil>", "map[]"}, fmt.Sprint(defaults[key])) {
 			t.Errorf("%s: the default is %v, not %s", key, defaults[key], stated)
 		}
-		// With a bad path too, neither destination is required by itself.
-		_, _, err := parse(minimal + `output.bad.path = "s3://bad", ` + key + " = null")
-		if (err != nil) != (stated == "required") {
+		// With a second destination for each kind of row, none is required by itself.
+		_, _, err := parse(minimal + `output { good.table = a.b, bad.path = "s3://bad" }, iceberg.catalog.type = glue, ` + key + " = null")
+		if (err != nil) != strings.HasPrefix(stated, "required") {
 			t.Errorf("%s is listed as %s, and leaving it out gives %v", key, stated, err)
 		}
 	}

@@ -57,6 +57,11 @@ func (l *loader) collectVariable(into layer, variable, value string) {
 		l.collect(into, tags, map[string]any{l.tagName(tags, tag): value}, place)
 	case known.kind == mapKey:
 		members, err := hocon.NewParser(variable, l.lookupEnv).Unmarshal([]byte(value))
+		if err != nil && known.name == propertiesKey {
+			// The parser's message may quote a secret.
+			l.mistake(variable, known.name, `is not an object; write names and values as in {"token": "..."}`)
+			return
+		}
 		if err != nil {
 			l.mistake("", known.name, `%v; write names and values as in {"team": "data"}`, err)
 			return
@@ -72,9 +77,13 @@ func (l *loader) collectVariable(into layer, variable, value string) {
 // tagName takes a tag's letter case from the file if it has that tag. Otherwise capitals, which
 // variables have by habit, become lower case, and mixed case stays.
 func (l *loader) tagName(tags, name string) string {
+	if tags == propertiesKey {
+		// Iceberg's properties have hyphens, which the name of a variable cannot.
+		name = strings.ReplaceAll(name, "_", "-")
+	}
 	inFile, _ := l.values.Get(tags).(map[string]any)
 	for _, existing := range slices.Sorted(maps.Keys(inFile)) {
-		if strings.EqualFold(existing, name) {
+		if strings.EqualFold(existing, name) || tags == propertiesKey && fold(existing) == fold(name) {
 			return existing
 		}
 	}

@@ -38,12 +38,14 @@ func flatten(t *testing.T, cfg *config.Config) map[string]any {
 }
 
 func TestTheEnvironmentAloneCanHoldEverySetting(t *testing.T) {
-	want := load(t, read(t, "testdata/snowplow-3.2.hocon")+"monitoring.sentry.dsn = null")
+	want := load(t, read(t, "testdata/snowplow-3.2.hocon")+`monitoring.sentry.dsn = null
+		output { good.table = a.good, bad.table = a.bad }, iceberg.catalog { type = glue, properties.glue.id = "123456789012" }`)
 	var environ []string
 	wordStart := regexp.MustCompile(`([a-z])([A-Z])`)
 	for key, value := range flatten(t, want) {
-		if tags, isMap := value.(map[string]any); isMap {
-			text, _ := json.Marshal(tags)
+		switch value.(type) {
+		case map[string]any, []any:
+			text, _ := json.Marshal(value)
 			value = string(text)
 		}
 		name := strings.ToUpper(strings.ReplaceAll(wordStart.ReplaceAllString(key, "${1}_${2}"), ".", "__"))

@@ -97,10 +97,26 @@ func (l *loader) collect(into layer, key string, value any, place *source.Outlin
 		l.mistake(at, known.name, "takes names and values, as in { team: data }")
 	case isScalar(value):
 		l.put(into, known.name, entry{fmt.Sprint(value), at})
+	case known.kind == listKey:
+		l.collectList(into, known.name, value, at)
 	default:
 		l.mistake(at, known.name, "takes one value, not an object or a list; put text that starts with { or [ in double quotes")
 		l.refused[known.name] = true
 	}
+}
+
+// collectList writes a list as a variable would. That also mends an unquoted bucket(5, x), which its comma has split.
+func (l *loader) collectList(into layer, key string, value any, at string) {
+	items, valid := value.([]any)
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i], valid = fmt.Sprint(item), valid && item != nil && isScalar(item)
+	}
+	if !valid {
+		l.mistake(at, key, `takes a list of texts, as in ["a", "b"]`)
+		return
+	}
+	l.put(into, key, entry{"[" + strings.Join(texts, ", ") + "]", at})
 }
 
 func (l *loader) collectUnknown(into layer, key string, value any, place *source.Outline) {

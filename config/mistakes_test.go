@@ -18,7 +18,7 @@ func TestAllMistakesComeInOnePassWithPlaceKeyValueAndRemedy(t *testing.T) {
   test.hocon:3:3: batching.maxDelay: "2 fortnights" is not a duration; write it like "2 minutes", "90s" or "1h30m"
   input.streamName: missing; set it, or S3_LOADER_INPUT__STREAM_NAME, to the name of the Kinesis stream
   S3_LOADER_OUTPUT__GOOD__PATH: output.good.path: "archive": not an S3 path; write s3://bucket or s3://bucket/prefix
-  output.bad.streamName: missing; bad rows need a Kinesis stream here, an S3 folder in output.bad.path, or both`
+  output.bad.streamName: missing; bad rows need a Kinesis stream here, an S3 folder in output.bad.path, or a table in output.bad.table`
 	if fmt.Sprint(err) != want {
 		t.Errorf("got %v\nwant %s", err, want)
 	}

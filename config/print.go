@@ -11,7 +11,7 @@ import (
 )
 
 // MaskedJSON renders every setting as indented JSON that ends in a line break and loads as a config.
-// The Sentry key and passwords in URLs are masked.
+// The Sentry key, passwords in URLs, and catalog properties that may be secret are masked.
 func (c *Config) MaskedJSON() ([]byte, error) {
 	flat := map[string]any{}
 	for _, s := range settingsOf(c) {
@@ -36,6 +36,9 @@ func (s setting) printable() any {
 			return nil
 		}
 	case map[string]string:
+		if s.key == propertiesKey {
+			return maskProperties(value)
+		}
 		if value == nil {
 			return map[string]string{}
 		}

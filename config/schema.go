@@ -30,8 +30,6 @@ type setting struct {
 	field reflect.Value
 }
 
-func (s setting) isMap() bool { return s.field.Kind() == reflect.Map }
-
 // settingsOf lists the settings of a pointer to a struct, in the order of its fields.
 func settingsOf(target any) []setting {
 	var settings []setting
@@ -55,6 +53,7 @@ type keyKind int
 const (
 	sectionKey keyKind = iota
 	valueKey
+	listKey
 	mapKey
 )
 
@@ -77,8 +76,11 @@ var knownKeys = func() map[string]knownKey {
 	}
 	for _, s := range append(settingsOf(&Config{}), settingsOf(&inert{})...) {
 		kind := valueKey
-		if s.isMap() {
+		switch s.field.Kind() {
+		case reflect.Map:
 			kind = mapKey
+		case reflect.Slice:
+			kind = listKey
 		}
 		add(s.key, kind)
 		if rest, isInput := strings.CutPrefix(s.key, "input."); isInput {

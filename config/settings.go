@@ -10,6 +10,7 @@ type Config struct {
 	Purpose  Purpose  `koanf:"purpose" oneof:"ENRICHED_EVENTS SELF_DESCRIBING JSON"`
 	Input    Input    `koanf:"input"`
 	Output   Output   `koanf:"output"`
+	Iceberg  Iceberg  `koanf:"iceberg"`
 	Batching Batching `koanf:"batching"`
 	// CPUParallelismFactor times the CPUs, rounded up, is how many fetches are unpacked at once.
 	CPUParallelismFactor float64 `koanf:"cpuParallelismFactor"`
@@ -96,9 +97,14 @@ type Output struct {
 	Bad  Bad  `koanf:"bad"`
 }
 
-// Good is the destination of good records. Its S3 options also serve Bad.Path.
+// Good is the destination of good records. At least one of Path and Table is set.
+// Its S3 options also serve Bad.Path and the tables' files.
 type Good struct {
 	Path string `koanf:"path"`
+	// Table is an Iceberg table, as namespace.name.
+	Table string `koanf:"table" as:"iceberg"`
+	// PartitionBy already holds the purpose's default if Table is set. Empty means unpartitioned.
+	PartitionBy []PartitionField `koanf:"partitionBy"`
 	// PartitionFormat already holds the purpose's default. Empty means no directory.
 	PartitionFormat  string        `koanf:"partitionFormat"`
 	PartitionTime    PartitionTime `koanf:"partitionTime" oneof:"upload collector arrival"`
@@ -123,10 +129,11 @@ const (
 	ArrivalTime   PartitionTime = "arrival"
 )
 
-// Bad is the destination of bad rows. At least one of StreamName and Path is set.
+// Bad is the destination of bad rows. At least one of StreamName, Path and Table is set.
 type Bad struct {
 	StreamName string `koanf:"streamName" as:"stream"`
 	Path       string `koanf:"path"`
+	Table      string `koanf:"table" as:"iceberg"`
 	// KMSKeyID encrypts objects under Path. It already holds Good.KMSKeyID unless set itself.
 	KMSKeyID               string  `koanf:"kmsKeyId" as:"kms"`
 	ThrottledBackoffPolicy Backoff `koanf:"throttledBackoffPolicy"`
@@ -244,6 +251,10 @@ func Defaults() Config {
 			Good: Good{PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 6},
 			Bad:  Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
 		},
+		Iceberg: Iceberg{Maintenance: Maintenance{
+			Enabled: MaintainAuto, Interval: 10 * time.Minute, TargetFileSize: 512 << 20,
+			SnapshotMaxAge: 120 * time.Hour, MaxSnapshots: 1000, OrphanMinAge: 72 * time.Hour,
+		}},
 		Batching:                Batching{MaxBytes: 64 << 20, MaxDelay: 2 * time.Minute},
 		CPUParallelismFactor:    1,
 		UploadParallelismFactor: 2,

@@ -13,9 +13,7 @@ func (l *loader) complete(c *Config) {
 	if c.Input.WorkerIdentifier == "" {
 		c.Input.WorkerIdentifier, _ = l.hostName()
 	}
-	if c.Purpose == SelfDescribing && !l.isSet("output.good.partitionFormat") {
-		c.Output.Good.PartitionFormat = "{vendor}.{schema}"
-	}
+	l.completeGood(c.Purpose, &c.Output.Good)
 	c.Output.Bad.KMSKeyID = cmp.Or(c.Output.Bad.KMSKeyID, c.Output.Good.KMSKeyID)
 	prometheus := &c.Monitoring.Metrics.Prometheus
 	prometheus.Tags = l.prometheusLabels(prometheus.Tags)
@@ -25,12 +23,30 @@ func (l *loader) complete(c *Config) {
 	}
 }
 
+func (l *loader) completeGood(purpose Purpose, good *Good) {
+	const formatKey = "output.good.partitionFormat"
+	if good.Table != "" && good.PartitionBy == nil {
+		good.PartitionBy = defaultPartitions(purpose)
+	}
+	switch {
+	case good.Table != "" && good.Path == "" && !l.refused["output.good.path"]:
+		if good.PartitionFormat != "" {
+			l.caution(formatKey, "ignored without output.good.path; %s partitions a table", partitionKey)
+		}
+		good.PartitionFormat = ""
+	case purpose == SelfDescribing && !l.isSet(formatKey):
+		good.PartitionFormat = "{vendor}.{schema}"
+	}
+}
+
 // validate checks what no single value shows.
 func (l *loader) validate(c *Config) {
 	l.require("purpose", string(c.Purpose), "ENRICHED_EVENTS, SELF_DESCRIBING or JSON")
 	l.validateInput(c.Input)
 	good := l.validateGood(c.Purpose, c.Output.Good)
 	l.validateBad(c.Output.Bad, c.Input, good)
+	l.validateKeeper(c.Output)
+	l.validateTables(c)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
 		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
 	}
@@ -73,7 +89,9 @@ func (l *loader) location(key, path string) layout.Location {
 
 func (l *loader) validateGood(purpose Purpose, good Good) layout.Location {
 	const formatKey, timeKey = "output.good.partitionFormat", "output.good.partitionTime"
-	l.require("output.good.path", good.Path, `a folder such as "s3://bucket/prefix"`)
+	if good.Table == "" && !l.refused[goodTableKey] {
+		l.require("output.good.path", good.Path, `a folder such as "s3://bucket/prefix", or set `+goodTableKey)
+	}
 	loc := l.location("output.good.path", good.Path)
 	if good.PartitionTime == CollectorTime && purpose != EnrichedEvents && purpose != "" {
 		l.refuse(timeKey, `"collector" needs the purpose ENRICHED_EVENTS, whose records have a collector_tstamp; write arrival or upload`)
@@ -103,8 +121,8 @@ func (l *loader) validateGood(purpose Purpose, good Good) layout.Location {
 
 func (l *loader) validateBad(bad Bad, in Input, good layout.Location) {
 	const streamKey, pathKey = "output.bad.streamName", "output.bad.path"
-	if bad.StreamName == "" && bad.Path == "" && !l.refused[pathKey] {
-		l.refuse(streamKey, "missing; bad rows need a Kinesis stream here, an S3 folder in %s, or both", pathKey)
+	if bad.StreamName == "" && bad.Path == "" && bad.Table == "" && !l.refused[pathKey] && !l.refused[badTableKey] {
+		l.refuse(streamKey, "missing; bad rows need a Kinesis stream here, an S3 folder in %s, or a table in %s", pathKey, badTableKey)
 	}
 	if bad.StreamName != "" && bad.StreamName == in.StreamName && l.kinesisEndpoint(bad.CustomEndpoint) == l.kinesisEndpoint(in.CustomEndpoint) {
 		l.refuse(streamKey, "%s is the input stream, so the loader would read its own bad rows; name another stream, or use %s", quote(bad.StreamName), pathKey)
@@ -113,6 +131,14 @@ func (l *loader) validateBad(bad Bad, in Input, good layout.Location) {
 		l.refuse(pathKey, "%s is also output.good.path, so bad rows would mix with the archive; name another folder", quote(bad.Path))
 	}
 	l.validateBackoff("output.bad.throttledBackoffPolicy", bad.ThrottledBackoffPolicy)
+}
+
+// validateKeeper demands a place for a bad row that is too big for a stream.
+func (l *loader) validateKeeper(out Output) {
+	reported := l.refused["output.good.path"] || l.refused["output.bad.path"] || l.refused[badTableKey] || l.refused[goodTableKey]
+	if !reported && out.Bad.StreamName != "" && out.Good.Path == "" && out.Bad.Path == "" && out.Bad.Table == "" {
+		l.refuse("output.bad.streamName", "a bad row that is too big for the stream could be kept nowhere; also set %s or output.bad.path", badTableKey)
+	}
 }
 
 // kinesisEndpoint is the URL that a client will call, in one spelling, or empty for AWS itself.

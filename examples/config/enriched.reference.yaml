@@ -54,8 +54,12 @@ input:
 
 output:
   good:
-    # Required.
+    # Required: a path, a table, or both.
     path: s3://amzn-s3-demo-bucket/enriched
+
+    # An Iceberg table, and its partitions. These are the default ones.
+    #table: snowplow.events
+    #partitionBy: ["day(load_tstamp)", "event_name"]
 
     # Folders below the path. Default: none.
     partitionFormat: "date={yyyy}-{MM}-{dd}"
@@ -80,10 +84,11 @@ output:
     #customEndpoint: "http://localhost:9000"
     pathStyle: false
 
-  # Where records that cannot be loaded go. Required: a stream, a path, or both.
+  # Where records that cannot be loaded go. Required: a stream, a path or a table, or several.
   bad:
     streamName: snowplow-bad-rows
     #path: s3://amzn-s3-demo-bucket/loader-failures
+    #table: snowplow.loader_failures
 
     # For the path. Default: the key of output.good.
     #kmsKeyId: alias/bad-rows
@@ -92,7 +97,7 @@ output:
     recordLimit: 500
     byteLimit: 5242880
 
-    # A row this large is kept whole in S3, and the stream is told where.
+    # A row this large is kept whole elsewhere, and the stream is told where.
     maxRecordSize: 1000000
 
     maxRetries: 10
@@ -102,6 +107,35 @@ output:
       maxBackoff: 1 second
 
     #customEndpoint: "http://localhost:4566"
+
+# For output.good.table and output.bad.table.
+iceberg:
+  catalog:
+    # Required with a table: glue, s3tables, rest or local.
+    #type: rest
+
+    # An s3:// folder for glue, a table bucket's ARN for s3tables, the server's own name for rest, a folder for local.
+    #warehouse: analytics
+
+    # Required for rest.
+    #uri: "https://catalog.example.com/api/catalog"
+
+    # For the catalog's client. Give secrets through the environment.
+    #properties: { scope: catalog }
+
+  # Compaction, snapshot expiry and orphan removal.
+  maintenance:
+    # auto expires and deletes only in tables that the loader created. Also true or false.
+    enabled: auto
+    interval: 10 minutes
+    targetFileSize: 512 MiB
+
+    # A snapshot beyond either limit expires.
+    snapshotMaxAge: 120 hours
+    maxSnapshots: 1000
+
+    # Files that the loader wrote and no snapshot uses are deleted at this age.
+    orphanMinAge: 3 days
 
 # A batch is stored when it reaches either limit.
 batching:

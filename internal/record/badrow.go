@@ -69,7 +69,7 @@ func (b BadRows) Oversized(now time.Time, row []byte, limit int, uri string) []b
 	const exceeds = "Bad row exceeds allowed max size; the whole row is in "
 	expectation, payload := exceeds+uri, string(row[:min(len(row), limit/10, maxFragmentBytes)])
 	if len(expectation) > maxExpectationLength {
-		expectation, payload = exceeds+"the object named on the first line of payload", uri+"\n"+payload
+		expectation, payload = exceeds+"the place named on the first line of payload", uri+"\n"+payload
 	}
 	head := b.sizeViolation(now, int64(limit), int64(len(row)), expectation)
 	return append(append(head, quote(payload)...), "}}"...)

@@ -36,6 +36,15 @@ type Keeper interface {
 	Keep(ctx context.Context, row []byte, failed func(error)) (uri string, err error)
 }
 
+// InTable is the Keeper for a loader whose bad rows table, of this name, holds every row whole.
+// That table must store each batch before the stream does.
+type InTable string
+
+// Keep has only to name the table.
+func (t InTable) Keep(context.Context, []byte, func(error)) (string, error) {
+	return "the Iceberg table " + string(t), nil
+}
+
 // Options configure a Sink. All but Now are required.
 type Options struct {
 	Stream string
