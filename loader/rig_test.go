@@ -52,6 +52,7 @@ type rig struct {
 	timestamp            time.Time
 	maxBytes             int64
 	maxDelay             time.Duration
+	table                sink.Sink // a second sink, which gets batches in order
 
 	mu     sync.Mutex
 	faults map[string]fakeaws.Interceptor // by caller, service or action
@@ -137,6 +138,10 @@ func (r *rig) start(name string) *worker {
 	}
 	objects := s3.New(awsclient.S3(cloud, awsclient.Tuning{Attempts: 1}, func(o *awss3.Options) { o.UsePathStyle = true }),
 		s3.Options{Layout: names, Observer: quiet{}})
+	sinks, uploads := []sink.Sink{objects}, 4
+	if r.table != nil {
+		sinks, uploads = append(sinks, r.table), 1
+	}
 	w := &worker{name: name, done: make(chan struct{}), Loader: loader.New(loader.Options{
 		Source: source,
 		Leases: checkpoint.NewCoordinator(checkpoint.NewTable(awsclient.DynamoDB(cloud, tuning), "app"), source, checkpoint.Options{
@@ -145,8 +150,8 @@ func (r *rig) start(name string) *worker {
 		}),
 		Decoder: record.NewDecoder(record.Options{Parallelism: 2}),
 		Buffer:  batching.New(batching.Options{MaxBytes: r.maxBytes, MaxDelay: r.maxDelay, Level: 1, Parallelism: 2, Now: time.Now}),
-		Sinks:   []sink.Sink{objects}, Checks: []func(context.Context) error{objects.Check},
-		Uploads: 4, LeaseDuration: leasePeriod, ShutdownTimeout: shutdownTimeout, Log: log,
+		Sinks:   sinks, Checks: []func(context.Context) error{objects.Check},
+		Uploads: uploads, LeaseDuration: leasePeriod, ShutdownTimeout: shutdownTimeout, Log: log,
 	})}
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(r.t.Context())

@@ -74,7 +74,8 @@ func decodeAfter(t tester, decoder *record.Decoder, after stream.Position, paylo
 		for _, unit := range units {
 			unit.Lines = slices.Clone(unit.Lines)
 			got.units = append(got.units, unit)
-			for _, line := range unit.Lines {
+			for i, line := range unit.Lines {
+				unit.Lines[i].Data = bytes.Clone(line.Data)
 				if bytes.IndexByte(line.Data, '\n') >= 0 || bytes.IndexByte(line.Data, '\r') >= 0 {
 					t.Fatalf("line break in %q", line.Data)
 				}
@@ -99,6 +100,12 @@ func parseBadRow(t tester, line record.Line) badRow {
 		t.Fatalf("bad row %q: %v", line.Data, err)
 	}
 	payload, err := base64.StdEncoding.DecodeString(row.Data.Payload)
+	if slices.Contains([]record.Cause{record.CauseFieldCount, record.CauseMissingValue, record.CauseInvalidValue}, line.Cause) {
+		payload, err = []byte(row.Data.Payload), nil
+	}
+	if failure, err := record.ReadFailure(line.Data); err != nil || !bytes.Equal(failure.Payload, payload) || failure.Error == "" {
+		t.Fatalf("bad row %.300q was read back as %.300q, %v", line.Data, failure, err)
+	}
 	if err != nil || !slices.Contains(record.Causes(), line.Cause) || line.Group != (record.Group{Bad: true}) {
 		t.Fatalf("bad row %q of cause %q and group %v: %v", line.Data, line.Cause, line.Group, err)
 	}

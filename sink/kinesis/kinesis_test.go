@@ -307,3 +307,16 @@ func TestRoleThatCannotDescribeIsCheckedByADryRun(t *testing.T) {
 		})
 	}
 }
+
+func TestOversizedRowPointsToTheBadRowsTable(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.opts.Oversized, r.opts.MaxRecordSize = kinesis.InTable("snowplow.failures"), 1000
+		if err := r.store(t.Context(), strings.Repeat("x", 1000)); err != nil {
+			t.Fatal(err)
+		}
+		got := r.stream.Records()
+		if len(got) != 1 || !bytes.Contains(got[0].Data, []byte(`the whole row is in the Iceberg table snowplow.failures"`)) {
+			t.Errorf("the stream has %v", got)
+		}
+	})
+}

@@ -1,0 +1,152 @@
+package enriched_test
+
+import (
+	"math/big"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"s3-loader/internal/enriched"
+)
+
+var samples = map[enriched.Kind]string{
+	enriched.String: "é", enriched.UUID: "0B0E7A52-6c1f-4d0e-9a55-3f1d2c4b5a69", enriched.JSON: `{"data":[1]}`,
+	enriched.Timestamp: "2024-01-02 03:04:05.678", enriched.Int: "-7", enriched.Double: "1.5E-3", enriched.Money: "9.99", enriched.Bool: "1",
+}
+
+// event has a value in every field, and value in the one named.
+func event(name, value string) []byte {
+	var fields []string
+	for _, column := range enriched.Columns {
+		if fields = append(fields, samples[column.Kind]); column.Name == name {
+			fields[len(fields)-1] = value
+		}
+	}
+	return []byte(strings.Join(fields, "\t"))
+}
+
+func TestColumnsStandWhereSnowplowPutsThem(t *testing.T) {
+	for position, want := range map[int]enriched.Column{
+		4:   {Name: "collector_tstamp", Kind: enriched.Timestamp, Required: true},
+		7:   {Name: "event_id", Kind: enriched.UUID, Required: true},
+		12:  {Name: "v_etl", Kind: enriched.String, Required: true},
+		53:  {Name: "contexts", Kind: enriched.JSON},
+		58:  {Name: "se_value", Kind: enriched.Double},
+		72:  {Name: "ti_price", Kind: enriched.Money},
+		103: {Name: "dvce_ismobile", Kind: enriched.Bool},
+		127: {Name: "event_name", Kind: enriched.String},
+		131: {Name: "true_tstamp", Kind: enriched.Timestamp},
+	} {
+		if got := enriched.Columns[position-1]; got != want {
+			t.Errorf("field %d is %v, want %v", position, got, want)
+		}
+	}
+}
+
+func TestCheckNamesTheColumnAtFault(t *testing.T) {
+	for _, column := range enriched.Columns {
+		want := map[string]enriched.Problem{"": enriched.None, "x": enriched.InvalidValue, "\xff": enriched.InvalidUTF8, "\xed\xa0\x80": enriched.InvalidUTF8}
+		if column.Required {
+			want[""] = enriched.MissingValue
+		}
+		if column.Kind == enriched.String {
+			want["x"] = enriched.None
+		}
+		for value, problem := range want {
+			got := enriched.Check(event(column.Name, value))
+			if got.Problem != problem || problem != enriched.None && (got.Column != column || string(got.Value) != value) {
+				t.Errorf("%q in %s gave %+v, want problem %d", value, column.Name, got, problem)
+			}
+		}
+	}
+}
+
+func TestCheckCountsFields(t *testing.T) {
+	for _, count := range []int{1, 2, 130, 132, 5000} {
+		if got := enriched.Check([]byte(strings.Repeat("\t", count-1))); got.Problem != enriched.WrongFieldCount || got.Count != count {
+			t.Errorf("%d fields gave %+v", count, got)
+		}
+	}
+}
+
+func TestValuesThatAreRefused(t *testing.T) {
+	for name, values := range map[string][]string{
+		"true_tstamp": {
+			"0000-12-31 23:59:59", "10000-01-01 00:00:00", "2023-02-29 00:00:00", "2024-00-10 00:00:00", "2024-13-01 00:00:00",
+			"2024-01-00 00:00:00", "2024-01-01 24:00:00", "2024-01-01 00:60:00", "2024-01-01 00:00:60", "2024-01-01 00:00", "2024-01-01",
+			"2024-01-01 00:00:00Z", "2024-01-01 00:00:00+01:00", "2024-01-01 00:00:00.", "2024-01-01 00:00:00,1", "2024-01-01 00:00:00.0123456789",
+		},
+		"txn_id":     {"2147483648", "-2147483649", "1.0", "1_0", " 1", "0x1"},
+		"se_value":   {"NaN", "Infinity", "inf", "1e999", "0x1p2", "1_0", "1,5", ".", "e"},
+		"tr_total":   {"1.505", "10000000000000000", "1e16", "1e-3", "1e2147483647", "1e", "e1", ".", "-", "1.2.3", "--1", "1,5", "0x"},
+		"br_cookies": {"true", "2", "01"},
+		"event_id":   {"0b0e7a526c1f4d0e9a553f1d2c4b5a69", "0b0e7a52-6c1f-4d0e-9a55-3f1d2c4b5a6g", "{0b0e7a52-6c1f-4d0e-9a55-3f1d2c4b5a69}"},
+		"contexts":   {"{", "{} {}", " ", strings.Repeat("[", 100_000)},
+	} {
+		for _, value := range values {
+			if got := enriched.Check(event(name, value)); got.Problem != enriched.InvalidValue {
+				t.Errorf("%.40q in %s gave problem %d", value, name, got.Problem)
+			}
+		}
+	}
+}
+
+func TestValuesAtTheirLimits(t *testing.T) {
+	for text, want := range map[string]int64{
+		"0001-01-01 00:00:00": -62135596800e6, "9999-12-31T23:59:59.999999999": 253402300799999999, "1969-12-31 23:59:59.9999999": -1,
+	} {
+		if got, ok := enriched.ParseTimestamp([]byte(text)); !ok || got != want {
+			t.Errorf("%s gave %d, %v", text, got, ok)
+		}
+	}
+	for text, want := range map[string]int64{"-9999999999999999.99": 1 - 1e18, "1.0E7": 1e9, "1.500": 150, "0e2147483647": 0, ".5": 50} {
+		if got, ok := enriched.ParseMoney([]byte(text)); !ok || got != want {
+			t.Errorf("%s gave %d, %v", text, got, ok)
+		}
+	}
+	whole, _ := enriched.ParseInt([]byte("-2147483648"))
+	double, _ := enriched.ParseDouble([]byte("-1.5E-3"))
+	yes, _ := enriched.ParseBool([]byte("1"))
+	if no, ok := enriched.ParseBool([]byte("0")); whole != -1<<31 || double != -0.0015 || !yes || no || !ok {
+		t.Errorf("got %v, %v, %v, %v, %v", whole, double, yes, no, ok)
+	}
+}
+
+func TestTimestampsAgreeWithTheTimePackage(t *testing.T) {
+	texts := rapid.StringMatching(`[0-9]{3}[1-9]-(0[1-9]|1[0-3])-[0-3][0-9] [0-2][0-9]:[0-6][0-9]:[0-6][0-9](\.[0-9]{1,9})?`)
+	rapid.Check(t, func(t *rapid.T) {
+		for _, text := range rapid.SliceOfN(texts, 20, 20).Draw(t, "texts") {
+			want, err := time.Parse(time.DateTime, text)
+			if got, ok := enriched.ParseTimestamp([]byte(text)); ok != (err == nil) || ok && got != want.UnixMicro() {
+				t.Fatalf("%s gave %d, %v; want %v, %v", text, got, ok, want, err)
+			}
+		}
+	})
+}
+
+func TestMoneyIsExactOrRefused(t *testing.T) {
+	texts := rapid.StringMatching(`[-+]?[0-9]{1,19}(\.[0-9]{0,3}0{0,3})?([eE][-+]?1?[0-9])?`)
+	rapid.Check(t, func(t *rapid.T) {
+		for _, text := range rapid.SliceOfN(texts, 20, 20).Draw(t, "texts") {
+			want, _ := new(big.Rat).SetString(text)
+			want.Mul(want, big.NewRat(100, 1))
+			fits := want.IsInt() && want.Num().CmpAbs(big.NewInt(1e18)) < 0
+			if got, ok := enriched.ParseMoney([]byte(text)); ok != fits || ok && got != want.Num().Int64() {
+				t.Fatalf("%s gave %d, %v; want %s", text, got, ok, want)
+			}
+		}
+	})
+}
+
+func BenchmarkCheck(b *testing.B) {
+	line := event("contexts", `{"data":[`+strings.Repeat(`{"schema":"iglu:com.acme/page/jsonschema/1-0-0","data":{"id":12345}},`, 10)+`{}]}`)
+	b.SetBytes(int64(len(line)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if enriched.Check(line).Problem != enriched.None {
+			b.Fatal("the event does not fit")
+		}
+	}
+}
