@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -55,22 +56,29 @@ type Coordinator struct {
 	stream  Stream
 	options Options
 	me      Worker
-	kick    chan struct{} // asks for a round soon
-	proven  atomic.Bool   // some take has worked
-	tenures sync.WaitGroup
+	kick    chan struct{}  // asks for a round soon
+	proven  atomic.Bool    // some take has worked
+	tasks   sync.WaitGroup // the tenures, and a sync
 
 	// Only Start and Run's loop touch these.
 	first        *stream.Description // the stream when this process first saw it
-	identity     stream.Identity
 	tableCreated time.Time
 	watch        watch
-	nextSync     time.Time
 
 	mu         sync.Mutex // guards the fields below; never held across a call
+	identity   stream.Identity
+	syncs      syncState
 	held       map[string]*Lease
 	questions  []question
 	trouble    Trouble
 	unreleased error
+}
+
+// syncState is how the syncs of Run stand.
+type syncState struct {
+	running bool
+	due     time.Time
+	err     error // of the last one
 }
 
 // Trouble is why rounds have been failing, and since when. It is zero while they work.
@@ -98,7 +106,7 @@ func (c *Coordinator) Start(ctx context.Context) error {
 		return err
 	}
 	if c.first == nil {
-		c.first, c.identity = &description, description.Identity
+		c.first = &description
 	}
 	if c.tableCreated, err = c.table.ensure(ctx); err != nil {
 		return err
@@ -121,8 +129,10 @@ func (c *Coordinator) Start(ctx context.Context) error {
 			return err
 		}
 	}
-	_, _, err = c.sync(ctx, rows, began)
-	c.nextSync = time.Now().Add(syncEvery * c.options.LeaseDuration)
+	_, _, err = c.sync(ctx, c.survey(rows, began))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.syncs.due = time.Now().Add(syncEvery * c.options.LeaseDuration)
 	return err
 }
 
@@ -149,14 +159,14 @@ func (c *Coordinator) Run(ctx, finish context.Context, holder Holder) error {
 		}
 		next.Stop()
 	}
-	c.tenures.Wait()
+	c.tasks.Wait()
 	return c.unreleased
 }
 
-// round scans the table, syncs it if need be, and then takes and claims leases.
+// round scans the table, begins a sync if need be, and takes and claims leases.
 func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	c.mu.Lock()
-	questions := slices.Clone(c.questions)
+	identity, syncs, questions := c.identity, c.syncs, slices.Clone(c.questions)
 	c.mu.Unlock()
 
 	rows, began, err := c.scan(ctx)
@@ -169,32 +179,22 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	if err != nil {
 		return err
 	}
-	if err := c.table.refuseForeign(c.identity, rows); err != nil {
+	if err := c.table.refuseForeign(identity, rows); err != nil {
 		holder.Fail(err)
 		return err
 	}
 
-	var syncErr error
-	otherStream := func(row Row) bool { return !row.belongsTo(c.identity) }
-	if len(questions) > 0 || len(rows) == 0 || !began.Before(c.nextSync) || slices.ContainsFunc(rows, otherStream) {
-		var l lineage
-		var changed bool
-		if l, changed, syncErr = c.sync(ctx, rows, began); syncErr == nil {
-			c.nextSync = time.Now().Add(syncEvery * c.options.LeaseDuration)
-			c.answer(questions, l)
-			if changed {
-				signal(c.kick)
-			}
-		}
+	outdated := slices.ContainsFunc(rows, func(row Row) bool { return !row.belongsTo(identity) })
+	if !syncs.running && (len(questions) > 0 || len(rows) == 0 || !began.Before(syncs.due) || outdated) {
+		c.beginSync(ctx, c.survey(rows, began), questions)
 	}
-	if slices.ContainsFunc(rows, otherStream) {
-		return syncErr
+	if outdated {
+		return syncs.err
 	}
-	// Failover needs only DynamoDB, so it does not wait for a listing to work.
 	index := ByShard(rows)
 	err = c.rebalance(ctx, rows, began, func(ctx context.Context, row Row) error {
 		// A stop lets the call finish, or the lease might be ours with nobody to release it.
-		taken, at, err := c.take(finish, row, index)
+		taken, at, err := c.take(finish, row, index, identity)
 		if err == nil {
 			c.beginTenure(ctx, finish, holder, taken, at)
 		}
@@ -203,10 +203,32 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	if awsclient.IsMistake(err) && !c.proven.Load() {
 		holder.Fail(err)
 	}
-	if syncErr != nil {
-		return syncErr
-	}
-	return err
+	return cmp.Or(syncs.err, err)
+}
+
+// beginSync syncs beside the rounds. Failover needs only DynamoDB, so it must not wait for a listing.
+func (c *Coordinator) beginSync(ctx context.Context, table survey, questions []question) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.syncs.running = true
+	c.tasks.Go(func() {
+		l, changed, err := c.sync(ctx, table)
+		if err == nil {
+			for _, q := range questions {
+				q.answer <- q.verdict(l)
+			}
+		}
+
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.syncs.running, c.syncs.err = false, err; err != nil {
+			return
+		}
+		c.syncs.due, c.questions = time.Now().Add(syncEvery*c.options.LeaseDuration), c.questions[len(questions):]
+		if changed || len(c.questions) > 0 {
+			signal(c.kick)
+		}
+	})
 }
 
 func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, err error) {
@@ -220,15 +242,6 @@ func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, er
 	}
 	c.watch.record(rows, time.Now())
 	return rows, began, nil
-}
-
-func (c *Coordinator) answer(questions []question, l lineage) {
-	for _, q := range questions {
-		q.answer <- q.verdict(l)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.questions = c.questions[len(questions):]
 }
 
 func (c *Coordinator) noteTrouble(err error) {

@@ -26,26 +26,45 @@ const (
 // parallelWrites limits the calls that one round has under way.
 const parallelWrites = 16
 
+// survey is a scan as a sync needs it, which shares nothing with later rounds.
+type survey struct {
+	rows  []Row
+	began time.Time
+	// longFinished are the rows that have been kept for keepFinished.
+	longFinished []Row
+}
+
+func (c *Coordinator) survey(rows []Row, began time.Time) survey {
+	s := survey{rows: rows, began: began}
+	for _, row := range rows {
+		if row.Finished() && c.watch.unchangedFor(row, began) >= keepFinished*c.options.LeaseDuration {
+			s.longFinished = append(s.longFinished, row)
+		}
+	}
+	return s
+}
+
 // sync brings the table into line with the stream: it creates the rows of new shards and removes
-// those that are done with. rows must have been scanned, from began on, before it is called.
-func (c *Coordinator) sync(ctx context.Context, rows []Row, began time.Time) (l lineage, changed bool, err error) {
-	ctx, cancel := context.WithDeadline(ctx, began.Add(syncDeadline*c.options.LeaseDuration))
+// those that are done with.
+func (c *Coordinator) sync(ctx context.Context, table survey) (l lineage, changed bool, err error) {
+	ctx, cancel := context.WithDeadline(ctx, table.began.Add(syncDeadline*c.options.LeaseDuration))
 	defer cancel()
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
 		return l, false, err
 	}
-	if err := c.adopt(description.Identity, rows); err != nil {
+	rows, identity := table.rows, description.Identity
+	if err := c.adopt(identity, rows); err != nil {
 		return l, false, err
 	}
 
 	unrelated := c.unrelatedOrigin(rows)
 	var outdated []Row
-	if slices.ContainsFunc(rows, func(row Row) bool { return row.predates(c.identity) }) {
+	if slices.ContainsFunc(rows, func(row Row) bool { return row.predates(identity) }) {
 		c.options.Log.Error("the stream was deleted and made again: records of the old one that were not loaded are lost; " +
 			"reading the new one from its oldest record")
 		unrelated = origin{checkpoint: TrimHorizon}
-		if rows, outdated, err = c.separateOutdated(ctx, rows); err != nil {
+		if rows, outdated, err = c.separateOutdated(ctx, rows, identity); err != nil {
 			return l, true, err
 		}
 	}
@@ -58,14 +77,12 @@ func (c *Coordinator) sync(ctx context.Context, rows []Row, began time.Time) (l 
 		}
 	}
 	// Outdated rows go last: a table left empty by a crash would start at the initial position.
-	err = forEach(ctx, outdated, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, c.identity) })
+	err = forEach(ctx, outdated, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, identity) })
 	if err != nil {
 		return l, true, err
 	}
 
-	finished := slices.DeleteFunc(slices.Clone(rows), func(row Row) bool {
-		return !l.removable(row) || c.watch.unchangedFor(row, began) < keepFinished*c.options.LeaseDuration
-	})
+	finished := slices.DeleteFunc(table.longFinished, func(row Row) bool { return !l.removable(l.rows[row.Shard]) })
 	if err := forEach(ctx, finished, c.table.removeFinished); err != nil {
 		c.options.Log.Warn("cannot remove finished leases; trying again later", zap.Error(err))
 	}
@@ -75,6 +92,8 @@ func (c *Coordinator) sync(ctx context.Context, rows []Row, began time.Time) (l 
 // adopt moves on to a stream that was made again. Neither Kinesis's answer nor a row is ever allowed
 // to take us back to an older one.
 func (c *Coordinator) adopt(described stream.Identity, rows []Row) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	newer := func(other stream.Identity) bool { return other.Created.UnixMilli() > described.Created.UnixMilli() }
 	if newer(c.identity) || slices.ContainsFunc(rows, func(row Row) bool { return row.Stream.ARN != "" && newer(row.Stream) }) {
 		return fmt.Errorf("lease table %q knows a newer %s than Kinesis describes", c.table.name, described.ARN)
@@ -85,19 +104,19 @@ func (c *Coordinator) adopt(described stream.Identity, rows []Row) error {
 
 // separateOutdated sets the earlier stream's rows apart. It deletes the Java KCL's at once, since
 // nothing would show their age after ours are gone.
-func (c *Coordinator) separateOutdated(ctx context.Context, rows []Row) (current, outdated []Row, err error) {
+func (c *Coordinator) separateOutdated(ctx context.Context, rows []Row, identity stream.Identity) (current, outdated []Row, err error) {
 	var unnamed []Row
 	for _, row := range rows {
 		switch {
 		case row.Stream.ARN == "":
 			unnamed = append(unnamed, row)
-		case row.predates(c.identity):
+		case row.predates(identity):
 			outdated = append(outdated, row)
 		default:
 			current = append(current, row)
 		}
 	}
-	err = forEach(ctx, unnamed, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, c.identity) })
+	err = forEach(ctx, unnamed, func(ctx context.Context, row Row) error { return c.table.removeOutdated(ctx, row, identity) })
 	return current, outdated, err
 }
 

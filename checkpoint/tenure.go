@@ -57,7 +57,7 @@ func allLapsed(leases map[string]*Lease) bool {
 }
 
 // take returns the row as its write left it, and the time from which the lease runs.
-func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row) (taken Row, at time.Time, err error) {
+func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row, current stream.Identity) (taken Row, at time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.LeaseDuration/2)
 	defer cancel()
 
@@ -76,7 +76,7 @@ func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row)
 	}
 
 	at = time.Now()
-	if taken, err = c.table.take(ctx, row, c.me, c.identity); err != nil {
+	if taken, err = c.table.take(ctx, row, c.me, current); err != nil {
 		return taken, at, err
 	}
 	c.proven.Store(true)
@@ -98,7 +98,7 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 	c.held[row.Shard] = lease
 	c.mu.Unlock()
 
-	c.tenures.Go(func() {
+	c.tasks.Go(func() {
 		last, kept := make(chan change, 1), make(chan error, 1)
 		go func() { kept <- lease.keep(finish, last) }()
 		final := c.judge(reading, question{lease: lease, stream: row.Stream, why: holder.Hold(reading, lease)})
