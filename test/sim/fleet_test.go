@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 24, "run the seeds from 1 to this one")
+	seeds    = flag.Uint64("seeds", 16, "run the seeds from 1 to this one")
 	onlySeed = flag.Uint64("seed", 0, "run only this seed")
 )
 

@@ -96,6 +96,10 @@ func (n *network) draw(call *fakeaws.Call) (f fate) {
 			if call.Caller == processID(candidate.process) {
 				f.fault = isolate
 			}
+		case candidate.do == refuseListings:
+			if call.Action == "DescribeStreamSummary" || call.Action == "ListShards" {
+				f.fault = refuseListings
+			}
 		case candidate.do == outage || candidate.do == blackout:
 			f.fault = candidate.do
 		case f.fault == "" && n.streaks[r] < maxStreak && canStrike(candidate.do, call) && n.dice.chance(candidate.share):
@@ -172,6 +176,8 @@ func (n *network) land(call *fakeaws.Call, f fate) error {
 			return fakeaws.Fail(http.StatusServiceUnavailable, "SlowDown")
 		}
 		return fakeaws.Fail(http.StatusBadRequest, "ProvisionedThroughputExceededException")
+	case refuseListings:
+		return fakeaws.Fail(http.StatusBadRequest, "LimitExceededException")
 	case loseReplies:
 		_ = call.Apply()
 		return fakeaws.ErrDropped

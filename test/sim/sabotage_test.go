@@ -2,12 +2,17 @@ package sim_test
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
+	"s3-loader/internal/fakeaws"
 	"s3-loader/internal/stream"
 	"s3-loader/loader"
 	"s3-loader/sink"
@@ -65,13 +70,15 @@ func meddling(meddle func([]stream.Record) []stream.Record) sabotage {
 	return sabotage{source: func(s loader.Source) loader.Source { return meddlingSource{s, meddle} }}
 }
 
+var firstLine = regexp.MustCompile(`\{"schema".*?\}\}`)
+
 // The same schedule passes with sound parts, so each violation is the sabotage's doing.
 func TestSabotageIsCaught(t *testing.T) {
 	s := schedule{clean: true, settings: plainSettings(2), events: []event{
 		{at: 5 * time.Second, do: split},
 		{at: 10 * time.Second, do: start, name: "a"},
 	}}
-	s.MaxDelay, s.PutEvery, s.Idle = 2*time.Second, 100*time.Millisecond, 4*time.Second
+	s.MaxDelay, s.PutEvery, s.Idle, s.Aggregates = 2*time.Second, 100*time.Millisecond, 4*time.Second, true
 
 	for name, c := range map[string]struct {
 		sabotage
@@ -93,6 +100,14 @@ func TestSabotageIsCaught(t *testing.T) {
 		"reversing records": {
 			meddling(func(records []stream.Record) []stream.Record { slices.Reverse(records); return records }), []rule{orderKept},
 		},
+		"cutting an aggregate short": {
+			meddling(func(records []stream.Record) []stream.Record {
+				for i := range records {
+					records[i].Data = firstLine.Find(records[i].Data)
+				}
+				return records
+			}), []rule{recordsStayWhole},
+		},
 		"leaking a goroutine": {
 			sabotage{source: func(s loader.Source) loader.Source {
 				go func() { <-make(chan struct{}) }()
@@ -107,10 +122,33 @@ func TestSabotageIsCaught(t *testing.T) {
 				t.Error(o.explain())
 			}
 			for _, want := range c.want {
-				if !slices.ContainsFunc(o.violations, func(v violation) bool { return v.rule == want }) {
-					t.Errorf("nothing broke the rule that %s: %v", want, o.violations)
-				}
+				o.wantBroken(t, want)
 			}
 		})
+	}
+}
+
+func TestRewoundCheckpointIsCaught(t *testing.T) {
+	s := schedule{settings: plainSettings(1)}
+	s.MaxDelay = time.Second
+	simulate(t, s, sabotage{}, func(w *world) {
+		w.start("a", 0)
+		time.Sleep(2 * w.Lease)
+		w.network.connect("meddler")
+		_, err := dynamodb.NewFromConfig(w.cloud.Config("meddler")).UpdateItem(context.Background(), &dynamodb.UpdateItemInput{
+			TableName: new(tableName), UpdateExpression: new("SET checkpoint = :start"),
+			Key:                       map[string]types.AttributeValue{"leaseKey": &types.AttributeValueMemberS{Value: fakeaws.ShardID(0)}},
+			ExpressionAttributeValues: map[string]types.AttributeValue{":start": &types.AttributeValueMemberS{Value: checkpoint.TrimHorizon}},
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}).wantBroken(t, checkpointAdvances)
+}
+
+func (o outcome) wantBroken(t *testing.T, want rule) {
+	t.Helper()
+	if !slices.ContainsFunc(o.violations, func(v violation) bool { return v.rule == want }) {
+		t.Errorf("nothing broke the rule that %s: %v", want, o.violations)
 	}
 }

@@ -139,6 +139,21 @@ func TestOwnerGetsALeasePeriodToRecoverFromABlackout(t *testing.T) {
 	})
 }
 
+func TestFailoverNeedsNoListing(t *testing.T) {
+	for delay := time.Duration(0); delay < 14*time.Second; delay += 3 * time.Second {
+		t.Run(fmt.Sprint("after ", delay), func(t *testing.T) {
+			t.Parallel()
+			scenario(t, schedule{settings: plainSettings(2)}, func(w *world) {
+				w.startSeveral(2, time.Second)
+				w.network.inject(event{do: refuseListings, service: fakeaws.Kinesis, lasts: 13 * w.Lease})
+				time.Sleep(7*w.Lease + delay) // by now a listing is due in every round
+				w.kill(w.processes[0])
+				w.within(t, 3, "failover", w.unread)
+			})
+		})
+	}
+}
+
 func TestFailoverWhenEveryScanIsSlow(t *testing.T) {
 	s := plainSettings(12)
 	s.ScanPage, s.Latency, s.Idle = 1, 700*time.Millisecond, 5*time.Second // about 9 seconds a scan

@@ -61,6 +61,8 @@ const (
 	// In an outage every call fails at once. In a blackout none is answered.
 	outage   action = "outage"
 	blackout action = "blackout"
+	// refuseListings is an account's other users spending its whole quota for describing streams.
+	refuseListings action = "refuse listings"
 )
 
 type event struct {
@@ -353,6 +355,9 @@ func (p *planner) outage() {
 	e := event{
 		do: oneOf(p.dice, outage, blackout), service: oneOf(p.dice, fakeaws.DynamoDB, fakeaws.DynamoDB, fakeaws.S3, fakeaws.Kinesis),
 		lasts: p.between(time.Second, 4*p.Lease), share: 1,
+	}
+	if e.service == fakeaws.Kinesis && p.chance(0.4) {
+		e.do = refuseListings
 	}
 	if p.clean {
 		p.now = max(p.now, p.stopsOver, p.outageOver)

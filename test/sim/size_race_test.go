@@ -2,5 +2,5 @@
 
 package sim_test
 
-// The race detector makes a run about ten times dearer, so the full size is left to runs without it.
+// The race detector makes a run several times dearer, so the full size is left to runs without it.
 const largeShards, largeWorkers = 100, 10
