@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -28,22 +30,29 @@ type Tuning struct {
 	// AttemptTimeout is 0 for none. It does not cover a subscription, which outlives its call.
 	AttemptTimeout time.Duration
 	// AttemptFailed, if set, hears of each failed attempt, with the SDK's name for the service.
+	// The error is fit for no log: it may quote an object's key, and so a record's schema.
 	AttemptFailed func(service string, err error)
 }
 
 // Kinesis returns a client tuned by t.
 func Kinesis(cfg aws.Config, t Tuning) *kinesis.Client {
-	return kinesis.NewFromConfig(t.apply(cfg), func(o *kinesis.Options) { o.BaseEndpoint = t.endpoint(o.BaseEndpoint) })
+	return kinesis.NewFromConfig(t.apply(cfg), func(o *kinesis.Options) {
+		o.BaseEndpoint, o.HTTPClient = t.endpoint(o.BaseEndpoint), plainBodies{o.HTTPClient}
+	})
 }
 
 // DynamoDB returns a client tuned by t.
 func DynamoDB(cfg aws.Config, t Tuning) *dynamodb.Client {
-	return dynamodb.NewFromConfig(t.apply(cfg), func(o *dynamodb.Options) { o.BaseEndpoint = t.endpoint(o.BaseEndpoint) })
+	return dynamodb.NewFromConfig(t.apply(cfg), func(o *dynamodb.Options) {
+		o.BaseEndpoint, o.HTTPClient = t.endpoint(o.BaseEndpoint), plainBodies{o.HTTPClient}
+	})
 }
 
 // S3 returns a client tuned by t, and then by options.
 func S3(cfg aws.Config, t Tuning, options func(*s3.Options)) *s3.Client {
-	return s3.NewFromConfig(t.apply(cfg), func(o *s3.Options) { o.BaseEndpoint = t.endpoint(o.BaseEndpoint) }, options)
+	return s3.NewFromConfig(t.apply(cfg), func(o *s3.Options) {
+		o.BaseEndpoint, o.HTTPClient = t.endpoint(o.BaseEndpoint), plainBodies{o.HTTPClient}
+	}, options)
 }
 
 func (t Tuning) endpoint(chosen *string) *string {
@@ -90,9 +99,27 @@ func (t Tuning) watchAttempt(ctx context.Context, in middleware.FinalizeInput, n
 		// The SDK retries a timeout, but not an ended context.
 		err = fmt.Errorf("no answer within %s: %w", t.AttemptTimeout, os.ErrDeadlineExceeded)
 	}
-	// A failed condition and a refused probe are answers that we ask for.
-	if t.AttemptFailed != nil && !HasCode(err, "ConditionalCheckFailedException", "BadDigest", "DryRunOperationException") {
+	if t.AttemptFailed != nil && !isAskedFor(middleware.GetOperationName(ctx), err) {
 		t.AttemptFailed(awsmiddleware.GetServiceID(ctx), err)
 	}
 	return out, metadata, err
+}
+
+// isAskedFor knows the errors that are answers: a failed condition, a refused probe, and the
+// absence of what a first start creates.
+func isAskedFor(operation string, err error) bool {
+	return HasCode(err, "ConditionalCheckFailedException", "BadDigest", "DryRunOperationException") ||
+		HasCode(err, "ResourceNotFoundException") && (operation == "DescribeTable" || operation == "DescribeStreamConsumer")
+}
+
+// plainBodies hides the WriteTo of the SDK's request bodies, which fails once the SDK has closed
+// them. After a quick reply net/http can meet that failure, and would cut the connection under the reply.
+type plainBodies struct{ next aws.HTTPClient }
+
+func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.Body != nil && request.Body != http.NoBody {
+		request = new(*request)
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.next.Do(request)
 }

@@ -3,6 +3,7 @@ package awsclient_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,8 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/fakeaws"
@@ -79,6 +82,32 @@ func TestCancelledCallAndExpectedAnswerAreNoFailures(t *testing.T) {
 			t.Errorf("a failed condition took %d calls, with failures %v", calls, failed)
 		}
 	})
+}
+
+func TestMissingTableIsNoFailureButAMissingStreamIs(t *testing.T) {
+	var failed []string
+	cfg := fakeaws.New().Config("loader")
+	tuning := awsclient.Tuning{Attempts: 1, AttemptFailed: func(service string, _ error) { failed = append(failed, service) }}
+	_, noTable := awsclient.DynamoDB(cfg, tuning).DescribeTable(t.Context(), &dynamodb.DescribeTableInput{TableName: new("absent")})
+	_, noStream := awsclient.Kinesis(cfg, tuning).ListShards(t.Context(), &kinesis.ListShardsInput{StreamName: new("absent")})
+	if noTable == nil || noStream == nil || !slices.Equal(failed, []string{"Kinesis"}) {
+		t.Errorf("got %v and %v, with failures %v", noTable, noStream, failed)
+	}
+}
+
+func TestRequestBodyEndsCleanlyAfterAQuickReply(t *testing.T) {
+	cfg := fakeaws.New().Config("loader")
+	var body io.Reader
+	next := cfg.HTTPClient
+	cfg.HTTPClient = smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
+		body = request.Body
+		return next.Do(request)
+	})
+	_, _ = awsclient.Kinesis(cfg, awsclient.Tuning{Attempts: 1}).ListShards(t.Context(), &kinesis.ListShardsInput{StreamName: new("absent")})
+	// This is how net/http looks for bytes beyond the declared length.
+	if extra, err := io.Copy(io.Discard, body); extra != 0 || err != nil {
+		t.Errorf("got %d more bytes and %v", extra, err)
+	}
 }
 
 func TestEndpointWinsOverTheEnvironmentsOnlyWhenSet(t *testing.T) {
