@@ -15,6 +15,8 @@ import (
 func run(cmd *cobra.Command, _ []string) error {
 	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
 	if err != nil {
+		// A misspelt top-level key may be the cause.
+		printWarnings(cmd, warnings)
 		return err
 	}
 	log, err := newLog(cfg.Monitoring.Logging)

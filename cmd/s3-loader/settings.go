@@ -15,10 +15,14 @@ import (
 // loadConfig serves the commands that have no log, and so print warnings plainly.
 func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
+	printWarnings(cmd, warnings)
+	return cfg, err
+}
+
+func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
-	return cfg, err
 }
 
 func printConfigCommand() *cobra.Command {

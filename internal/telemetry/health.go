@@ -90,7 +90,7 @@ func (l limits) fault(s snapshot) string {
 
 // shardLag counts silence as lag, since records may have been arriving all the while.
 func shardLag(shard loader.ShardStatus, now time.Time) time.Duration {
-	return shard.Behind + age(shard.LastFetch, now)
+	return age(shard.Unread, now)
 }
 
 func (s snapshot) maxLag() (lag time.Duration) {

@@ -30,9 +30,9 @@ func TestSpareWorkerStaysHealthy(t *testing.T) {
 func TestOneStuckShardShowsWhileOthersDeliver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
-		stuck := loader.ShardStatus{ID: "b", LastFetch: time.Now(), Behind: 5 * time.Second}
+		stuck := loader.ShardStatus{ID: "b", LastFetch: time.Now(), Unread: time.Now().Add(-5 * time.Second)}
 		time.Sleep(2 * time.Minute)
-		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now()}, stuck))
+		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Unread: time.Now()}, stuck))
 		r.wantState("ACTIVE", "loading", 0)
 
 		time.Sleep(time.Second)
@@ -55,7 +55,7 @@ func TestEachStateHasItsReason(t *testing.T) {
 		}{
 			{loader.Status{Phase: loader.Starting}, "STARTING", "checking", 0},
 			{loader.Status{Phase: loader.Starting, Problem: errOutage}, "STARTING", "an outage", 0},
-			{running(loader.ShardStatus{ID: "a", LastFetch: ago(0), Behind: 20 * time.Hour}), "ACTIVE", "loading", 0},
+			{running(loader.ShardStatus{ID: "a", LastFetch: ago(0), Unread: time.Now().Add(-20 * time.Hour)}), "ACTIVE", "loading", 0},
 			{loader.Status{Phase: loader.Running, Backlog: batching.Backlog{Bytes: 1, Oldest: ago(time.Hour)}}, "ACTIVE", "", 0},
 			{running(loader.ShardStatus{ID: "a", LastFetch: ago(long), Blocked: true}), "DEGRADED", "a has waited 2m1s for room", 1},
 			{running(loader.ShardStatus{ID: "a", LastFetch: ago(long), Draining: true}), "ACTIVE", "loading", 0},
@@ -128,7 +128,7 @@ func TestAnyOtherPathOrMethodIsTheProbe(t *testing.T) {
 func TestStatusPageHasShardsAndDestinations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
-		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Blocked: true, Stored: stream.Position{Sequence: "42"}}))
+		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Unread: time.Now(), Blocked: true, Stored: stream.Position{Sequence: "42"}}))
 		good := r.Destination("output.good.path", "s3://b/good")
 		good.Stored(sink.Receipt{Objects: 1, Records: 10, Bytes: 100})
 		time.Sleep(time.Second)

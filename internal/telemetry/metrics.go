@@ -59,7 +59,7 @@ func (m *Monitor) metrics(s snapshot) []metric {
 		{"count_total", "count", "Records", counter, "", "Good records stored.", only(m.goodRecords.Load())},
 		{"s3loader_freshness_seconds", "freshness_millis", "FreshnessSeconds", duration, "", "Age of the oldest record not yet stored.", only(s.freshness())},
 		{"s3loader_max_lag_seconds", "max_lag_millis", "MaxLagSeconds", duration, "", "The worst shard's lag.", only(s.maxLag())},
-		{"s3loader_shard_lag_seconds", "", "", duration, "shard", "How far reading is behind the shard's newest record.", lags},
+		{"s3loader_shard_lag_seconds", "", "", duration, "shard", "Age of the shard's oldest record not yet buffered.", lags},
 		{"s3loader_unhealthy", "unhealthy", "Unhealthy", gauge, "", "1 while a fault holds; /status says which.", only(unhealthy)},
 		{"s3loader_leases", "leases", "Leases", gauge, "", "Leases held.", only(len(lags))},
 		{"s3loader_queued_bytes", "queued_bytes", "QueuedBytes", gauge, "", "Bytes buffered or being stored.", only(s.Backlog.Bytes)},

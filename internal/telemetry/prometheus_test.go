@@ -45,7 +45,7 @@ func TestSnowplowsSeriesHaveBothSpellings(t *testing.T) {
 		time.Sleep(time.Second)
 		r.wantSeries(map[string]float64{"latency_seconds_max": 0, "latency_seconds_sum": 3, "latency_collector_to_load": 9})
 
-		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Blocked: true}))
+		r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Unread: time.Now(), Blocked: true}))
 		time.Sleep(time.Minute)
 		r.wantSeries(map[string]float64{"latency_seconds_max": 60})
 	})
@@ -76,7 +76,7 @@ func TestFreshnessIsTheOlderOfBufferedAndUnreadRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
 		for behind, want := range map[time.Duration]float64{10 * time.Second: 60, time.Hour: 3600} {
-			status := running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Behind: behind})
+			status := running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Unread: time.Now().Add(-behind)})
 			status.Backlog = batching.Backlog{Bytes: 123, Oldest: time.Now().Add(-time.Minute)}
 			r.set(status)
 			r.wantSeries(map[string]float64{"s3loader_freshness_seconds": want, "s3loader_queued_bytes": 123})

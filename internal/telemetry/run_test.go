@@ -133,7 +133,7 @@ func TestEmbeddedMetricsAreOneLineThatDeclaresItsMembers(t *testing.T) {
 			cfg.Monitoring.Metrics.EMF.Enabled, cfg.Monitoring.Metrics.EMF.Dimensions = true, dimensions
 		})
 		r.run(func() {
-			r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Behind: time.Hour}))
+			r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now(), Unread: time.Now().Add(-time.Hour)}))
 			r.Buffered(append(badRow(record.CauseLineBreak), badRow(record.CauseInvalidJSON)...))
 			r.Flushed(batchOf(7, time.Time{}), time.Second)
 		})

@@ -38,8 +38,11 @@ func (c *Checklist) Note(subject string, err error) (passed bool) {
 	if !awsclient.IsMistake(err) {
 		problem += "; check the network and any custom endpoint, and try again"
 	}
+	if !strings.HasPrefix(problem, subject) {
+		problem = subject + ": " + problem
+	}
 	c.failed++
-	c.print("FAILED", subject+": "+problem)
+	c.print("FAILED", problem)
 	return false
 }
 
@@ -79,7 +82,7 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 			return d.Table.Verify(ctx, d.Source, description, rows)
 		})
 	} else {
-		list.Skip(subject, "both must be readable")
+		list.Skip(subject, "both must exist and be readable")
 	}
 	for _, destination := range d.Destinations {
 		if destination.Setting == "output.bad.streamName" {
@@ -208,8 +211,8 @@ const pastLastHashKey = "340282366920938463463374607431768211456"
 func (d Deployment) checkBadStream(ctx context.Context, list *Checklist, destination Destination) {
 	subject := fmt.Sprintf("stream %q (%s)", destination.Address, destination.Setting)
 	put := "kinesis:PutRecords on " + subject
-	if !list.try(ctx, subject+" can be reached", destination.Check) {
-		list.Skip(put, "the stream must be reachable")
+	if !list.try(ctx, "finding "+subject, destination.Check) {
+		list.Skip(put, "the stream was not found")
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
