@@ -72,12 +72,12 @@ func (l *Lease) Advance(position stream.Position) {
 func (l *Lease) Confirm(ctx context.Context) error {
 	for {
 		l.mu.Lock()
-		over, valid, changed := l.over, time.Now().Before(l.validUntil), l.changed
+		taken, known, changed := errors.Is(l.over, ErrTaken), l.over != nil || time.Now().Before(l.validUntil), l.changed
 		l.mu.Unlock()
 		switch {
-		case errors.Is(over, ErrTaken):
+		case taken:
 			return ErrTaken
-		case valid || over != nil:
+		case known:
 			return nil
 		}
 		select {
