@@ -31,9 +31,9 @@ func scenario(t *testing.T, s schedule, drive func(*world)) {
 }
 
 // within fails the test unless pending has nothing left to say after so many lease periods.
-func (w *world) within(t *testing.T, periods time.Duration, what string, pending func() string) {
+func (w *world) within(t *testing.T, periods int, what string, pending func() string) {
 	t.Helper()
-	if took, still := w.await(periods*w.Lease, pending); still != "" {
+	if took, still := w.await(time.Duration(periods)*w.Lease, pending); still != "" {
 		t.Errorf("%s: after %s, %s", what, took, still)
 	} else {
 		t.Logf("%s took %s", what, took)

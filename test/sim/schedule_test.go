@@ -165,7 +165,7 @@ func drawSchedule(seed uint64) schedule {
 	}
 	p.scale()
 	// Only a long run sees finished rows removed.
-	for end := p.now + oneOf[time.Duration](d, 6, 6, 9, 9, 12, 26)*p.Lease; p.now < end; {
+	for end := p.now + time.Duration(oneOf(d, 6, 6, 9, 9, 12, 26))*p.Lease; p.now < end; {
 		p.wait(0, oneOf(d, 200*time.Millisecond, p.Lease/2, p.Lease, 3*p.Lease))
 		oneOf(d, moves...)()
 	}
