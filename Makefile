@@ -1,13 +1,29 @@
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0-dev)
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 GOLANGCI_LINT := .tools/golangci-lint-2.15.0/golangci-lint
 SEEDS ?= 1000
+PREFIX ?= /usr/local
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST_FILES := $(sort $(wildcard *.md LICENSE)) docs examples/config examples/ecs examples/eks examples/iam
 
-.PHONY: build demo test e2e soak lint clean
+.PHONY: build install dist demo test e2e soak lint clean
 
 # The static binary, as bin/s3-loader.
 build:
 	$(GO_BUILD) -o bin/s3-loader ./cmd/s3-loader
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/s3-loader "$(DESTDIR)$(PREFIX)/bin/s3-loader"
+
+# An archive for each of TARGETS, and their checksums. The same source, VERSION and Go release give the same bytes.
+dist:
+	rm -rf dist
+	set -e; for target in $(TARGETS); do \
+		os=$${target%/*} arch=$${target#*/}; \
+		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -o "dist/s3-loader_$(VERSION)_$${os}_$$arch/s3-loader" ./cmd/s3-loader; \
+	done
+	go run ./scripts/pack dist $(DIST_FILES)
 
 # The real pipeline against an embedded stream, bucket and lease table. Needs only Go.
 demo:
@@ -17,10 +33,14 @@ demo:
 test:
 	go test $(TESTFLAGS) ./...
 
-# The built binary against third-party servers on loopback. Needs npm, Python, Java and Maven.
+# The built binary against third-party servers on loopback, then the packages and the deployment examples.
+# Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
+# GOFLAGS reaches the loader that the tests build, which so shares its compiled packages with the release.
 e2e:
 	test/e2e/install.sh
-	go test -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/...
+	test/deploy/install.sh
+	GOFLAGS=-trimpath go test -trimpath=false -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/...
+	go test -tags e2e -count=1 -timeout 10m $(TESTFLAGS) ./test/deploy
 
 # The fleet simulation, with many seeds.
 soak:
