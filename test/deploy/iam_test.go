@@ -1,0 +1,89 @@
+//go:build e2e
+
+package deploy_test
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"s3-loader/internal/fakeaws"
+)
+
+// exercise takes a loader through all that makes it call AWS, and then runs check and status.
+func (s *site) exercise(environment []string) {
+	s.t.Helper()
+	// Finished rows are kept for a dozen lease periods.
+	environment = slices.Concat(environment, prompt, []string{"S3_LOADER_INPUT__LEASE_DURATION=1s", "S3_LOADER_OUTPUT__BAD__MAX_RECORD_SIZE=2000"})
+	s.send()
+	s.sendBad(0)
+	s.sendBad(2000)
+	loader := start(s.t, s.command(environment, binary))
+	s.awaitStored()
+
+	parent, other := fakeaws.ShardID(0), fakeaws.ShardID(1)
+	s.stream.Split(parent)
+	s.send()
+	s.awaitStored()
+
+	// A loader reads a row back when another worker has written to it.
+	row := s.cloud.Row(appName, other)
+	row["leaseOwner"], row["leaseCounter"] = fakeaws.String("rival"), fakeaws.Number(1000)
+	s.cloud.PutRow(appName, row)
+	eventually(s.t, "the loader to read a row back and remove the parent's", func() bool {
+		return s.cloud.Calls()["dynamodb:GetItem"] > 0 && s.cloud.Row(appName, parent) == nil
+	})
+	s.send()
+	s.awaitStored()
+
+	run(s.t, s.command(environment, binary, "check"))
+	run(s.t, s.command(environment, binary, "status"))
+	loader.stop()
+}
+
+func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
+	t.Parallel()
+	// What each file of examples/iam is for.
+	settings := map[string][]string{
+		"base": {
+			"S3_LOADER_PURPOSE=ENRICHED_EVENTS", "S3_LOADER_INPUT__STREAM_NAME=" + streamName, "S3_LOADER_INPUT__APP_NAME=" + appName,
+			"S3_LOADER_OUTPUT__GOOD__PATH=s3://" + bucket + "/" + goodPrefix,
+		},
+		"fan-out":      {"S3_LOADER_INPUT__RETRIEVAL_MODE__TYPE=FanOut"},
+		"bad-stream":   {"S3_LOADER_OUTPUT__BAD__STREAM_NAME=" + badStreamName},
+		"bad-path":     {"S3_LOADER_OUTPUT__BAD__PATH=s3://" + bucket + "/" + badPrefix},
+		"kms-objects":  {"S3_LOADER_OUTPUT__GOOD__KMS_KEY_ID=" + objectKey},
+		"kms-streams":  nil,
+		"create-table": nil,
+	}
+	modes := []string{"base bad-stream", "base create-table bad-path kms-objects", "base fan-out bad-stream kms-streams"}
+	for _, file := range must(filepath.Glob(filepath.Join(root, "examples/iam/*"))) {
+		name := strings.TrimSuffix(filepath.Base(file), ".json")
+		if !slices.Contains(strings.Fields(strings.Join(modes, " ")), name) || !strings.Contains(read(root, "docs/iam.md"), name+".json") {
+			t.Errorf("%s needs a mode here, and a row in docs/iam.md", file)
+		}
+	}
+
+	for _, mode := range modes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			s, parts := newSite(t), strings.Fields(mode)
+			var environment []string
+			var grants []need
+			for _, part := range parts {
+				environment = append(environment, settings[part]...)
+				grants = append(grants, grantsOf(t, read(root, "examples/iam", part+".json"))...)
+			}
+			if !slices.Contains(parts, "create-table") {
+				s.cloud.CreateTable(appName, "leaseKey")
+			}
+			var key string
+			if slices.Contains(parts, "kms-streams") {
+				key = streamKey
+			}
+			s.exercise(environment)
+			s.wantLeastPrivilege(grants, key)
+		})
+	}
+}
