@@ -17,6 +17,8 @@ import (
 var (
 	// ErrNoTable means that the lease table does not exist.
 	ErrNoTable = errors.New("the lease table does not exist")
+	// errIncomplete stands for a reply that lacks a part. The SDK takes even an empty body for a success.
+	errIncomplete = errors.New("the reply from DynamoDB is incomplete")
 	// errConflict means that a write's condition failed.
 	errConflict = errors.New("the row has changed")
 )
@@ -34,6 +36,9 @@ func NewTable(db *dynamodb.Client, name string) *Table { return &Table{db: db, n
 func (t *Table) Describe(ctx context.Context) (created time.Time, err error) {
 	for {
 		out, err := t.db.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &t.name})
+		if err == nil && out.Table == nil {
+			err = errIncomplete
+		}
 		if err != nil {
 			return time.Time{}, t.explain(err, "DescribeTable")
 		}
@@ -81,6 +86,9 @@ func (t *Table) Scan(ctx context.Context) ([]Row, error) {
 	pages := dynamodb.NewScanPaginator(t.db, &dynamodb.ScanInput{TableName: &t.name, ConsistentRead: aws.Bool(true)})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
+		if err == nil && page.Items == nil {
+			err = errIncomplete
+		}
 		if err != nil {
 			return nil, t.explain(err, "Scan")
 		}

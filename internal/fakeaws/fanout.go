@@ -110,7 +110,7 @@ func (s *Stream) subscribe(call *Call) (any, error) {
 	}
 	sub := &subscription{
 		stream: s, shard: sh, consumer: c, began: time.Now(), cursor: cursor,
-		limit: smallest(maxReadRecords, call.pageSize), fault: call.Break, omitBehind: call.OmitBehind,
+		limit: smallest(maxReadRecords, call.pageSize), fault: call.Break, omitBehind: call.OmitBehind, omitNext: call.OmitNext,
 	}
 	c.latest[sh] = sub
 	sh.wake() // the previous subscription must notice that it was taken over
@@ -126,6 +126,7 @@ type subscription struct {
 	limit      int
 	fault      Break
 	omitBehind bool
+	omitNext   bool
 
 	done   <-chan struct{} // closed when the request ends or the body is closed
 	cause  func() error
@@ -200,6 +201,9 @@ func (s *subscription) nextFrame() ([]byte, error) {
 	}
 	if !event.ended {
 		event.ContinuationSequenceNumber = s.stream.sequence(s.shard, event.cursor)
+	}
+	if s.omitNext {
+		event.ContinuationSequenceNumber, event.ChildShards = "", nil
 	}
 	data := frame("event", "SubscribeToShardEvent", event)
 	switch {

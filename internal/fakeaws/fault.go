@@ -43,6 +43,8 @@ type Call struct {
 	Break Break
 	// OmitBehind leaves MillisBehindLatest out of a GetRecords reply or a subscription's events.
 	OmitBehind bool
+	// OmitNext leaves out of them what says how to go on: the iterator, continuation number and children.
+	OmitNext bool
 	// FailEntry gives the error code for a PutRecords entry, or "" to store it.
 	FailEntry func(index int) string
 

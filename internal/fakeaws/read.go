@@ -123,6 +123,9 @@ func (s *Stream) getRecords(call *Call) (any, error) {
 	if !out.ended {
 		out.NextShardIterator = s.issue(sh, out.cursor)
 	}
+	if call.OmitNext {
+		out.NextShardIterator, out.ChildShards = "", nil
+	}
 	if call.OmitBehind {
 		out.MillisBehindLatest = nil
 	}

@@ -51,6 +51,9 @@ func (c *consumer) arn(ctx context.Context) (string, error) {
 	subject := fmt.Sprintf("consumer %q of stream %q", *name, c.options.StreamName)
 	for {
 		out, err := c.client.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{StreamARN: streamARN, ConsumerName: name})
+		if err == nil && out.ConsumerDescription == nil {
+			err = errIncomplete
+		}
 		switch {
 		case awsclient.HasCode(err, "ResourceNotFoundException"):
 			_, err = c.client.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: streamARN, ConsumerName: name})

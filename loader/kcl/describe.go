@@ -34,6 +34,9 @@ func (s *Source) Describe(ctx context.Context) (stream.Description, error) {
 	// A page's token stands for the stream, whose name must then be left out.
 	for input := (&kinesis.ListShardsInput{StreamName: &s.options.StreamName}); ; {
 		page, err := s.client.ListShards(ctx, input)
+		if err == nil && page.Shards == nil && page.NextToken == nil {
+			err = errIncomplete
+		}
 		if err != nil {
 			return stream.Description{}, awsclient.Explain(err, "kinesis:ListShards", fmt.Sprintf("stream %q", s.options.StreamName))
 		}
@@ -55,7 +58,10 @@ func describeStream(ctx context.Context, client *kinesis.Client, name string) (*
 			Problem: fmt.Sprintf("stream %q does not exist in %s", name, client.Options().Region),
 			Remedy:  "check input.streamName, the region and the account",
 		}
-	case err != nil:
+	case err == nil && out.StreamDescriptionSummary == nil:
+		err = errIncomplete
+	}
+	if err != nil {
 		return nil, awsclient.Explain(err, "kinesis:DescribeStreamSummary", fmt.Sprintf("stream %q", name))
 	}
 	if status := out.StreamDescriptionSummary.StreamStatus; status == types.StreamStatusCreating || status == types.StreamStatusDeleting {

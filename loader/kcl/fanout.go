@@ -82,6 +82,9 @@ func (g eventGuard) DeserializeEventMessage(schema *smithy.Schema, registry *smi
 
 	message, err := g.ClientProtocol.DeserializeEventMessage(schema, registry, io.MultiReader(bytes.NewReader(length[:]), body))
 	event, isRecords := message.(*types.SubscribeToShardEvent)
+	if err == nil && isRecords && event.ContinuationSequenceNumber == nil && len(event.ChildShards) == 0 {
+		err = errIncomplete // the library would take it for the shard's end
+	}
 	if err != nil || !isRecords {
 		release()
 		if err != nil {

@@ -1,6 +1,7 @@
 package kcl
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ type grant struct {
 
 	stopped  error  // why nothing more may be delivered
 	failures int    // restarts since the last reply
+	refusals int    // times in a row that Kinesis rejected the position
 	last     string // sequence number of the last record delivered
 	awaited  string // the record that an open asked for, until it is seen or found trimmed
 	trimmed  string // the last one found trimmed
@@ -28,6 +30,7 @@ type grant struct {
 	// Polling only.
 	iterator      *string
 	expectedBytes int64
+	doubtfulEnd   *string // the last record before a reply that had no iterator and no children
 	// Fan-out only: where an event with no records said to go on.
 	continuation string
 }
@@ -68,6 +71,24 @@ func startingPosition(from stream.Start) *types.StartingPosition {
 	return &types.StartingPosition{Type: types.ShardIteratorTypeTrimHorizon}
 }
 
+// refused handles Kinesis's rejection of the position, and returns nil if reading should go on.
+// Its caller answers ErrPositionRejected by loading the whole shard again, so only the checkpoint
+// itself, refused several times, earns that.
+func (g *grant) refused(err error) error {
+	if g.continuation != "" {
+		g.continuation = ""
+		return nil
+	}
+	switch g.refusals++; {
+	case g.refusals < 3:
+		return nil
+	case g.last != "":
+		// The shard that gave us this record is no more, as when its stream was made again.
+		return fmt.Errorf("%w: %s", stream.ErrShardMissing, err.Error())
+	}
+	return err
+}
+
 // hand delivers a reply, less what an earlier one already held.
 func (g *grant) hand(r reply) {
 	defer r.release()
@@ -90,7 +111,7 @@ func (g *grant) hand(r reply) {
 		return stream.CompareSequences(record.Sequence, g.last) <= 0
 	})
 
-	g.failures, g.continuation = 0, r.continuation
+	g.failures, g.refusals, g.continuation = 0, 0, r.continuation
 	if n := len(fetch.Records); n > 0 {
 		g.last, g.continuation = fetch.Records[n-1].Sequence, ""
 	}

@@ -9,7 +9,6 @@ import (
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/retry"
-	"s3-loader/internal/stream"
 )
 
 const (
@@ -33,9 +32,7 @@ func (w *worker) open(send call) (*kinesis.GetShardIteratorOutput, error) {
 			return nil, w.source.explainOpen(err, "kinesis:GetShardIterator", w.shardID)
 		}
 		if w.iterator = out.(*kinesis.GetShardIteratorOutput).ShardIterator; w.iterator == nil {
-			// The shard is closed and holds nothing from this position on.
-			w.stopped = stream.ErrShardEnded
-			return nil, w.stopped
+			return nil, errIncomplete
 		}
 	}
 	return &kinesis.GetShardIteratorOutput{ShardIterator: &w.shardID}, nil
@@ -44,6 +41,9 @@ func (w *worker) open(send call) (*kinesis.GetShardIteratorOutput, error) {
 // poll keeps the records and shows the library an empty reply. Its de-aggregator drops a whole
 // reply, or panics, on one broken record, and its byte limiter reads too slowly.
 func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRecordsOutput, error) {
+	if w.iterator == nil {
+		return nil, errIncomplete
+	}
 	if err := retry.Sleep(w.ctx, time.Until(w.nextCall)); err != nil {
 		return nil, err
 	}
@@ -75,17 +75,32 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	w.nextCall = began.Add(max(interval, time.Duration(bytes)*time.Second/shardBytesPerSecond))
 	w.expectedBytes = max(minReplyBytes, bytes*4/3)
 	w.iterator = out.NextShardIterator
+	ended := w.iterator == nil && (len(out.ChildShards) > 0 || w.endsAgain(out))
 
 	w.push(reply{
 		records: out.Records, behind: lag,
-		exhausted: w.iterator == nil || (out.MillisBehindLatest != nil && lag == 0),
+		exhausted: ended || (out.MillisBehindLatest != nil && lag == 0),
 		release:   func() { releaseBody(); releaseCall() },
 	})
 	empty := &kinesis.GetRecordsOutput{MillisBehindLatest: aws.Int64(0)}
-	if w.iterator != nil {
+	if !ended {
 		empty.NextShardIterator = &w.shardID
 	}
 	return empty, nil
+}
+
+// endsAgain judges an end that names no children. Kinesis always names them, so the reply is either
+// incomplete or an emulator's, and counts only if reopening the shard ends at the same record.
+func (w *worker) endsAgain(out *kinesis.GetRecordsOutput) bool {
+	if out.MillisBehindLatest == nil {
+		return false
+	}
+	last, earlier := w.last, w.doubtfulEnd
+	if n := len(out.Records); n > 0 {
+		last = aws.ToString(out.Records[n-1].SequenceNumber)
+	}
+	w.doubtfulEnd = &last
+	return earlier != nil && *earlier == last
 }
 
 // reopenAfterFailures gives up on an iterator that keeps failing for a reason we do not know.

@@ -242,6 +242,62 @@ func TestShardEndIsReportedOnlyAfterItsTailIsDelivered(t *testing.T) {
 	})
 }
 
+func TestIncompleteRepliesEndNoShard(t *testing.T) {
+	for name, spoil := range map[string]func(*rig){
+		"no iterator": func(r *rig) {
+			action := "GetRecords"
+			if r.options.FanOutConsumer != "" {
+				action = "SubscribeToShard"
+			}
+			r.failNext(action, 3, func(_ context.Context, call *fakeaws.Call) error { call.OmitNext = true; return nil })
+		},
+		"no body": func(r *rig) {
+			r.empty.Store(true)
+			if _, err := r.source.Describe(r.t.Context()); err == nil {
+				r.t.Error("an empty description was accepted")
+			}
+			r.empty.Store(false)
+			time.AfterFunc(300*time.Millisecond, func() { r.empty.Store(true) })
+			time.AfterFunc(20*time.Second, func() { r.empty.Store(false) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothModes(t, 1, func(r *rig) {
+				r.SetPageSize("GetRecords", 10)
+				r.SetPageSize("SubscribeToShard", 10)
+				r.put(firstShard, 100)
+				r.stream.Split(firstShard)
+				spoil(r)
+				rd := r.read(firstShard, stream.Start{})
+				if <-rd.done; !errors.Is(rd.err, stream.ErrShardEnded) {
+					r.t.Errorf("got %v", rd.err)
+				}
+				r.wantAll(firstShard, rd.got())
+			})
+		})
+	}
+}
+
+func TestPassingRejectionOfAPositionIsRetried(t *testing.T) {
+	bothModes(t, 1, func(r *rig) {
+		checkpoint := r.put(firstShard, 1)
+		r.sent[firstShard] = nil
+		var opens atomic.Int32
+		r.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if call.Action != "GetRecords" && opens.Add(1)%3 != 0 {
+				return &fakeaws.Error{Code: "InvalidArgumentException", Message: "Invalid StartingSequenceNumber"}
+			}
+			return nil
+		})
+		rd := r.read(firstShard, stream.Start{After: stream.Position{Sequence: checkpoint.Sequence}})
+		for range 3 {
+			r.put(firstShard, 5)
+			time.Sleep(6 * time.Minute) // a subscription ends on a heartbeat's continuation number
+		}
+		r.wantAll(firstShard, rd.got())
+	})
+}
+
 func TestStopIsPromptWhateverTheReaderIsDoing(t *testing.T) {
 	for name, prepare := range map[string]func(*rig){
 		"idle":                func(*rig) {},

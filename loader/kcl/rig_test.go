@@ -3,12 +3,15 @@ package kcl_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"go.uber.org/zap"
 
 	"s3-loader/internal/awsclient"
@@ -27,6 +30,19 @@ type rig struct {
 	source  *kcl.Source
 	sent    map[string][]string
 	readers sync.WaitGroup
+	empty   atomic.Bool // while set, every call gets a 200 with no body
+}
+
+type emptier struct {
+	aws.HTTPClient
+	on *atomic.Bool
+}
+
+func (e emptier) Do(request *http.Request) (*http.Response, error) {
+	if e.on.Load() {
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}, nil
+	}
+	return e.HTTPClient.Do(request)
 }
 
 func inMode(t *testing.T, consumer string, shards int, test func(*rig)) {
@@ -52,7 +68,9 @@ func bothModes(t *testing.T, shards int, test func(*rig)) {
 }
 
 func (r *rig) connect() {
-	client := awsclient.Kinesis(r.Config("loader"), awsclient.Tuning{Attempts: 10, AttemptTimeout: 15 * time.Second})
+	cloud := r.Config("loader")
+	cloud.HTTPClient = emptier{cloud.HTTPClient, &r.empty}
+	client := awsclient.Kinesis(cloud, awsclient.Tuning{Attempts: 10, AttemptTimeout: 15 * time.Second})
 	r.source = kcl.New(client, r.options)
 	if err := r.source.Prepare(r.t.Context()); err != nil {
 		r.t.Fatal(err)

@@ -49,6 +49,9 @@ func New(client *kinesis.Client, options Options) *Source {
 	}
 }
 
+// errIncomplete stands for a reply that lacks a part. The SDK takes even an empty body for a success.
+var errIncomplete = errors.New("the reply from Kinesis is incomplete")
+
 var restartBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Second}
 
 // Read hands a shard's records to deliver, in order and once each, from one goroutine at a time. The
@@ -67,9 +70,12 @@ func (s *Source) Read(ctx context.Context, shardID string, from stream.Start, de
 			return g.stopped
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, stream.ErrShardMissing), errors.Is(err, stream.ErrPositionRejected),
-			awsclient.IsMistake(err) && !s.proven.Load():
+		case errors.Is(err, stream.ErrShardMissing), awsclient.IsMistake(err) && !s.proven.Load():
 			return err
+		case errors.Is(err, stream.ErrPositionRejected):
+			if err := g.refused(err); err != nil {
+				return err
+			}
 		}
 
 		g.failures++
