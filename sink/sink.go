@@ -3,9 +3,13 @@ package sink
 
 import (
 	"context"
+	"errors"
 
 	"s3-loader/batching"
 )
+
+// ErrPartial marks an attempt that stored some of what it was given. The destination is slow, not down.
+var ErrPartial = errors.New("the rest were stored")
 
 // Sink is one destination.
 type Sink interface {

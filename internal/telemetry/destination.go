@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -63,7 +64,10 @@ func (d *destination) Failed(err error) {
 		run.Since, run.Attempts = earlier.Since, earlier.Attempts+1
 	}
 	d.totals.Failures++
-	d.totals.Failing = &run
+	if d.totals.Failing = &run; errors.Is(err, sink.ErrPartial) {
+		// Restarting a loader that is working through a throttled batch would only begin it again.
+		d.totals.Failing = nil
+	}
 }
 
 func (d *destination) status() destinationStatus {

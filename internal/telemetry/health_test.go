@@ -110,6 +110,12 @@ func TestSinkCountsAsFailingOnlyWhenItKeepsFailing(t *testing.T) {
 
 		good.Stored(sink.Receipt{})
 		r.wantState("ACTIVE", "", 0)
+
+		for range 20 {
+			bad.Failed(sink.ErrPartial) // throttled, but getting through
+			time.Sleep(time.Second)
+		}
+		r.wantState("ACTIVE", "", 0)
 	})
 }
 

@@ -131,8 +131,11 @@ func (d *delivery) put(ctx context.Context, rows [][]byte) (left [][]byte, err e
 		d.receipt.Records++
 		d.receipt.Bytes += int64(len(rows[i]))
 	}
-	if len(left) > 0 {
-		return left, fmt.Errorf("%d of %d rows failed: %s", len(left), len(rows), code)
+	switch len(left) {
+	case 0:
+		return nil, nil
+	case len(rows):
+		return left, fmt.Errorf("all %d rows failed: %s", len(rows), code)
 	}
-	return nil, nil
+	return left, fmt.Errorf("%d of %d rows failed: %s; %w", len(left), len(rows), code, sink.ErrPartial)
 }

@@ -185,7 +185,7 @@ func TestOnlyFailedEntriesAreSentAgain(t *testing.T) {
 			call.FailEntry = func(i int) string { return []string{"", "ProvisionedThroughputExceededException"}[i%2] }
 			return nil
 		})
-		if r.deliver(t, numbered(16)...); len(r.failures) != 4 {
+		if r.deliver(t, numbered(16)...); len(r.failures) != 4 || !errors.Is(r.failures[0], sink.ErrPartial) {
 			t.Errorf("failures %v", r.failures)
 		}
 	})
