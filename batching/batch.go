@@ -33,10 +33,11 @@ const (
 	runBytes = 512 << 10
 	// maxStagedBytes caps what all objects together hold uncompressed.
 	maxStagedBytes = 8 << 20
-	// These cap the memory that compressed size does not show: an object's history, and spans.
-	maxObjects = 1024
-	maxSpans   = 1 << 20
-	spanBytes  = 16
+	// These cap the memory that compressed size does not show: objects, their history, and spans.
+	maxHistoryBytes = 4 << 20
+	maxObjects      = 1024
+	maxSpans        = 1 << 20
+	spanBytes       = 16
 )
 
 // Batch is a set of objects that are stored together, and the positions that storing them reaches.
@@ -132,7 +133,7 @@ func (b *Batch) object(group record.Group) *Object {
 func (b *Batch) cut(object *Object) *run {
 	b.staged -= cap(object.staged)
 	b.compressing.Add(1)
-	r := object.cut()
+	r := object.cut(min(historyBytes, maxHistoryBytes/len(b.Objects)))
 	r.batch = b
 	return r
 }

@@ -75,10 +75,10 @@ func (o *Object) stage() {
 	o.borrowed = nil
 }
 
-// cut reserves the next place in the file for the uncut text.
-func (o *Object) cut() *run {
+// cut reserves the next place in the file for the uncut text, and keeps that much history for the next run.
+func (o *Object) cut(history int) *run {
 	r := &run{bad: o.Group.Bad, rawBytes: o.uncut, history: o.history, text: o.staged, lines: o.borrowed}
-	o.runs, o.history = append(o.runs, r), r.nextHistory()
+	o.runs, o.history = append(o.runs, r), r.nextHistory(history)
 	o.uncut, o.staged, o.borrowed = 0, nil, nil
 	return r
 }

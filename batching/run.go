@@ -29,8 +29,8 @@ type run struct {
 }
 
 // nextHistory copies the end of everything up to and including this run.
-func (r *run) nextHistory() []byte {
-	history := make([]byte, min(historyBytes, int64(len(r.history))+r.rawBytes))
+func (r *run) nextHistory(size int) []byte {
+	history := make([]byte, min(int64(size), int64(len(r.history))+r.rawBytes))
 	missing := len(history)
 	prepend := func(text []byte) {
 		n := min(missing, len(text))

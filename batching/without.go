@@ -55,12 +55,12 @@ func (b *Buffer) rewrite(object *Object, dropped []bool) (*Object, error) {
 			}
 			left -= n
 			if kept.uncut += n; kept.uncut >= runBytes {
-				b.deflaters.compress(kept.cut())
+				b.deflaters.compress(kept.cut(historyBytes))
 			}
 		}
 	}
 	if kept.uncut > 0 {
-		b.deflaters.compress(kept.cut())
+		b.deflaters.compress(kept.cut(historyBytes))
 	}
 	kept.finish()
 	return kept, nil
