@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/container"
 	"s3-loader/internal/telemetry"
 )
 
@@ -42,6 +44,14 @@ func run(cmd *cobra.Command, _ []string) error {
 
 // serve loads until ctx ends. The health port is already up, and an error reaches Sentry and the log.
 func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *telemetry.Monitor) error {
+	limit := container.MemoryLimit(os.DirFS("/"))
+	if err := container.Fit(cfg.Batching.MaxBytes, limit); err != nil {
+		return err
+	}
+	container.TuneCollector(limit)
+	log.Info("sized the process", zap.Int("cpus", runtime.GOMAXPROCS(0)), zap.Int64("memoryLimitMiB", limit>>20),
+		zap.Int64("memoryNeededMiB", container.Need(cfg.Batching.MaxBytes)>>20))
+
 	cloud, err := awsclient.Load(ctx, log)
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // told to stop before anything was read

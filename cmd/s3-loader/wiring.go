@@ -17,6 +17,7 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/container"
 	"s3-loader/internal/layout"
 	"s3-loader/internal/record"
 	"s3-loader/internal/retry"
@@ -100,14 +101,11 @@ func (w wiring) badClient() *awskinesis.Client {
 	return awsclient.Kinesis(w.cloud, w.tuning(w.cfg.Output.Bad.CustomEndpoint, w.cfg.Output.Bad.MaxRetries))
 }
 
-// readWindow is the bytes of Kinesis replies that may be in memory. It holds the largest reply.
-func readWindow(maxBytes int64) int64 { return max(16<<20, maxBytes/4) }
-
 func (w wiring) source() *kcl.Source {
 	input := w.cfg.Input
 	options := kcl.Options{
 		StreamName: input.StreamName, MaxRecords: input.RetrievalMode.MaxRecords, IdleTime: input.RetrievalMode.IdleTimeBetweenReads,
-		WindowBytes: readWindow(w.cfg.Batching.MaxBytes), Log: w.log,
+		WindowBytes: container.ReadWindow(w.cfg.Batching.MaxBytes), Log: w.log,
 	}
 	if input.RetrievalMode.Type == config.FanOut {
 		options.FanOutConsumer = input.AppName
@@ -128,6 +126,7 @@ func (w wiring) decoder(objects *layout.Layout) *record.Decoder {
 	}
 	return record.NewDecoder(record.Options{
 		Purpose: purposes[w.cfg.Purpose], PartitionTime: clocks[w.cfg.Output.Good.PartitionTime], Layout: objects,
+		MaxBytesInBatch:       int64(w.cfg.Decompression.MaxBytesInBatch),
 		MaxBytesSinglePayload: int64(w.cfg.Decompression.MaxBytesSinglePayload),
 		MaxBytesPerRecord:     int64(w.cfg.Decompression.MaxBytesPerRecord),
 		Parallelism:           perCPU(w.cfg.CPUParallelismFactor), Version: version,
