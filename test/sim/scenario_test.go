@@ -31,9 +31,9 @@ func scenario(t *testing.T, s schedule, drive func(*world)) {
 }
 
 // within fails the test unless pending has nothing left to say after so many lease periods.
-func (w *world) within(t *testing.T, periods time.Duration, what string, pending func() string) {
+func (w *world) within(t *testing.T, periods int, what string, pending func() string) {
 	t.Helper()
-	if took, still := w.await(periods*w.Lease, pending); still != "" {
+	if took, still := w.await(time.Duration(periods)*w.Lease, pending); still != "" {
 		t.Errorf("%s: after %s, %s", what, took, still)
 	} else {
 		t.Logf("%s took %s", what, took)
@@ -137,6 +137,21 @@ func TestOwnerGetsALeasePeriodToRecoverFromABlackout(t *testing.T) {
 			t.Error("the lease was taken from its owner")
 		}
 	})
+}
+
+func TestFailoverNeedsNoListing(t *testing.T) {
+	for delay := time.Duration(0); delay < 14*time.Second; delay += 3 * time.Second {
+		t.Run(fmt.Sprint("after ", delay), func(t *testing.T) {
+			t.Parallel()
+			scenario(t, schedule{settings: plainSettings(2)}, func(w *world) {
+				w.startSeveral(2, time.Second)
+				w.network.inject(event{do: refuseListings, service: fakeaws.Kinesis, lasts: 13 * w.Lease})
+				time.Sleep(7*w.Lease + delay) // by now a listing is due in every round
+				w.kill(w.processes[0])
+				w.within(t, 3, "failover", w.unread)
+			})
+		})
+	}
 }
 
 func TestFailoverWhenEveryScanIsSlow(t *testing.T) {
