@@ -1,4 +1,4 @@
-// Package fakeaws is an in-process Kinesis, DynamoDB and S3 that the real SDK clients talk to.
+// Package fakeaws is an in-process Kinesis, DynamoDB, S3 and Glue that the real SDK clients talk to.
 //
 // It starts no goroutine and holds no lock while it waits, so it works inside a synctest bubble
 // (create it there). It refuses request fields that it does not implement. Its direct Go methods
@@ -33,6 +33,7 @@ const (
 	Kinesis  = "kinesis"
 	DynamoDB = "dynamodb"
 	S3       = "s3"
+	Glue     = "glue"
 )
 
 // creationDelay is how long a new table or consumer stays CREATING.
@@ -43,6 +44,7 @@ type Cloud struct {
 	kinesis *kinesisService
 	dynamo  *dynamoService
 	s3      *s3Service
+	glue    *glueService
 
 	mu          sync.Mutex // guards the fields below
 	interceptor Interceptor
@@ -57,6 +59,7 @@ func New() *Cloud {
 		kinesis:   &kinesisService{streams: map[string]*Stream{}},
 		dynamo:    &dynamoService{tables: map[string]*table{}},
 		s3:        newS3Service(),
+		glue:      &glueService{databases: map[string]fields{}, tables: map[string]*glueTable{}},
 		calls:     map[string]int{},
 		pageSizes: map[string]int{},
 	}
@@ -124,6 +127,9 @@ func (c *Cloud) serve(r *http.Request, caller string) (*reply, error) {
 	case strings.HasPrefix(api, "DynamoDB_"):
 		call.Service, call.Action = DynamoDB, action
 		err = c.dynamo.prepare(call, body.Bytes())
+	case api == "AWSGlue":
+		call.Service, call.Action = Glue, action
+		err = c.glue.prepare(call, body.Bytes())
 	default:
 		call.Service = S3
 		c.s3.prepare(call, r, body.Bytes())

@@ -27,7 +27,7 @@ import (
 type Object struct {
 	Caller, Bucket, Key string
 	Body                []byte
-	// Header is the request's.
+	// Header is the request's. An object sent in parts has that of the request that began it.
 	Header http.Header
 }
 
@@ -38,6 +38,8 @@ type s3Service struct {
 	// ordered is held across a request and its hook, so that the hook sees objects in order.
 	ordered  sync.Mutex
 	onObject func(Object) // guarded by ordered
+	// begun has the header that began each multipart upload, by bucket and key.
+	begun map[string]http.Header // guarded by ordered
 
 	mu      sync.Mutex                   // guards objects; taken after ordered
 	objects map[string]map[string]Object // by bucket and key
@@ -46,7 +48,7 @@ type s3Service struct {
 func newS3Service() *s3Service {
 	backend := s3mem.New()
 	server := gofakes3.New(backend, gofakes3.WithTimeSkewLimit(0), gofakes3.WithoutVersioning()).Server()
-	return &s3Service{backend: backend, server: server, objects: map[string]map[string]Object{}}
+	return &s3Service{backend: backend, server: server, begun: map[string]http.Header{}, objects: map[string]map[string]Object{}}
 }
 
 // CreateBucket makes an empty bucket.
@@ -71,10 +73,15 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Body: body, Header: r.Header.Clone()}
 	call.Action, call.Resource, call.Key, call.S3 = s3Action(r.Method, key), bucket, key, &object
+	query := r.URL.Query()
+	multipart := query.Has("uploads") || query.Has("uploadId")
+	if multipart && r.Method == http.MethodDelete {
+		call.Action = "AbortMultipartUpload"
+	}
 
 	call.apply = func() (*reply, error) {
-		if r.Method == http.MethodPost || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-") {
-			return nil, &Error{Status: http.StatusNotImplemented, Code: "NotImplemented", Message: "the fake has no multipart or chunked uploads"}
+		if r.Method == http.MethodPost && !multipart || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-") {
+			return nil, &Error{Status: http.StatusNotImplemented, Code: "NotImplemented", Message: "the fake has no form or chunked uploads"}
 		}
 		// A missing bucket is reported before a wrong checksum.
 		if exists, _ := s.backend.BucketExists(bucket); exists && call.Action == "PutObject" {
@@ -95,14 +102,24 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 			_ = xml.Unmarshal(recorder.Body.Bytes(), refusal) // the reply to a HEAD has no body
 			return nil, refusal
 		}
-		s.remember(call.Action, object)
+		stored := !multipart
+		switch {
+		case query.Has("uploads"):
+			s.begun[bucket+"/"+key] = object.Header
+		case multipart && r.Method == http.MethodPost:
+			whole := must(s.backend.GetObject(bucket, key, nil))
+			object.Body, object.Header, stored = must(io.ReadAll(whole.Contents)), s.begun[bucket+"/"+key], true
+		}
+		if stored {
+			s.remember(call.Action, object)
+		}
 		if call.Action == "PutObject" {
 			for name := range checksums {
 				if sum := r.Header.Get(name); sum != "" && name != "Content-Md5" {
 					recorder.Header().Set(name, sum)
 				}
 			}
-			if s.onObject != nil {
+			if stored && s.onObject != nil {
 				s.onObject(object)
 			}
 		}

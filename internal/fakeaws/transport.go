@@ -48,7 +48,7 @@ func (d directClient) Do(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// ServeHTTP serves all three services on one address, S3 in path style.
+// ServeHTTP serves every service on one address, S3 in path style.
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	accessKey, _, _ := strings.Cut(credential, "/")

@@ -1,0 +1,95 @@
+package fakeaws
+
+import (
+	"maps"
+	"net/http"
+	"strconv"
+	"sync"
+)
+
+// glueService is the part of the Data Catalog that Iceberg uses. An update is atomic, and checks VersionId.
+type glueService struct {
+	mu        sync.Mutex            // guards the fields below
+	databases map[string]fields     // by name
+	tables    map[string]*glueTable // by "database.name"
+}
+
+type glueTable struct {
+	input   fields
+	version int
+}
+
+type glueInput struct {
+	CatalogID                     string
+	Name, DatabaseName, VersionID string
+	DatabaseInput, TableInput     fields
+	SkipArchive                   bool
+}
+
+// GlueParameters returns the parameters of the table "database.name".
+func (c *Cloud) GlueParameters(name string) map[string]any {
+	c.glue.mu.Lock()
+	defer c.glue.mu.Unlock()
+	return maps.Clone(c.glue.tables[name].input["Parameters"].(fields))
+}
+
+// DeleteGlueTable removes the table "database.name", and leaves its files.
+func (c *Cloud) DeleteGlueTable(name string) {
+	c.glue.mu.Lock()
+	defer c.glue.mu.Unlock()
+	delete(c.glue.tables, name)
+}
+
+func (g *glueService) prepare(call *Call, body []byte) error {
+	var in glueInput
+	if err := decodeInput(body, &in); err != nil {
+		return err
+	}
+	for _, described := range []fields{in.DatabaseInput, in.TableInput} {
+		if name, ok := described["Name"].(string); ok {
+			in.Name = name
+		}
+	}
+	call.Resource = in.Name
+	if in.DatabaseName != "" {
+		call.Resource = in.DatabaseName + "." + in.Name
+	}
+	call.apply = func() (*reply, error) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		out, err := g.apply(call.Action, call.Resource, in)
+		if err != nil {
+			return nil, err
+		}
+		return jsonReply(Glue, http.StatusOK, out), nil
+	}
+	return nil
+}
+
+func (g *glueService) apply(action, name string, in glueInput) (fields, error) {
+	database, table := g.databases[name], g.tables[name]
+	switch {
+	case action == "CreateDatabase" && database != nil, action == "CreateTable" && table != nil:
+		return nil, refuse("AlreadyExistsException", "%s already exists.", name)
+	case action == "CreateDatabase":
+		g.databases[name] = in.DatabaseInput
+	case action == "GetDatabase" && database != nil:
+		return fields{"Database": database}, nil
+	case action == "CreateTable" && g.databases[in.DatabaseName] != nil:
+		g.tables[name] = &glueTable{input: in.TableInput}
+	case action == "GetTable" && table != nil:
+		described := maps.Clone(table.input)
+		described["DatabaseName"], described["VersionId"] = in.DatabaseName, strconv.Itoa(table.version)
+		return fields{"Table": described}, nil
+	case action == "UpdateTable" && table != nil:
+		if in.VersionID != "" && in.VersionID != strconv.Itoa(table.version) {
+			return nil, refuse("ConcurrentModificationException", "Update table failed due to concurrent modifications.")
+		}
+		table.input, table.version = in.TableInput, table.version+1
+	case action == "GetDatabase", action == "CreateTable", action == "GetTable", action == "UpdateTable":
+		return nil, refuse("EntityNotFoundException", "Entity Not Found")
+	default:
+		return nil, refuse("UnknownOperationException", "the fake has no %s", action)
+	}
+	return fields{}, nil
+}
