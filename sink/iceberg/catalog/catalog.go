@@ -1,0 +1,227 @@
+// Package catalog opens Iceberg catalogs, and reads and writes their tables' files.
+//
+// An error that retrying cannot mend holds an awsclient.Mistake. Any other is an outage.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	icecatalog "github.com/apache/iceberg-go/catalog"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+
+	"s3-loader/internal/retry"
+)
+
+// PropertyPrefix begins the name of each table property that is the loader's own.
+const PropertyPrefix = "s3-loader."
+
+// CreatedProperty is "true" on a table that the loader created.
+const CreatedProperty = PropertyPrefix + "created"
+
+const (
+	// callTimeout covers one call to a catalog, with the metadata that it reads and writes.
+	callTimeout = time.Minute
+	// throttledAttempts is how often a throttled call other than a commit is sent.
+	throttledAttempts = 6
+)
+
+var (
+	// ErrNoSuchTable means that the table or its namespace is absent.
+	ErrNoSuchTable = icecatalog.ErrNoSuchTable
+	// ErrConflict means that the catalog reported another writer's commit. It is no proof that ours
+	// failed, since a proxy may have sent ours twice: only loading the table tells.
+	ErrConflict = errors.New("another commit came first")
+)
+
+// upkeep keeps the cost of a commit level. Manifests are merged while they are small, because
+// a merge holds all their entries in memory.
+var upkeep = iceberg.Properties{
+	table.ManifestMergeEnabledKey:             "true",
+	table.ManifestMinMergeCountKey:            "20",
+	table.ManifestTargetSizeBytesKey:          "524288",
+	table.MetadataDeleteAfterCommitEnabledKey: "true",
+	table.MetadataPreviousVersionsMaxKey:      "50",
+}
+
+// backend is the part of the library's catalogs that is used.
+type backend interface {
+	table.CatalogIO
+	CreateTable(context.Context, table.Identifier, *iceberg.Schema, ...icecatalog.CreateTableOpt) (*table.Table, error)
+	CreateNamespace(context.Context, table.Identifier, iceberg.Properties) error
+	LoadNamespaceProperties(context.Context, table.Identifier) (iceberg.Properties, error)
+}
+
+// connection is a backend that has answered once.
+type connection struct {
+	backend
+	close func() error
+}
+
+// Catalog is one catalog. It is safe for concurrent use.
+type Catalog struct {
+	opts    Options
+	connect func(context.Context) (*connection, error)
+	current atomic.Pointer[connection]
+}
+
+// New checks the options and calls nothing yet, so a catalog that is down is no reason to stop.
+func New(opts Options) (*Catalog, error) {
+	registerSchemes()
+	opts.Properties = maps.Collect(maps.All(opts.Properties))
+	if opts.AWS.HTTPClient == nil {
+		opts.AWS.HTTPClient = awshttp.NewBuildableClient()
+	}
+	if err := opts.resolve(); err != nil {
+		return nil, err
+	}
+	c := &Catalog{opts: opts}
+	switch opts.Type {
+	case Glue:
+		c.connect = c.connectGlue
+	case Local:
+		c.connect = c.connectLocal
+	default:
+		c.connect = c.connectREST
+	}
+	return c, nil
+}
+
+// Close releases the connection, if there is one.
+func (c *Catalog) Close() error {
+	if open := c.current.Swap(nil); open != nil {
+		return open.close()
+	}
+	return nil
+}
+
+// MaintainsItself reports whether the tables are S3 Tables, which compacts and cleans them.
+func (c *Catalog) MaintainsItself() bool { return c.opts.isS3Tables() }
+
+// ServerWritesMetadata reports whether the metadata.json files are the server's work, and not the loader's.
+func (c *Catalog) ServerWritesMetadata() bool { return c.opts.Type == REST || c.opts.Type == S3Tables }
+
+// LoadTable returns the table as it is now. Its commits and files go through c.
+func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
+	loaded, settings, err := c.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	store, err := c.newStore(settings, id)
+	if err != nil {
+		return nil, err
+	}
+	open := func(ctx context.Context) (iceio.IO, error) { return files{ctx, store}, nil }
+	return table.New(id, loaded.Metadata(), loaded.MetadataLocation(), open, c), nil
+}
+
+// load also returns the storage settings that a server sent with the table.
+func (c *Catalog) load(ctx context.Context, id table.Identifier) (loaded *table.Table, settings map[string]string, err error) {
+	err = c.patiently(ctx, func(ctx context.Context, b backend) (err error) {
+		if loaded, err = b.LoadTable(ctx, id); err == nil && c.ServerWritesMetadata() {
+			settings, err = settingsSentWith(ctx, loaded)
+		}
+		return err
+	})
+	return loaded, settings, c.explain(err, "LoadTable", id)
+}
+
+// CreateTable creates a table, and its namespace if that is absent. If another writer has created
+// the table meanwhile, it returns that one.
+func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *iceberg.Schema, spec iceberg.PartitionSpec,
+	properties iceberg.Properties,
+) (*table.Table, error) {
+	all := iceberg.Properties{table.PropertyFormatVersion: "2", CreatedProperty: "true"}
+	if !c.MaintainsItself() {
+		maps.Copy(all, upkeep)
+	}
+	maps.Copy(all, properties)
+	create := func(ctx context.Context, b backend) error {
+		location, err := c.locationFor(ctx, b, id)
+		if err == nil {
+			_, err = b.CreateTable(ctx, id, schema, icecatalog.WithPartitionSpec(&spec),
+				icecatalog.WithProperties(maps.Clone(all)), icecatalog.WithLocation(location))
+		}
+		return err
+	}
+	// The table comes first, so that a role needs no right to namespaces that exist.
+	err := c.patiently(ctx, create)
+	if errors.Is(err, icecatalog.ErrNoSuchNamespace) {
+		if err = c.createNamespace(ctx, id[:len(id)-1]); err == nil {
+			err = c.patiently(ctx, create)
+		}
+	}
+	if err != nil && !errors.Is(err, icecatalog.ErrTableAlreadyExists) {
+		return nil, c.explain(err, "CreateTable", id)
+	}
+	return c.LoadTable(ctx, id)
+}
+
+// createNamespace creates its parents too.
+func (c *Catalog) createNamespace(ctx context.Context, namespace table.Identifier) error {
+	for depth := range namespace {
+		err := c.patiently(ctx, func(ctx context.Context, b backend) error {
+			return b.CreateNamespace(ctx, namespace[:depth+1], iceberg.Properties{})
+		})
+		// A role may lack the right to a parent that exists, so only the last level decides.
+		if depth == len(namespace)-1 && err != nil && !errors.Is(err, icecatalog.ErrNamespaceAlreadyExists) {
+			return fmt.Errorf("create its namespace: %w", err)
+		}
+	}
+	return nil
+}
+
+// CommitTable sends a commit once. After any error, it may or may not have been applied.
+func (c *Catalog) CommitTable(ctx context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update,
+) (metadata table.Metadata, location string, err error) {
+	err = c.once(ctx, func(ctx context.Context, b backend) (err error) {
+		metadata, location, err = b.CommitTable(ctx, id, requirements, updates)
+		return err
+	})
+	if isConflict(err) {
+		// The cause is kept as text. Given table.ErrCommitFailed, the library would replay the commit or delete its files.
+		err = fmt.Errorf("%w: %s", ErrConflict, err.Error())
+	}
+	return metadata, location, c.explain(err, "UpdateTable", id)
+}
+
+// isConflict also knows the plain error that the library's Glue and SQL catalogs give for a stale commit.
+func isConflict(err error) bool {
+	return errors.Is(err, table.ErrCommitFailed) || err != nil && strings.Contains(strings.ToLower(err.Error()), "requirement failed")
+}
+
+// patiently repeats a call that is safe to repeat while it is throttled.
+func (c *Catalog) patiently(ctx context.Context, call func(context.Context, backend) error) error {
+	backoff := retry.Backoff{Min: 200 * time.Millisecond, Max: 5 * time.Second}
+	for attempt := 1; ; attempt++ {
+		err := c.once(ctx, call)
+		again := isThrottled(err) && attempt < throttledAttempts || errors.Is(err, errStaleToken) && attempt == 1
+		if !again || retry.Sleep(ctx, backoff.Delay(attempt)) != nil {
+			return err
+		}
+	}
+}
+
+func (c *Catalog) once(ctx context.Context, call func(context.Context, backend) error) error {
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, catalogKey{}, c), callTimeout)
+	defer cancel()
+	open := c.current.Load()
+	if open == nil {
+		var err error
+		if open, err = c.connect(ctx); err != nil {
+			return err
+		}
+		if !c.current.CompareAndSwap(nil, open) {
+			defer func() { _ = open.close() }() // it served only this call
+		}
+	}
+	return call(ctx, open)
+}

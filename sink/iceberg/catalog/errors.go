@@ -1,0 +1,54 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"github.com/apache/iceberg-go/catalog/rest"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/internal/awsclient"
+)
+
+func isThrottled(err error) bool {
+	return errors.Is(err, errThrottled) || awsclient.HasCode(err, "ThrottlingException", "TooManyRequestsException")
+}
+
+// explain names the action and the table, and adds the remedy to a failure that is no outage.
+func (c *Catalog) explain(err error, action string, id table.Identifier) error {
+	if err == nil {
+		return nil
+	}
+	name := fmt.Sprintf("table %s in the %s catalog", strings.Join(id, "."), c.opts.Type)
+	subject := action + " on " + name
+	remedy := ""
+	refused, _ := errors.AsType[*refusal](err)
+	// The library has no sentinel for the errors that are told by their text.
+	switch text := err.Error(); {
+	case awsclient.IsMistake(err):
+	case refused != nil && refused.status < http.StatusBadRequest:
+		remedy = "set iceberg.catalog.uri to the address that it redirects to"
+	case refused != nil && c.opts.signs():
+		remedy = "check the AWS credentials, the policy of the loader's role and any Lake Formation grants"
+	case refused != nil:
+		remedy = "check token or credential in iceberg.catalog.properties, and that principal's rights"
+	case errors.Is(err, rest.ErrBadRequest), errors.Is(err, rest.ErrEndpointNotSupported), awsclient.HasCode(err, "InvalidInputException"):
+		remedy = "check the table's name and iceberg.catalog"
+	case strings.Contains(text, "is not an iceberg table"), strings.Contains(text, "is not an EXTERNAL_TABLE"):
+		remedy = "choose another name for the table"
+	case strings.Contains(text, "no default path set"):
+		remedy = "set iceberg.catalog.warehouse, or give the database a location"
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOTDIR):
+		remedy = "make the warehouse a folder that the loader's user can write to"
+	default:
+		return awsclient.Explain(err, action, name)
+	}
+	if remedy == "" {
+		return fmt.Errorf("%s: %w", subject, err)
+	}
+	return &awsclient.Mistake{Problem: subject + " failed", Remedy: remedy, Cause: err}
+}
