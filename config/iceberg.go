@@ -109,6 +109,9 @@ func (l *loader) validateTableName(key, table string, catalog CatalogType) {
 	if len(parts) > 2 && (catalog == Glue || catalog == S3Tables) {
 		l.refuse(key, "%s has a nested namespace, which %s lacks; write namespace.name, with one dot", quote(table), catalog)
 	}
+	if lower := strings.ToLower(table); catalog == Glue && lower != table {
+		l.refuse(key, "%s has capitals, which Glue does not keep; write %s", quote(table), quote(lower))
+	}
 	if catalog != S3Tables || len(parts) != 2 {
 		return
 	}
