@@ -69,6 +69,7 @@ type Coordinator struct {
 	identity   stream.Identity
 	syncs      syncState
 	held       map[string]*Lease
+	lowest     string // the lowest readable shard of the latest scan
 	questions  []question
 	trouble    Trouble
 	unreleased error
@@ -241,6 +242,7 @@ func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, er
 		return nil, began, err
 	}
 	c.watch.record(rows, time.Now())
+	c.noteLowest(rows)
 	return rows, began, nil
 }
 

@@ -16,9 +16,19 @@ import (
 	"s3-loader/internal/telemetry/probe"
 )
 
-// deploymentOf wires the parts for a command that has no log and serves no metrics.
-func deploymentOf(cfg *config.Config, cloud aws.Config) (inspect.Deployment, error) {
-	return wiring{cfg: cfg, cloud: cloud, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}.deployment()
+// deploymentOf wires the parts for a command that has no log and serves no metrics. The caller must call release.
+func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Deployment, release func(), err error) {
+	w := wiring{cfg: cfg, cloud: cloud, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
+	captureLibraryLogs(w.log)
+	source := w.source()
+	out, err := w.outputs(source)
+	if err != nil {
+		return deployment, nil, err
+	}
+	deployment = inspect.Deployment{
+		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: w.inputClient(), BadKinesis: w.badClient(), Destinations: out.plain,
+	}
+	return deployment, out.close, nil
 }
 
 func checkCommand() *cobra.Command {
@@ -41,10 +51,11 @@ func checkCommand() *cobra.Command {
 				list.Skip("the stream, the lease table and the destinations", "they need a region and credentials")
 			} else {
 				list.Note("AWS region "+cloud.Region+" and credentials", nil)
-				deployment, err := deploymentOf(cfg, cloud)
+				deployment, release, err := deploymentOf(cfg, cloud)
 				if err != nil {
 					return err
 				}
+				defer release()
 				deployment.Check(cmd.Context(), list)
 			}
 			if !list.Finish() {
@@ -71,10 +82,11 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			deployment, err := deploymentOf(cfg, cloud)
+			deployment, release, err := deploymentOf(cfg, cloud)
 			if err != nil {
 				return err
 			}
+			defer release()
 			report, err := deployment.Status(cmd.Context())
 			if err != nil {
 				return err

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
@@ -25,13 +27,14 @@ func run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	defer zap.RedirectStdLog(log)()
+	captureLibraryLogs(log)
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
 	log.Info("starting", zap.String("version", version), zap.String("stream", cfg.Input.StreamName),
 		zap.String("appName", cfg.Input.AppName), zap.String("worker", cfg.Input.WorkerIdentifier),
-		zap.String("initialPosition", string(cfg.Input.InitialPosition.Type)), zap.String("path", cfg.Output.Good.Path))
+		zap.String("initialPosition", string(cfg.Input.InitialPosition.Type)), unlessEmpty("path", cfg.Output.Good.Path),
+		unlessEmpty("table", cfg.Output.Good.Table))
 
 	monitor := newMonitor(cfg, log)
 	if err := monitor.Run(cmd.Context(), func(ctx context.Context) error { return serve(ctx, cfg, log, monitor) }); err != nil {
@@ -59,10 +62,29 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 	if err != nil {
 		return err
 	}
-	pipeline, err := wiring{cfg: cfg, cloud: cloud, log: log, monitor: monitor}.loader()
+	return wiring{cfg: cfg, cloud: cloud, log: log, monitor: monitor}.load(ctx)
+}
+
+// load runs the pipeline, and beside it each table's upkeep, which a stop cancels at once.
+func (w wiring) load(ctx context.Context) error {
+	source := w.source()
+	out, err := w.outputs(source)
 	if err != nil {
 		return err
 	}
-	monitor.Watch(pipeline.Status)
-	return pipeline.Run(ctx)
+	defer out.close()
+	leases := w.leases(source)
+	pipeline := w.loader(source, leases, out)
+	w.monitor.Watch(pipeline.Status)
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, t := range out.tables {
+		group.Go(func() error { return t.prepareLater(ctx, w.log) })
+	}
+	failure := pipeline.Run(ctx)
+	stop()
+	// A table's mistake is the cause of whatever the drain then could not store.
+	return cmp.Or(group.Wait(), failure)
 }

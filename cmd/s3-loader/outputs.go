@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/layout"
+	"s3-loader/internal/telemetry/inspect"
+	"s3-loader/loader/kcl"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/kinesis"
+	"s3-loader/sink/s3"
+)
+
+// outputs are the destinations that the settings ask for.
+type outputs struct {
+	// sinks are all of them, in the order in which they store a batch.
+	sinks []sink.Sink
+	// plain are the paths and the stream.
+	plain  []inspect.Destination
+	tables []*table
+	// catalog is nil without a table.
+	catalog *catalog.Catalog
+	// objects groups the good records, whether or not a path keeps them.
+	objects *layout.Layout
+}
+
+// outputs puts bad rows first. They are the likelier to stall, and until the good records are stored
+// a crash cannot repeat those. The bad table leads, as the stream's oversized rows point to it, and
+// the good table is last, as its position says that a record is done with.
+func (w wiring) outputs(source *kcl.Source) (out *outputs, err error) {
+	good, bad := w.cfg.Output.Good, w.cfg.Output.Bad
+	out = &outputs{}
+	if out.objects, err = newLayout(good.Path, good.PartitionFormat, good.FilenamePrefix); err != nil {
+		return nil, err
+	}
+	if w.cfg.Output.HasTable() {
+		if out.catalog, err = w.catalog(); err != nil {
+			return nil, err
+		}
+	}
+	// The sinks retry by themselves, with a deadline that allows for each object's size.
+	client := awsclient.S3(w.cloud, w.tuning(good.CustomEndpoint, 1), func(o *awss3.Options) {
+		o.UsePathStyle = o.UsePathStyle || good.PathStyle
+	})
+
+	// Of the destinations that can keep a row too large for the stream, the last one named here does.
+	var oversized kinesis.Keeper
+	var goodPath *s3.Sink
+	if good.Path != "" {
+		goodPath = s3.New(client, s3.Options{
+			Content: s3.GoodRecords, Layout: out.objects, KMSKeyID: good.KMSKeyID, StorageClass: good.StorageClass, ACL: good.ACL,
+			Observer: w.monitor.Destination("output.good.path", good.Path),
+		})
+		oversized = goodPath
+	}
+	if bad.Table != "" {
+		if err := w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: iceberg.BadRows, Describe: source.Describe}); err != nil {
+			return nil, err
+		}
+		oversized = kinesis.InTable(bad.Table)
+	}
+	if bad.Path != "" {
+		objects, err := newLayout(bad.Path, "", "")
+		if err != nil {
+			return nil, err
+		}
+		badPath := s3.New(client, s3.Options{
+			Content: s3.BadRows, Layout: objects, KMSKeyID: bad.KMSKeyID, StorageClass: good.StorageClass, ACL: good.ACL,
+			Observer: w.monitor.Destination("output.bad.path", bad.Path),
+		})
+		out.add("output.bad.path", bad.Path, badPath)
+		oversized = badPath
+	}
+	if bad.StreamName != "" {
+		out.add("output.bad.streamName", bad.StreamName, kinesis.New(w.badClient(), kinesis.Options{
+			Stream: bad.StreamName, RecordLimit: bad.RecordLimit, ByteLimit: bad.ByteLimit, MaxRecordSize: bad.MaxRecordSize,
+			Oversized: oversized, Backoff: backoff(bad.ThrottledBackoffPolicy), Version: version,
+			Observer: w.monitor.Destination("output.bad.streamName", bad.StreamName),
+		}))
+	}
+	if goodPath != nil {
+		out.add("output.good.path", good.Path, goodPath)
+	}
+	if good.Table != "" {
+		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(source))
+	}
+	return out, err
+}
+
+type checkedSink interface {
+	sink.Sink
+	Check(context.Context) error
+}
+
+func (o *outputs) add(setting, address string, s checkedSink) {
+	o.sinks, o.plain = append(o.sinks, s), append(o.plain, inspect.Destination{Setting: setting, Address: address, Check: s.Check})
+}
+
+func (o *outputs) close() {
+	if o.catalog != nil {
+		_ = o.catalog.Close() // every commit was durable when it returned
+	}
+}
+
+// newLayout takes an empty path for records that only a table keeps.
+func newLayout(path, partitionFormat, filenamePrefix string) (*layout.Layout, error) {
+	if path == "" {
+		return layout.New(layout.Location{}, "", "")
+	}
+	location, err := layout.ParseLocation(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the path %q: %w", path, err)
+	}
+	return layout.New(location, partitionFormat, filenamePrefix)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"s3-loader/config"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/retry"
+	"s3-loader/loader/kcl"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// table is an Iceberg sink with the setting that asked for it.
+type table struct {
+	setting, name string
+	id            []string
+	sink          *iceberg.Sink
+	// firstTry takes the outcome of prepare.
+	firstTry chan error
+}
+
+func (w wiring) catalog() (*catalog.Catalog, error) {
+	settings, good := w.cfg.Iceberg.Catalog, w.cfg.Output.Good
+	return catalog.New(catalog.Options{
+		Type: catalog.Type(settings.Type), Warehouse: settings.Warehouse, URI: settings.URI, Properties: settings.Properties,
+		AWS: w.cloud, AttemptFailed: w.monitor.AttemptFailed,
+		Storage: catalog.Storage{Endpoint: good.CustomEndpoint, PathStyle: good.PathStyle, KMSKeyID: good.KMSKeyID, ACL: good.ACL},
+	})
+}
+
+func (w wiring) goodTable(source *kcl.Source) iceberg.Options {
+	// An empty list is an unpartitioned table, where nil would be the sink's default.
+	options := iceberg.Options{Shape: iceberg.Enriched, PartitionBy: []iceberg.PartitionField{}, Describe: source.Describe}
+	if w.cfg.Purpose == config.SelfDescribing {
+		options.Shape = iceberg.SelfDescribing
+	}
+	for _, p := range w.cfg.Output.Good.PartitionBy {
+		options.PartitionBy = append(options.PartitionBy, iceberg.PartitionField{Transform: string(p.Transform), Width: p.Width, Column: p.Column})
+	}
+	return options
+}
+
+func (w wiring) addTable(out *outputs, setting, name string, options iceberg.Options) (err error) {
+	t := &table{setting: setting, name: name, firstTry: make(chan error, 1)}
+	if t.id, err = out.catalog.Identifier(name); err != nil {
+		return fmt.Errorf("%s: %w", setting, err)
+	}
+	options.Table, options.App, options.Observer, options.Log = t.id, w.cfg.Input.AppName, w.monitor.Destination(setting, name), w.log
+	t.sink = iceberg.New(out.catalog, options)
+	out.sinks, out.tables = append(out.sinks, t.sink), append(out.tables, t)
+	return nil
+}
+
+// prepare is the table's one check at the loader's start.
+func (t *table) prepare(ctx context.Context) error {
+	err := t.sink.Prepare(ctx)
+	t.firstTry <- err
+	return err
+}
+
+var prepareBackoff = retry.Backoff{Min: time.Second, Max: 30 * time.Second}
+
+// prepareLater waits out an outage that prepare met, so that a table appears, or is found not to
+// fit, even while it has no rows. It returns only a Mistake.
+func (t *table) prepareLater(ctx context.Context, log *zap.Logger) error {
+	var err error
+	select {
+	case err = <-t.firstTry:
+	case <-ctx.Done():
+	}
+	for failures := 1; err != nil; failures++ {
+		if awsclient.IsMistake(err) {
+			return err
+		}
+		if failures > 1 && ctx.Err() == nil {
+			log.Warn("cannot open the table yet; trying again", zap.String("table", t.name), zap.Error(err))
+		}
+		if retry.Sleep(ctx, prepareBackoff.Delay(failures)) != nil {
+			break
+		}
+		err = t.sink.Prepare(ctx)
+	}
+	return nil
+}
