@@ -28,6 +28,9 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 	deployment = inspect.Deployment{
 		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: w.inputClient(), BadKinesis: w.badClient(), Destinations: out.plain,
 	}
+	for _, t := range out.tables {
+		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{Setting: t.setting, Name: t.name, Check: t.sink.Check})
+	}
 	return deployment, out.close, nil
 }
 
@@ -39,7 +42,7 @@ func checkCommand() *cobra.Command {
 			"It takes no lease, creates no table and registers no consumer, so it is safe beside running loaders.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := loadConfig(cmd)
+			cfg, err := loadStartableConfig(cmd)
 			if err != nil {
 				return err
 			}

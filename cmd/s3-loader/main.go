@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "s3-loader",
 		Short: "Load a Kinesis stream into S3",
-		Long: "Loads a Kinesis stream into gzip objects in S3, until SIGTERM or SIGINT.\n\n" +
+		Long: "Loads a Kinesis stream into gzip objects in S3, Iceberg tables or both, until SIGTERM or SIGINT.\n\n" +
 			"Settings come from --config and from variables such as S3_LOADER_BATCHING__MAX_DELAY=30s.\n" +
 			"The region and credentials come from the AWS SDK's usual chain.",
 		Example:       "  s3-loader --config loader.hocon",

@@ -65,7 +65,7 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 	return wiring{cfg: cfg, cloud: cloud, log: log, monitor: monitor}.load(ctx)
 }
 
-// load runs the pipeline, and beside it each table's upkeep, which a stop cancels at once.
+// load runs the pipeline, and beside it each table's maintenance, which a stop cancels at once.
 func (w wiring) load(ctx context.Context) error {
 	source := w.source()
 	out, err := w.outputs(source)
@@ -81,7 +81,13 @@ func (w wiring) load(ctx context.Context) error {
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range out.tables {
-		group.Go(func() error { return t.prepareLater(ctx, w.log) })
+		group.Go(func() error {
+			err := t.prepareLater(ctx, w.log)
+			if err == nil {
+				w.maintainer(out.catalog, t, leases.Leads).Run(ctx)
+			}
+			return err
+		})
 	}
 	failure := pipeline.Run(ctx)
 	stop()

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"s3-loader/config"
 	"s3-loader/config/migrate"
@@ -17,6 +18,24 @@ func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
 	printWarnings(cmd, warnings)
 	return cfg, err
+}
+
+// loadStartableConfig also refuses what only the parts can judge, as a start does. It calls nothing.
+func loadStartableConfig(cmd *cobra.Command) (*config.Config, error) {
+	cfg, err := loadConfig(cmd)
+	if err != nil {
+		return nil, err
+	}
+	w := wiring{cfg: cfg, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
+	if err := w.monitor.CheckDimensions(); err != nil {
+		return nil, err
+	}
+	out, err := w.outputs(w.source())
+	if err != nil {
+		return nil, err
+	}
+	out.close()
+	return cfg, nil
 }
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
@@ -31,7 +50,7 @@ func printConfigCommand() *cobra.Command {
 		Short: "Validate the settings, and print them as JSON with secrets masked",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := loadConfig(cmd)
+			cfg, err := loadStartableConfig(cmd)
 			if err != nil {
 				return err
 			}

@@ -10,9 +10,11 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/retry"
+	"s3-loader/internal/telemetry"
 	"s3-loader/loader/kcl"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/maintain"
 )
 
 // table is an Iceberg sink with the setting that asked for it.
@@ -20,6 +22,7 @@ type table struct {
 	setting, name string
 	id            []string
 	sink          *iceberg.Sink
+	observer      *telemetry.Table
 	// firstTry takes the outcome of prepare.
 	firstTry chan error
 }
@@ -46,14 +49,24 @@ func (w wiring) goodTable(source *kcl.Source) iceberg.Options {
 }
 
 func (w wiring) addTable(out *outputs, setting, name string, options iceberg.Options) (err error) {
-	t := &table{setting: setting, name: name, firstTry: make(chan error, 1)}
+	t := &table{setting: setting, name: name, observer: w.monitor.Table(setting, name), firstTry: make(chan error, 1)}
 	if t.id, err = out.catalog.Identifier(name); err != nil {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
-	options.Table, options.App, options.Observer, options.Log = t.id, w.cfg.Input.AppName, w.monitor.Destination(setting, name), w.log
+	options.Table, options.App, options.Observer, options.Log = t.id, w.cfg.Input.AppName, t.observer, w.log
 	t.sink = iceberg.New(out.catalog, options)
+	t.observer.Watch(func() telemetry.TableStats { return telemetry.TableStats(t.sink.Stats()) })
 	out.sinks, out.tables = append(out.sinks, t.sink), append(out.tables, t)
 	return nil
+}
+
+func (w wiring) maintainer(tables *catalog.Catalog, t *table, leads func() bool) *maintain.Maintainer {
+	settings := w.cfg.Iceberg.Maintenance
+	return maintain.New(tables, t.id, maintain.Options{
+		Mode: maintain.Mode(settings.Enabled), Interval: settings.Interval, TargetFileSize: settings.TargetFileSize,
+		SnapshotMaxAge: settings.SnapshotMaxAge, MaxSnapshots: settings.MaxSnapshots, OrphanMinAge: settings.OrphanMinAge,
+		Leader: leads, Log: w.log, Observe: func(report maintain.Report) { t.observer.Maintained(telemetry.Maintenance(report)) },
+	})
 }
 
 // prepare is the table's one check at the loader's start.

@@ -43,7 +43,7 @@ func (r emf) report(context.Context) error {
 
 func (m metric) emfUnit() string {
 	switch {
-	case m.kind == duration:
+	case m.kind.isTime():
 		return "Seconds"
 	case strings.Contains(m.emf, "Bytes"):
 		return "Bytes"
@@ -51,8 +51,8 @@ func (m metric) emfUnit() string {
 	return "Count"
 }
 
-// checkDimensions refuses a clash, since dimensions and metrics are members of one object.
-func (m *Monitor) checkDimensions() error {
+// CheckDimensions refuses an EMF dimension that is named like a metric, since both are members of one object.
+func (m *Monitor) CheckDimensions() error {
 	settings := m.options.Config.Monitoring.Metrics.EMF
 	for _, metric := range m.metrics(snapshot{}) {
 		if _, clash := settings.Dimensions[metric.emf]; clash && settings.Enabled {

@@ -53,6 +53,7 @@ type statusPage struct {
 	QueuedBytes      int64               `json:"queuedBytes"`
 	Shards           []shardEntry        `json:"shards"`
 	Destinations     []destinationStatus `json:"destinations"`
+	Tables           []tableStatus       `json:"tables,omitempty"`
 }
 
 type shardEntry struct {
@@ -65,8 +66,9 @@ type shardEntry struct {
 	Stored string `json:"stored"`
 }
 
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+
 func (m *Monitor) statusPage(s snapshot) statusPage {
-	seconds := func(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 	input := m.options.Config.Input
 	page := statusPage{
 		State: s.state, Reason: s.reason, Version: m.options.Version, Worker: input.WorkerIdentifier, Stream: input.StreamName,
@@ -84,6 +86,9 @@ func (m *Monitor) statusPage(s snapshot) statusPage {
 			entry.State = "blocked"
 		}
 		page.Shards = append(page.Shards, entry)
+	}
+	for _, t := range s.tables {
+		page.Tables = append(page.Tables, t.status())
 	}
 	return page
 }

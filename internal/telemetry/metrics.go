@@ -13,7 +13,12 @@ const (
 	gauge
 	// duration is a gauge in nanoseconds, which each format turns into its own unit.
 	duration
+	// elapsed is a counter in nanoseconds.
+	elapsed
 )
+
+func (k kind) counts() bool { return k == counter || k == elapsed }
+func (k kind) isTime() bool { return k == duration || k == elapsed }
 
 // metric is one figure with its name in each format. An empty name leaves it out of that format.
 type metric struct {
@@ -32,7 +37,7 @@ type value struct {
 
 // inBaseUnit turns a duration into seconds.
 func (m metric) inBaseUnit(amount int64) float64 {
-	if m.kind == duration {
+	if m.kind.isTime() {
 		return time.Duration(amount).Seconds()
 	}
 	return float64(amount)
@@ -44,6 +49,7 @@ func (m *Monitor) metrics(s snapshot) []metric {
 	if s.unhealthy {
 		unhealthy = 1
 	}
+	good := m.goodRecords.Load()
 	var lags, records, bytes, objects, failures []value
 	for _, shard := range s.Shards {
 		// A shard that was lost and taken again may be listed twice, and a series may not.
@@ -54,9 +60,13 @@ func (m *Monitor) metrics(s snapshot) []metric {
 	for _, d := range s.destinations {
 		records, bytes = append(records, value{d.Setting, d.Records}), append(bytes, value{d.Setting, d.Bytes})
 		objects, failures = append(objects, value{d.Setting, d.Objects}), append(failures, value{d.Setting, d.Failures})
+		// The buffered objects also hold the records that the table rejects, and here nothing stores those objects.
+		if d.Setting == "output.good.table" && m.options.Config.Output.Good.Path == "" {
+			good = d.Records
+		}
 	}
-	return []metric{
-		{"count_total", "count", "Records", counter, "", "Good records stored.", only(m.goodRecords.Load())},
+	metrics := []metric{
+		{"count_total", "count", "Records", counter, "", "Good records stored.", only(good)},
 		{"s3loader_freshness_seconds", "freshness_millis", "FreshnessSeconds", duration, "", "Age of the oldest record not yet stored.", only(s.freshness())},
 		{"s3loader_max_lag_seconds", "max_lag_millis", "MaxLagSeconds", duration, "", "The worst shard's lag.", only(s.maxLag())},
 		{"s3loader_shard_lag_seconds", "", "", duration, "shard", "Age of the shard's oldest record not yet buffered.", lags},
@@ -78,6 +88,10 @@ func (m *Monitor) metrics(s snapshot) []metric {
 		},
 		{"s3loader_build_info", "", "", gauge, "version", "Always 1.", []value{{m.options.Version, 1}}},
 	}
+	if m.options.Config.Output.HasTable() {
+		metrics = append(metrics, tableMetrics(s.tables)...)
+	}
+	return metrics
 }
 
 func only[T ~int | ~int64](amount T) []value { return []value{{amount: int64(amount)}} }
@@ -95,7 +109,7 @@ type baseline map[[2]string]int64
 // advance turns the counters' totals into increases, in place.
 func (b baseline) advance(metrics []metric) []metric {
 	for _, m := range metrics {
-		if m.kind != counter {
+		if !m.kind.counts() {
 			continue
 		}
 		for i, v := range m.values {

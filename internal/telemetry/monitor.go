@@ -45,6 +45,7 @@ type Monitor struct {
 	mu           sync.Mutex // guards the fields below
 	status       func() loader.Status
 	destinations []*destination
+	tables       []*Table
 }
 
 // New starts nothing. Until Watch is called, the loader counts as starting.
@@ -137,11 +138,12 @@ type snapshot struct {
 	verdict
 	at           time.Time
 	destinations []destinationStatus
+	tables       []tableReading
 }
 
 func (m *Monitor) snapshot() snapshot {
 	m.mu.Lock()
-	status, destinations := m.status, m.destinations
+	status, destinations, tables := m.status, m.destinations, m.tables
 	m.mu.Unlock()
 
 	s := snapshot{Status: status(), at: time.Now()}
@@ -149,6 +151,9 @@ func (m *Monitor) snapshot() snapshot {
 	s.Shards = slices.DeleteFunc(slices.Clone(s.Shards), func(shard loader.ShardStatus) bool { return shard.Draining && shard.Lapsed })
 	for _, d := range destinations {
 		s.destinations = append(s.destinations, d.status())
+	}
+	for _, t := range tables {
+		s.tables = append(s.tables, t.read())
 	}
 	s.verdict = m.limits.judge(s, m.began)
 	return s

@@ -50,7 +50,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := c.snapshot()
 	for _, m := range c.metrics(s) {
 		valueType := prometheus.GaugeValue
-		if m.kind == counter {
+		if m.kind.counts() {
 			valueType = prometheus.CounterValue
 		}
 		for _, v := range m.values {

@@ -95,7 +95,7 @@ func (m *Monitor) serveAll(helpers *sync.WaitGroup) (closeAll func(), err error)
 	}
 
 	settings := m.options.Config.Monitoring
-	if err = m.checkDimensions(); err == nil {
+	if err = m.CheckDimensions(); err == nil {
 		err = serve("health and metrics", "monitoring.healthProbe", settings.HealthProbe.Host, settings.HealthProbe.Port, m)
 	}
 	if err == nil && settings.Pprof.Enabled {

@@ -66,7 +66,7 @@ func (r statsd) period() []metric {
 }
 
 func (m metric) inStatsdUnit(amount int64) int64 {
-	if m.kind == duration {
+	if m.kind.isTime() {
 		return time.Duration(amount).Milliseconds()
 	}
 	return amount
@@ -92,7 +92,7 @@ func datagram(prefix string, tags map[string]string, m metric, v value) string {
 		pairs = append(pairs, m.label+":"+v.label)
 	}
 	statsdType := "g"
-	if m.kind == counter {
+	if m.kind.counts() {
 		statsdType = "c"
 	}
 	return fmt.Sprintf("%s%s:%d|%s|#%s", prefix, m.statsd, m.inStatsdUnit(v.amount), statsdType, strings.Join(pairs, ","))

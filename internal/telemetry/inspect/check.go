@@ -91,6 +91,22 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 			list.try(ctx, fmt.Sprintf("s3:PutObject on %s (%s)", destination.Address, destination.Setting), destination.Check)
 		}
 	}
+	for _, table := range d.IcebergTables {
+		d.checkIcebergTable(ctx, list, table)
+	}
+}
+
+func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, table IcebergTable) {
+	subject := fmt.Sprintf("Iceberg table %q (%s)", table.Name, table.Setting)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	finding, err := table.Check(ctx)
+	if err != nil {
+		list.Note(subject, err)
+		return
+	}
+	list.Note(fmt.Sprintf("%s in the %s catalog: %s", subject, d.Config.Iceberg.Catalog.Type, finding), nil)
+	list.Skip("writing to "+subject, "a catalog has no dry run; the loader needs to write the table's files and commit, and to create it if absent")
 }
 
 // checkStream makes its own calls, since Source.Describe stops at the first that is denied.

@@ -20,10 +20,18 @@ type Deployment struct {
 	// Kinesis reaches the input stream, and BadKinesis the stream of bad rows.
 	Kinesis, BadKinesis *kinesis.Client
 	Destinations        []Destination
+	IcebergTables       []IcebergTable
 }
 
 // Destination is a sink, with the setting that asked for it.
 type Destination struct {
 	Setting, Address string
 	Check            func(context.Context) error
+}
+
+// IcebergTable is a table's sink, with the setting that asked for it.
+type IcebergTable struct {
+	Setting, Name string
+	// Check says what a start would find in the catalog, and changes nothing.
+	Check func(context.Context) (finding string, err error)
 }
