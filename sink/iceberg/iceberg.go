@@ -1,0 +1,143 @@
+// Package iceberg stores a batch's rows in an Iceberg table, each exactly once. It writes the
+// Parquet files itself and commits them together with the positions that they reach.
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// Each step gets its allowance. A step that is slower still must finish too, so each timeout
+// doubles them all, up to maxPatience times, until a batch is stored.
+const (
+	catalogAllowance = time.Minute
+	scanAllowance    = 5 * time.Minute
+	writeAllowance   = 10 * time.Minute
+	maxPatience      = 8
+)
+
+// Catalog is the part of catalog.Catalog that the sink uses.
+type Catalog interface {
+	table.CatalogIO
+	// CreateTable returns the existing table if another replica has just created it.
+	CreateTable(context.Context, table.Identifier, *ice.Schema, ice.PartitionSpec, ice.Properties) (*table.Table, error)
+}
+
+// Options configure a Sink.
+type Options struct {
+	Table table.Identifier
+	Shape Shape
+	// PartitionBy applies when the table is created. Nil means the shape's default, and empty means none.
+	PartitionBy []PartitionField
+	// App keeps this loader's positions apart from those of others that fill the same table.
+	App string
+	// Describe tells which shards are finished, once a table has too many positions. It may be nil.
+	Describe func(context.Context) (stream.Description, error)
+	// Observer does not hear of commits that lost a race.
+	Observer sink.Observer
+	// Backoff is the pause after a failure. The zero value runs from 200 ms to 10 s.
+	Backoff retry.Backoff
+	// Log may be nil.
+	Log *zap.Logger
+	// Now gives load_tstamp and the age of files. Nil means time.Now.
+	Now func() time.Time
+}
+
+// Stats are a sink's totals since it was made.
+type Stats struct {
+	// Rows, Files and Bytes count what was committed.
+	Rows, Files, Bytes int64
+	Commits            int64
+	// Conflicts counts the tries that another writer's commit overtook.
+	Conflicts int64
+	// SkippedRows were in the table already.
+	SkippedRows int64
+	// OverflowRows were committed unpartitioned, because their batch had too many partition values.
+	OverflowRows int64
+	Rollbacks    int64
+	// A commit's time runs from its first try until it is known to have landed. CommitTime is their sum.
+	CommitTime, LastCommitTime time.Duration
+	// These are zero until the sink has seen one.
+	LastCommit, LastSchemaChange time.Time
+}
+
+// Sink is one table. It is safe for concurrent use, and stores one batch at a time.
+type Sink struct {
+	catalog Catalog
+	opts    Options
+	name    string
+	shape   *shape
+
+	// turn is full during a Store or Prepare, and guards the next block.
+	turn     chan struct{}
+	patience int
+	layout   *layout
+	// carried is what batches with no rows have covered since the last commit.
+	carried   ledger.Stretches
+	abandoned *ledger.Commit // of the last rollback that was logged
+	described time.Time      // when Describe was last called
+
+	mu    sync.Mutex // guards stats
+	stats Stats
+}
+
+// New returns a sink, and calls nothing yet.
+func New(catalog Catalog, opts Options) *Sink {
+	name, shape := strings.Join(opts.Table, "."), shapeOf(opts.Shape)
+	opts.Backoff = cmp.Or(opts.Backoff, retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second})
+	opts.Log = cmp.Or(opts.Log, zap.NewNop()).With(zap.String("table", name))
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	return &Sink{
+		catalog: catalog, opts: opts, name: name, shape: shape,
+		turn: make(chan struct{}, 1), patience: 1, carried: ledger.Stretches{},
+	}
+}
+
+// Stats never waits for a Store.
+func (s *Sink) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+func (s *Sink) count(change func(*Stats)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.stats)
+}
+
+func (s *Sink) inTurn(ctx context.Context, work func() error) error {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		return work()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// within gives a step its deadline.
+func (s *Sink) within(ctx context.Context, allowance time.Duration, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(s.patience)*allowance)
+	defer cancel()
+	err := step(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		s.patience = min(2*s.patience, maxPatience)
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"s3-loader/internal/stream"
+)
+
+// Interval is the records of a shard after After, up to and including Last.
+type Interval struct{ After, Last stream.Position }
+
+// Set is intervals in order, none of which touch. Its methods leave it as it is.
+type Set []Interval
+
+// Contains reports whether the record at p is in the set.
+func (s Set) Contains(p stream.Position) bool {
+	i, _ := slices.BinarySearchFunc(s, p, func(in Interval, p stream.Position) int { return in.Last.Compare(p) })
+	return i < len(s) && s[i].After.Compare(p) < 0
+}
+
+// Plus is the union with any intervals, in any order.
+func (s Set) Plus(more ...Interval) Set {
+	all := slices.Concat(s, more)
+	slices.SortFunc(all, func(a, b Interval) int { return a.After.Compare(b.After) })
+	var union Set
+	for _, in := range all {
+		switch last := len(union) - 1; {
+		case in.After.Compare(in.Last) >= 0:
+		case last < 0 || union[last].Last.Compare(in.After) < 0:
+			union = append(union, in)
+		case union[last].Last.Compare(in.Last) < 0:
+			union[last].Last = in.Last
+		}
+	}
+	return union
+}
+
+// Minus is what s holds and other does not.
+func (s Set) Minus(other Set) Set {
+	var rest Set
+	for _, in := range s {
+		for _, cut := range other {
+			if cut.Last.Compare(in.After) <= 0 || in.Last.Compare(cut.After) <= 0 {
+				continue
+			}
+			if in.After.Compare(cut.After) < 0 {
+				rest = append(rest, Interval{in.After, cut.After})
+			}
+			in.After = cut.Last
+		}
+		if in.After.Compare(in.Last) < 0 {
+			rest = append(rest, in)
+		}
+	}
+	return rest
+}
+
+// Within is what both sets hold.
+func (s Set) Within(other Set) Set { return s.Minus(s.Minus(other)) }
+
+// Span is the set with its holes filled.
+func (s Set) Span() Set {
+	if len(s) == 0 {
+		return nil
+	}
+	return Set{{s[0].After, s[len(s)-1].Last}}
+}
+
+// MarshalJSON writes ["after", "last"], each as a sequence number with any sub-sequence after a dot.
+func (in Interval) MarshalJSON() ([]byte, error) {
+	return json.Marshal([2]string{in.After.String(), in.Last.String()})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (in *Interval) UnmarshalJSON(text []byte) (err error) {
+	var ends [2]string
+	if err = json.Unmarshal(text, &ends); err != nil {
+		return err
+	}
+	if in.After, err = parsePosition(ends[0]); err != nil {
+		return err
+	}
+	in.Last, err = parsePosition(ends[1])
+	return err
+}
+
+func parsePosition(text string) (stream.Position, error) {
+	sequence, digits, hasSub := strings.Cut(text, ".")
+	if !hasSub {
+		return stream.Position{Sequence: sequence}, nil
+	}
+	sub, err := strconv.ParseInt(digits, 10, 64)
+	return stream.Position{Sequence: sequence, Sub: sub}, err
+}

@@ -1,0 +1,325 @@
+package iceberg_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/batching"
+	"s3-loader/internal/record"
+	"s3-loader/internal/stream"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+var errInjected = errors.New("injected")
+
+// Each step fails once, for a sink that carries on and for one that dies there and is replaced.
+// The library's partitioned writer would report success after losing one of the two files.
+func TestAFaultAtAnyStepLeavesEachRowOnce(t *testing.T) {
+	for _, shape := range []iceberg.Shape{iceberg.Enriched, iceberg.BadRows} {
+		for _, crash := range []bool{false, true} {
+			t.Run(fmt.Sprintf("shape %d crash %v", shape, crash), func(t *testing.T) {
+				l, hit := newLake(t), map[string]bool{}
+				check(t, l.replica(shape).Prepare(t.Context()))
+				var want []string
+				for n := 1; ; n++ {
+					names := ids("a", 2*n-1, 2*n)
+					b := batchOfEvents(2*n-1, event(names[0]), event(names[1], "event_name", "other"))
+					if want = append(want, names...); shape == iceberg.BadRows {
+						b = batchOfEvents(2*n-1, []byte(names[0]), []byte(names[1]))
+					}
+					step := failAtStep(t, l, shape, b, n, crash)
+					if hit[step] = true; step == "" {
+						break
+					}
+				}
+				if shape == iceberg.BadRows {
+					l.want(badRows, "payload", want)
+				} else {
+					l.wantEvents(want)
+				}
+				for _, step := range []string{"load", "create data", "write data", "close data", "create manifest", "close manifest", "commit", "reply"} {
+					if !hit[step] {
+						t.Errorf("no fault at %q", step)
+					}
+				}
+			})
+		}
+	}
+}
+
+// failAtStep stores a batch with a fault at the nth step, and returns that step's name.
+func failAtStep(t *testing.T, l *lake, shape iceberg.Shape, b *batching.Batch, n int, crash bool) (failed string) {
+	ctx, die := context.WithCancel(t.Context())
+	defer die()
+	r := l.replica(shape)
+	var steps atomic.Int64
+	r.step = func(_ context.Context, name string) error {
+		switch step := int(steps.Add(1)); {
+		case step == n:
+			if failed = name; crash {
+				die()
+			}
+			return errInjected
+		case step > n && crash:
+			return errInjected
+		}
+		return nil
+	}
+	err := r.Store(ctx, b)
+	switch {
+	case crash && failed != "":
+		if err == nil {
+			t.Fatalf("Store succeeded after dying at %s", failed)
+		}
+		l.replica(shape).store(b)
+	case err != nil:
+		t.Fatal(err)
+	case failed != "" && (len(r.failures) != 1 || !errors.Is(r.failures[0], errInjected)):
+		t.Fatalf("a fault at %s was reported as %v", failed, r.failures)
+	case r.Stats().Rows != 2 || r.Stats().Commits != 1 || r.Stats().SkippedRows != 0:
+		t.Fatalf("after a fault at %s: %+v", failed, r.Stats())
+	}
+	return failed
+}
+
+func TestALostReplyCountsAsTheCommitThatItWas(t *testing.T) {
+	// A resent commit that had been applied comes back as a conflict.
+	for _, answer := range []error{errInjected, catalog.ErrConflict} {
+		l := newLake(t)
+		r := l.replica(iceberg.Enriched)
+		r.once("reply", func(context.Context) error {
+			l.replica(iceberg.Enriched).store(batch("b", 1, 2))
+			return answer
+		})
+		r.store(batch("a", 1, 3))
+		l.wantEvents(ids("a", 1, 3), ids("b", 1, 2))
+		size := l.files(events, table.WithRowFilter(ice.AlwaysTrue{}))
+		if stats := r.Stats(); stats.Commits != 1 || stats.Rows != 3 || stats.Files != 1 || stats.SkippedRows != 0 || stats.LastCommit.IsZero() ||
+			stats.Bytes != size[0].File.FileSizeBytes() && stats.Bytes != size[1].File.FileSizeBytes() {
+			t.Errorf("stats are %+v", stats)
+		}
+		if len(r.receipts) != 1 || r.receipts[0].Records != 3 || r.receipts[0].Objects != 1 {
+			t.Errorf("receipts are %+v", r.receipts)
+		}
+	}
+}
+
+func TestThreeSinksCreateAndCommitAtOnce(t *testing.T) {
+	l := newLake(t)
+	var all sync.WaitGroup
+	var replicas []*replica
+	for _, shard := range []string{"a", "b", "c"} {
+		r := l.replica(iceberg.Enriched)
+		replicas = append(replicas, r)
+		all.Go(func() {
+			for n := 1; n < 12; n += 3 {
+				if err := r.Store(t.Context(), batchOf(read(shard, n, n+2), read("shared", n, n+2))); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	all.Wait()
+	l.wantEvents(ids("a", 1, 12), ids("b", 1, 12), ids("c", 1, 12), ids("shared", 1, 12))
+	var rows, skipped int64
+	for _, r := range replicas {
+		if rows, skipped = rows+r.Stats().Rows, skipped+r.Stats().SkippedRows; len(r.failures) > 0 {
+			t.Errorf("failures: %v", r.failures)
+		}
+	}
+	if rows != 48 || skipped != 24 {
+		t.Errorf("counted %d rows and %d skipped", rows, skipped)
+	}
+}
+
+// replaying reports conflicts as the library's REST catalog does, which invites the library to retry.
+type replaying struct{ iceberg.Catalog }
+
+func (c replaying) CommitTable(ctx context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+	metadata, location, err := c.Catalog.CommitTable(ctx, id, requirements, updates)
+	if errors.Is(err, catalog.ErrConflict) {
+		err = errors.Join(err, table.ErrCommitFailed)
+	}
+	return metadata, location, err
+}
+
+func TestAFrozenOwnerWakesAfterItsSuccessorCommitted(t *testing.T) {
+	for _, step := range []string{"create data", "create manifest", "commit"} {
+		t.Run(step, func(t *testing.T) {
+			l := newLake(t)
+			frozen := l.replica(iceberg.Enriched)
+			frozen.Catalog = replaying{l.Catalog}
+			frozen.store(batch("a", 1, 2))
+			// Any engine can turn on the library's own retries, and the Lake Loader does.
+			l.alter(events, func(tx *table.Transaction) error {
+				return tx.SetProperties(ice.Properties{table.CommitNumRetriesKey: "20", table.CommitMinRetryWaitMsKey: "1"})
+			})
+			frozen.once(step, func(context.Context) error {
+				l.replica(iceberg.Enriched).store(batch("a", 3, 5))
+				return nil
+			})
+			frozen.store(batchOf(read("a", 3, 8), read("b", 1, 2)))
+			l.wantEvents(ids("a", 1, 8), ids("b", 1, 2))
+			if skipped := frozen.Stats().SkippedRows; skipped != 3 {
+				t.Errorf("skipped %d rows", skipped)
+			}
+		})
+	}
+}
+
+// The local catalog, like Glue, reports a stale commit as a plain error.
+func TestAConflictIsNoFailureAndKeepsItsFiles(t *testing.T) {
+	l := newLake(t)
+	r, files, overtaken := l.replica(iceberg.Enriched), 0, 0
+	check(t, r.Prepare(t.Context()))
+	r.step = func(_ context.Context, name string) error {
+		if name == "create data" {
+			files++
+		}
+		if name == "commit" && overtaken < 2 {
+			overtaken++
+			l.replica(iceberg.Enriched).store(batch("b", overtaken, overtaken))
+		}
+		return nil
+	}
+	r.store(batch("a", 1, 3))
+	l.wantEvents(ids("a", 1, 3), ids("b", 1, 2))
+	if r.Stats().Conflicts != 2 || len(r.failures) > 0 || files != 1 {
+		t.Errorf("%d conflicts, %d files, failures %v", r.Stats().Conflicts, files, r.failures)
+	}
+}
+
+func TestFilesThatOrphanRemovalCouldTakeAreWrittenAgain(t *testing.T) {
+	for _, step := range []string{"close data", "close manifest"} {
+		l := newLake(t)
+		var slept atomic.Int64
+		r := l.replica(iceberg.Enriched, func(o *iceberg.Options) {
+			o.Now = func() time.Time { return arrival.Add(time.Duration(slept.Load())) }
+		})
+		check(t, r.Prepare(t.Context()))
+		r.once(step, func(context.Context) error {
+			slept.Store(int64(61 * time.Minute))
+			return nil
+		})
+		r.store(batch("a", 1, 1))
+		if rows := l.rows(events, "load_tstamp"); len(rows) != 1 || !rows[0]["load_tstamp"].(time.Time).Equal(arrival.Add(61*time.Minute)) {
+			t.Errorf("frozen at %s, it committed %v", step, rows)
+		}
+	}
+}
+
+func TestAStepThatHangsRunsOutOfTime(t *testing.T) {
+	for _, step := range []string{"load", "close data", "commit", "reply"} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLake(t)
+			r := l.replica(iceberg.Enriched)
+			check(t, r.Prepare(t.Context()))
+			r.once(step, func(ctx context.Context) error {
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			check(t, r.Store(t.Context(), batch("a", 1, 2)))
+			l.wantEvents(ids("a", 1, 2))
+			if len(r.failures) != 1 || !errors.Is(r.failures[0], context.DeadlineExceeded) {
+				t.Errorf("hanging at %s gave %v", step, r.failures)
+			}
+		})
+	}
+}
+
+func TestAReplayLoadsOnlyWhatIsNew(t *testing.T) {
+	l := newLake(t)
+	l.replica(iceberg.Enriched).store(batch("a", 1, 5))
+	r := l.replica(iceberg.Enriched)
+	r.store(batch("a", 1, 3), batch("a", 4, 8))
+	l.wantEvents(ids("a", 1, 8))
+	if stats := r.Stats(); stats.SkippedRows != 5 || stats.Rows != 3 || stats.Commits != 1 || len(r.receipts) != 2 {
+		t.Errorf("stats are %+v after %d receipts", stats, len(r.receipts))
+	}
+}
+
+// aggregate is the user records of Kinesis record 7 from first to last.
+func aggregate(first, last int64) *batching.Batch {
+	unit := record.Unit{After: position(7, first-1), Position: position(7, last), Arrival: arrival}
+	for sub := first; sub <= last; sub++ {
+		unit.Lines = append(unit.Lines, record.Line{Data: event(fmt.Sprintf("a/%d", sub)), Sub: int32(sub)})
+	}
+	return batchOf(reading{lane{shard: "a"}, []record.Unit{unit}})
+}
+
+func TestAReplayThatOverlapsInsideAnAggregate(t *testing.T) {
+	l := newLake(t)
+	// A Java worker's checkpoint can fall inside an aggregate.
+	l.replica(iceberg.Enriched).store(aggregate(9, 12), aggregate(0, 12), aggregate(0, 12))
+	l.wantEvents(ids("a", 0, 12))
+}
+
+func TestHistoryIsLoadedAfterAFirstStartAtLatest(t *testing.T) {
+	l := newLake(t)
+	latest := read("a", 20, 25)
+	latest.units[0].After = position(20, -1)
+	l.replica(iceberg.Enriched).store(batchOf(latest))
+	l.replica(iceberg.Enriched).store(batch("a", 1, 10), batch("a", 11, 22), batch("a", 23, 30))
+	l.wantEvents(ids("a", 1, 30))
+}
+
+func TestOtherAppsAndStreamsHaveTheirOwnPositions(t *testing.T) {
+	l := newLake(t)
+	recreated := read("a", 1, 2)
+	recreated.lane.created++
+	l.replica(iceberg.Enriched).store(batch("a", 1, 2), batchOf(recreated))
+	l.replica(iceberg.Enriched, func(o *iceberg.Options) { o.App = "other" }).store(batch("a", 1, 2))
+	l.wantEvents(ids("a", 1, 2), ids("a", 1, 2), ids("a", 1, 2))
+}
+
+func positions(tbl *table.Table) map[string]string {
+	found := map[string]string{}
+	for name, value := range tbl.Properties() {
+		if strings.HasPrefix(name, "s3-loader.position.") {
+			found[name[strings.LastIndexByte(name, '.')+1:]] = value
+		}
+	}
+	return found
+}
+
+func TestABatchWithNoRowsLeavesNoHole(t *testing.T) {
+	l := newLake(t)
+	empty := batchOf(reading{lane{shard: "a"}, []record.Unit{{After: position(3, 0), Position: position(4, 0)}}})
+	l.replica(iceberg.Enriched).store(batch("a", 1, 2), batchOfEvents(3, []byte("no event")), empty, batch("a", 5, 6))
+	l.wantEvents(ids("a", 1, 2), ids("a", 5, 6))
+	if got, want := positions(l.table(events))["a"], fmt.Sprintf(`[["%s","%s"]]`, position(0, 0), position(6, 0)); !strings.Contains(got, want) {
+		t.Errorf("the position is %s, want %s", got, want)
+	}
+}
+
+func TestFinishedShardsAreForgottenAndQuietOnesKept(t *testing.T) {
+	l, now := newLake(t), time.Now()
+	r := l.replica(iceberg.Enriched, func(o *iceberg.Options) {
+		o.Now = func() time.Time { return now }
+		o.Describe = func(context.Context) (stream.Description, error) {
+			return stream.Description{Identity: lane{}.Stream(), Shards: []stream.Shard{{ID: "quiet"}, {ID: "a"}}}, nil
+		}
+	})
+	readings := []reading{read("quiet", 1, 2)}
+	for n := range 1001 {
+		readings = append(readings, reading{lane{shard: fmt.Sprint(n)}, []record.Unit{{After: position(0, 0), Position: position(1, 0)}}})
+	}
+	r.store(batchOf(readings...))
+	now = now.Add(48 * time.Hour)
+	r.store(batch("a", 1, 2), batch("quiet", 1, 3))
+	l.wantEvents(ids("a", 1, 2), ids("quiet", 1, 3))
+	if kept := len(positions(l.table(events))); kept != 2 {
+		t.Errorf("%d positions are kept", kept)
+	}
+}

@@ -1,0 +1,179 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/internal/awsclient"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// Prepare creates the table or adopts it, in one try. Any error but an awsclient.Mistake is worth another.
+func (s *Sink) Prepare(ctx context.Context) error {
+	return s.inTurn(ctx, func() error {
+		_, err := s.open(ctx)
+		return err
+	})
+}
+
+// Check says what Prepare would find, and changes nothing.
+func (s *Sink) Check(ctx context.Context) (finding string, err error) {
+	tbl, err := s.catalog.LoadTable(ctx, s.opts.Table)
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		schema, spec, _, err := s.blueprint()
+		if err != nil {
+			return "", err
+		}
+		return "absent; the loader will create it, " + describeSpec(spec, schema), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	l, err := newLayout(s.name, s.shape, tbl)
+	if err != nil {
+		return "", err
+	}
+	finding = "exists and fits, " + describeSpec(l.spec, l.schema)
+	if len(l.absent) > 0 {
+		finding += "; the loader will add " + listFew(namesOf(l.absent), ", ")
+	}
+	if len(l.dropped) > 0 {
+		finding += "; dropped and not loaded: " + listFew(l.dropped, ", ")
+	}
+	return finding, nil
+}
+
+// open returns the table as it is now, and brings s.layout up to date with it.
+func (s *Sink) open(ctx context.Context) (tbl *table.Table, err error) {
+	err = s.within(ctx, catalogAllowance, func(ctx context.Context) error {
+		if tbl, err = s.catalog.LoadTable(ctx, s.opts.Table); errors.Is(err, catalog.ErrNoSuchTable) {
+			tbl, err = s.create(ctx)
+		}
+		if err != nil || s.layout != nil && s.layout.version == versionOf(tbl) {
+			return err
+		}
+		l, err := newLayout(s.name, s.shape, tbl)
+		if err == nil && len(l.absent) > 0 {
+			tbl, l, err = s.extend(ctx, tbl, l.absent)
+		}
+		if err == nil {
+			s.follow(l)
+		}
+		return err
+	})
+	return tbl, err
+}
+
+func (s *Sink) create(ctx context.Context) (*table.Table, error) {
+	schema, spec, properties, err := s.blueprint()
+	if err != nil {
+		return nil, err
+	}
+	tbl, err := s.catalog.CreateTable(ctx, s.opts.Table, schema, spec, properties)
+	if err != nil {
+		return nil, err
+	}
+	s.opts.Log.Info("created the table", zap.String("location", tbl.Location()))
+	s.noteSchemaChange()
+	return tbl, nil
+}
+
+// blueprint is the table that the sink creates.
+func (s *Sink) blueprint() (*ice.Schema, ice.PartitionSpec, ice.Properties, error) {
+	partitionBy := s.opts.PartitionBy
+	if partitionBy == nil {
+		partitionBy = s.shape.partitionBy
+	}
+	// Metrics for every column would make manifests many times larger, and each commit slower.
+	properties := ice.Properties{table.ParquetCompressionKey: "zstd", table.DefaultWriteMetricsModeKey: "none"}
+	var fields []ice.NestedField
+	// Addable columns come last, where they are in a table that was adopted.
+	for _, addable := range []bool{false, true} {
+		for _, c := range s.shape.columns {
+			if c.addable == addable {
+				fields = append(fields, ice.NestedField{ID: len(fields) + 1, Name: c.name, Type: c.kind, Required: c.required})
+			}
+		}
+	}
+	for _, c := range s.shape.columns {
+		if c.bounded || slices.ContainsFunc(partitionBy, func(p PartitionField) bool { return p.Column == c.name }) {
+			properties[metricsProperty(c.name)] = "full"
+			if c.kind.Equals(types.String) {
+				properties[metricsProperty(c.name)] = "truncate(32)"
+			}
+		}
+	}
+	schema := ice.NewSchema(0, fields...)
+	spec, err := newSpec(schema, partitionBy)
+	if err != nil {
+		err = &awsclient.Mistake{Problem: "table " + s.name + " cannot be partitioned as asked", Remedy: "correct output.good.partitionBy", Cause: err}
+	}
+	return schema, spec, properties, err
+}
+
+// extend adds columns to an adopted table. Replicas race to do so, and only the outcome counts.
+func (s *Sink) extend(ctx context.Context, tbl *table.Table, columns []column) (*table.Table, *layout, error) {
+	tx := s.transaction(tbl, s.catalog)
+	update := tx.UpdateSchema(true, false)
+	for _, c := range columns {
+		update.AddColumn([]string{c.name}, c.kind, "", false, nil)
+	}
+	failure := update.Commit()
+	if failure == nil {
+		_, failure = tx.Commit(ctx)
+	}
+	tbl, err := s.catalog.LoadTable(ctx, s.opts.Table)
+	if err != nil {
+		return nil, nil, err
+	}
+	l, err := newLayout(s.name, s.shape, tbl)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(l.absent) > 0 {
+		if failure == nil {
+			failure = errors.New("the catalog does not show the change")
+		}
+		return nil, nil, fmt.Errorf("add %s to table %s: %w", listFew(namesOf(l.absent), ", "), s.name, failure)
+	}
+	s.opts.Log.Info("added columns to the table", zap.Strings("columns", namesOf(columns)))
+	s.noteSchemaChange()
+	return tbl, l, nil
+}
+
+// transaction begins one that commits through the given catalog.
+func (s *Sink) transaction(tbl *table.Table, through table.CatalogIO) *table.Transaction {
+	return table.New(s.opts.Table, tbl.Metadata(), tbl.MetadataLocation(), tbl.FS, through).NewTransaction()
+}
+
+func (s *Sink) follow(l *layout) {
+	partitioning := describeSpec(l.spec, l.schema)
+	if s.layout != nil {
+		s.opts.Log.Info("following a change to the table", zap.Int("schema", l.version.schema), zap.String("partitioning", partitioning))
+		s.noteSchemaChange()
+	} else if schema, spec, _, err := s.blueprint(); err == nil && describeSpec(spec, schema) != partitioning {
+		s.opts.Log.Info("the table keeps its own partitioning; partitionBy only applies to a new table", zap.String("partitioning", partitioning))
+	}
+	if len(l.dropped) > 0 {
+		s.opts.Log.Warn("columns that were dropped from the table are not loaded", zap.Strings("columns", l.dropped))
+	}
+	s.layout = l
+}
+
+func (s *Sink) noteSchemaChange() {
+	now := s.opts.Now()
+	s.count(func(stats *Stats) { stats.LastSchemaChange = now })
+}
+
+func namesOf(columns []column) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.name)
+	}
+	return names
+}

@@ -1,0 +1,182 @@
+package iceberg_test
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/sink/iceberg"
+)
+
+// matching lists the events that a query finds, and how many files it has to read.
+func (l *lake) matching(filter ice.BooleanExpression) (rows int64, files int) {
+	found := must(l.table(events).Scan(table.WithRowFilter(filter), table.WithSelectedFields("v_etl")).ToArrowTable(l.t.Context()))
+	defer found.Release()
+	return found.NumRows(), len(l.files(events, table.WithRowFilter(filter)))
+}
+
+func TestEveryTransformPutsRowsWhereQueriesLook(t *testing.T) {
+	times := []string{"1969-12-31 23:59:59.5", "1970-01-01 00:00:00", "1970-01-01 00:59:59", "1970-01-01 01:00:00", "1970-01-02 00:00:00", "1970-02-01 00:00:00"}
+	beforeEpoch := ice.Timestamp(-500_000)
+	for _, c := range []struct {
+		transform string
+		width     int
+		column    string
+		values    []string
+		// first is the first value, and partitions is each file's value.
+		first      ice.Literal
+		partitions string
+	}{
+		{"year", 0, "etl_tstamp", times, ice.NewLiteral(beforeEpoch), "-1 0"},
+		{"month", 0, "etl_tstamp", times, ice.NewLiteral(beforeEpoch), "-1 0 1"},
+		{"day", 0, "etl_tstamp", times, ice.NewLiteral(beforeEpoch), "-1 0 1 31"},
+		{"hour", 0, "etl_tstamp", times, ice.NewLiteral(beforeEpoch), "-1 0 1 24 744"},
+		{"identity", 0, "etl_tstamp", times[:2], ice.NewLiteral(beforeEpoch), "-500000 0"},
+		{"identity", 0, "app_id", []string{"a", "b", "b"}, ice.NewLiteral("a"), "a b"},
+		{"identity", 0, "br_cookies", []string{"0", "1"}, ice.NewLiteral(false), "false true"},
+		{"identity", 0, "se_value", []string{"1.5", "2"}, ice.NewLiteral(1.5), "1.5 2"},
+		{"identity", 0, "tr_tax", []string{"-1.25", "2"}, must(ice.NewLiteral("-1.25").To(ice.DecimalTypeOf(18, 2))), "-1.25 2.00"},
+		{"truncate", 2, "app_id", []string{"größe", "grün", "東京都"}, ice.NewLiteral("größe"), "gr 東京"},
+		{"truncate", 10, "txn_id", []string{"-1", "0", "9"}, ice.NewLiteral(int32(-1)), "-10 0"},
+		{"truncate", 50, "tr_tax", []string{"10.65", "10.50", "11"}, must(ice.NewLiteral("10.65").To(ice.DecimalTypeOf(18, 2))), "10.50 11.00"},
+		// The specification hashes these to 1210000089, 2017239379 and -500754589.
+		{"bucket", 1000, "app_id", []string{"iceberg"}, ice.NewLiteral("iceberg"), "89"},
+		{"bucket", 1000, "txn_id", []string{"34"}, ice.NewLiteral(int32(34)), "379"},
+		{"bucket", 1000, "tr_tax", []string{"14.20"}, must(ice.NewLiteral("14.20").To(ice.DecimalTypeOf(18, 2))), "59"},
+	} {
+		t.Run(c.transform+" "+c.column, func(t *testing.T) {
+			l := newLake(t)
+			payloads := [][]byte{event("null")}
+			for _, value := range c.values {
+				payloads = append(payloads, event("e", c.column, value))
+			}
+			l.replica(iceberg.Enriched, partitionBy(iceberg.PartitionField{Transform: c.transform, Width: c.width, Column: c.column})).
+				store(batchOfEvents(1, payloads...))
+			var got []string
+			for _, task := range l.files(events) {
+				got = append(got, fmt.Sprint(task.File.Partition()[1000]))
+			}
+			if want := "<nil> " + c.partitions; !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(strings.FieldsSeq(want))) {
+				t.Errorf("partitions are %v, want %s", got, want)
+			}
+			for _, filter := range []ice.BooleanExpression{ice.LiteralPredicate(ice.OpEQ, ice.Reference(c.column), c.first), ice.IsNull(ice.Reference(c.column))} {
+				if rows, files := l.matching(filter); rows != 1 || files != 1 {
+					t.Errorf("%s finds %d rows in %d files", filter, rows, files)
+				}
+			}
+		})
+	}
+}
+
+func TestAChangedSpecIsFollowed(t *testing.T) {
+	l := newLake(t)
+	r := l.replica(iceberg.Enriched)
+	r.store(batchOfEvents(1, event("old", "app_id", "x")))
+	l.alterColumns(events, func(u *table.UpdateSchema) { u.AddColumn(path("region"), types.String, "", false, nil) })
+	l.alter(events, func(tx *table.Transaction) error {
+		return tx.UpdateSpec(true).RemoveField("event_name").AddIdentity("app_id").AddIdentity("region").Commit()
+	})
+	r.store(batchOfEvents(2, event("x", "app_id", "x"), event("y", "app_id", "y"), event("y", "app_id", "y", "event_name", "other")))
+	l.wantEvents([]string{"old", "x", "y", "y"})
+	if rows, files := l.matching(ice.EqualTo(ice.Reference("app_id"), "y")); rows != 2 || files != 1 {
+		t.Errorf("found %d rows in %d files", rows, files)
+	}
+}
+
+func TestNoPartitionValueSteersAFile(t *testing.T) {
+	l := newLake(t)
+	names := []string{"ios/a b", "x/../../../../../escaped", "%2e%2e%2f", strings.Repeat("n", 300), "nul\x00"}
+	var payloads [][]byte
+	for _, name := range names {
+		payloads = append(payloads, event("e", "event_name", name))
+	}
+	l.replica(iceberg.Enriched).store(batchOfEvents(1, payloads...))
+	l.want(events, "event_name", names)
+	tbl, found := l.table(events), 0
+	ours := regexp.MustCompile("^" + regexp.QuoteMeta(tbl.Location()+"/data/s3-loader-"+tbl.Metadata().TableUUID().String()) + `-[-0-9a-f]{36}\.parquet$`)
+	check(t, filepath.WalkDir(filepath.Dir(l.folder), func(name string, _ fs.DirEntry, err error) error {
+		if ours.MatchString(name) {
+			found++
+		}
+		return err
+	}))
+	if found != len(names) {
+		t.Errorf("%d files of %d are where they belong", found, len(names))
+	}
+}
+
+func TestTooManyPartitionValuesShareOneFile(t *testing.T) {
+	l := newLake(t)
+	// The narrow table keeps a thousand files cheap.
+	names := append(ids("a", 1, 1200), strings.Repeat("long", 300))
+	slices.Reverse(names)
+	var payloads [][]byte
+	for _, name := range names {
+		payloads = append(payloads, []byte(name))
+	}
+	r := l.replica(iceberg.BadRows, partitionBy(iceberg.PartitionField{Transform: "identity", Column: "payload"}))
+	r.store(batchOfEvents(1, payloads...))
+	l.want(badRows, "payload", names)
+	if stats := r.Stats(); stats.Files != 1001 || stats.OverflowRows != 201 {
+		t.Errorf("stats are %+v", stats)
+	}
+	if spec := l.table(badRows).Spec(); spec.IsUnpartitioned() {
+		t.Error("the table lost its partitioning")
+	}
+}
+
+func TestOverflowingRowsAreFoundByQueries(t *testing.T) {
+	l, long := newLake(t), strings.Repeat("z", 2000)
+	r := l.replica(iceberg.Enriched)
+	r.store(batchOfEvents(1, event("a"), event("b", "event_name", long)), batchOfEvents(3, event("c", "event_name", long)))
+	if rows, files := l.matching(ice.EqualTo(ice.Reference("event_name"), long)); rows != 2 || files != 2 || r.Stats().OverflowRows != 2 {
+		t.Errorf("found %d rows in %d files, stats %+v", rows, files, r.Stats())
+	}
+}
+
+// The batch outgrows the sorter's room and a row group, and one group has a value too long for Parquet's statistics.
+func TestALargeBatchMakesOneFileForEachPartition(t *testing.T) {
+	l := newLake(t)
+	names, filler, long := ids("a", 1, 2400), strings.Repeat("x", 16<<10), strings.Repeat("z", 5000)
+	var payloads [][]byte
+	for i, name := range names {
+		app, partition := "shop", 0
+		if i%2 == 1 {
+			partition = i % 100
+		}
+		if i == 0 {
+			app = long
+		}
+		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", filler, "app_id", app))
+	}
+	l.replica(iceberg.Enriched, stopped).store(batchOfEvents(1, payloads...))
+	l.wantEvents(names)
+	if rows, files := l.matching(ice.EqualTo(ice.Reference("app_id"), long)); rows != 1 || files != 1 || len(l.files(events)) != 51 {
+		t.Errorf("found %d rows in %d files of %d", rows, files, len(l.files(events)))
+	}
+	if _, files := l.matching(ice.GreaterThan(ice.Reference("collector_tstamp"), ice.Timestamp(arrival.Add(time.Second).UnixMicro()))); files != 0 {
+		t.Errorf("bounds left %d files to read", files)
+	}
+
+	largest := l.files(events, table.WithRowFilter(ice.EqualTo(ice.Reference("event_name"), "0")))[0].File
+	reader := must(file.OpenParquetFile(largest.FilePath(), false))
+	defer reader.Close()
+	if codec := must(reader.MetaData().RowGroup(0).ColumnChunk(0)).Compression(); reader.NumRowGroups() != 2 || codec != compress.Codecs.Zstd {
+		t.Errorf("the file has %d row groups, in %v", reader.NumRowGroups(), codec)
+	}
+	for i, field := range l.table(events).Schema().Fields() {
+		if id := reader.MetaData().Schema.Column(i).SchemaNode().FieldID(); int(id) != field.ID {
+			t.Errorf("%s has field id %d, want %d", field.Name, id, field.ID)
+		}
+	}
+}

@@ -1,0 +1,341 @@
+package iceberg_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/batching"
+	"s3-loader/internal/enriched"
+	"s3-loader/internal/record"
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+var (
+	events  = table.Identifier{"atomic", "events"}
+	badRows = table.Identifier{"atomic", "bad"}
+	arrival = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// lake is a local catalog.
+type lake struct {
+	*catalog.Catalog
+	t      testing.TB
+	folder string
+}
+
+func newLake(t testing.TB) *lake {
+	folder := t.TempDir() + "/warehouse"
+	c := must(catalog.New(catalog.Options{Type: catalog.Local, Warehouse: folder}))
+	t.Cleanup(func() { check(t, c.Close()) })
+	return &lake{c, t, folder}
+}
+
+func (l *lake) table(id table.Identifier) *table.Table { return must(l.LoadTable(l.t.Context(), id)) }
+
+// alter commits a change as another engine would.
+func (l *lake) alter(id table.Identifier, change func(*table.Transaction) error) {
+	l.t.Helper()
+	tx := l.table(id).NewTransaction()
+	check(l.t, change(tx))
+	must(tx.Commit(l.t.Context()))
+}
+
+func (l *lake) rows(id table.Identifier, columns ...string) (rows []iceberg.Row) {
+	l.t.Helper()
+	for row, err := range iceberg.Rows(l.t.Context(), l.table(id), columns...) {
+		check(l.t, err)
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (l *lake) files(id table.Identifier, options ...table.ScanOption) []table.FileScanTask {
+	return must(l.table(id).Scan(options...).PlanFiles(l.t.Context()))
+}
+
+// want fails unless the tables' column holds exactly these values, each as often as it is listed.
+func (l *lake) want(id table.Identifier, column string, lists ...[]string) {
+	l.t.Helper()
+	surplus := map[string]int{}
+	for _, row := range l.rows(id, column) {
+		surplus[fmt.Sprintf("%s", row[column])]++
+	}
+	for _, value := range slices.Concat(lists...) {
+		surplus[value]--
+	}
+	if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+		l.t.Fatalf("%s has too many (+) or too few (-) of: %+v", id, surplus)
+	}
+}
+
+func (l *lake) wantEvents(lists ...[]string) {
+	l.t.Helper()
+	l.want(events, "v_etl", lists...)
+}
+
+// replica is a sink whose every step on the catalog and on files can be intercepted.
+type replica struct {
+	*iceberg.Sink
+	iceberg.Catalog
+	t testing.TB
+	// step may be nil. Its error replaces the step, or for "reply" the answer to a commit that was applied.
+	step func(ctx context.Context, name string) error
+
+	mu       sync.Mutex
+	failures []error
+	receipts []sink.Receipt
+}
+
+func (l *lake) replica(shape iceberg.Shape, changes ...func(*iceberg.Options)) *replica {
+	r := &replica{Catalog: l.Catalog, t: l.t}
+	opts := iceberg.Options{
+		Table: events, Shape: shape, App: "app", Observer: observer{r},
+		Backoff: retry.Backoff{Min: time.Millisecond, Max: 10 * time.Millisecond},
+	}
+	if shape == iceberg.BadRows {
+		opts.Table = badRows
+	}
+	for _, change := range changes {
+		change(&opts)
+	}
+	r.Sink = iceberg.New(r, opts)
+	return r
+}
+
+func partitionBy(fields ...iceberg.PartitionField) func(*iceberg.Options) {
+	return func(o *iceberg.Options) { o.PartitionBy = fields }
+}
+
+func (r *replica) store(batches ...*batching.Batch) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	defer cancel()
+	for _, batch := range batches {
+		check(r.t, r.Store(ctx, batch))
+	}
+}
+
+// once runs an action in place of the first step of that name.
+func (r *replica) once(name string, action func(context.Context) error) {
+	var first sync.Once
+	r.step = func(ctx context.Context, step string) (err error) {
+		if step == name {
+			first.Do(func() { err = action(ctx) })
+		}
+		return err
+	}
+}
+
+func (r *replica) at(ctx context.Context, name string) error {
+	if r.step == nil {
+		return nil
+	}
+	return r.step(ctx, name)
+}
+
+func (r *replica) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
+	if err := r.at(ctx, "load"); err != nil {
+		return nil, err
+	}
+	tbl, err := r.Catalog.LoadTable(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return table.New(id, tbl.Metadata(), tbl.MetadataLocation(), func(ctx context.Context) (io.IO, error) {
+		files, err := tbl.FS(ctx)
+		return steppedFiles{files.(io.WriteFileIO), func(name string) error { return r.at(ctx, name) }}, err
+	}, r), nil
+}
+
+func (r *replica) CommitTable(ctx context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+	if err := r.at(ctx, "commit"); err != nil {
+		return nil, "", err
+	}
+	metadata, location, err := r.Catalog.CommitTable(ctx, id, requirements, updates)
+	if err == nil {
+		err = r.at(ctx, "reply")
+	}
+	return metadata, location, err
+}
+
+type steppedFiles struct {
+	io.WriteFileIO
+	step func(string) error
+}
+
+func (f steppedFiles) Create(name string) (io.FileWriter, error) {
+	kind := "manifest"
+	if strings.HasSuffix(name, ".parquet") {
+		kind = "data"
+	}
+	if err := f.step("create " + kind); err != nil {
+		return nil, err
+	}
+	file, err := f.WriteFileIO.Create(name)
+	return &steppedFile{FileWriter: file, step: func(name string) error { return f.step(name + " " + kind) }}, err
+}
+
+type steppedFile struct {
+	io.FileWriter
+	step   func(string) error
+	writes int
+}
+
+func (f *steppedFile) Write(p []byte) (int, error) {
+	if f.writes++; f.writes == 1 || f.writes == 10 {
+		if err := f.step("write"); err != nil {
+			return 0, err
+		}
+	}
+	return f.FileWriter.Write(p)
+}
+
+func (f *steppedFile) Close() error {
+	if err := f.step("close"); err != nil {
+		f.Abort()
+		return err
+	}
+	return f.FileWriter.Close()
+}
+
+func (f *steppedFile) Abort() { f.FileWriter.(catalog.File).Abort() }
+
+type observer struct{ *replica }
+
+func (o observer) Stored(receipt sink.Receipt) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.receipts = append(o.receipts, receipt)
+}
+
+func (o observer) Failed(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.failures = append(o.failures, err)
+}
+
+type lane struct {
+	shard   string
+	created int64
+}
+
+func (l lane) Shard() string { return l.shard }
+
+func (l lane) Stream() stream.Identity {
+	return stream.Identity{ARN: "arn:aws:kinesis:us-east-1:123456789012:stream/enriched", Created: time.Unix(l.created, 0)}
+}
+
+func position(sequence int, sub int64) stream.Position {
+	return stream.Position{Sequence: fmt.Sprintf("4959%052d", sequence), Sub: sub}
+}
+
+// event has the required fields and any others, given as name and value. Tests tell events by their v_etl.
+func event(id string, more ...string) []byte {
+	values := map[string]string{
+		"collector_tstamp": "2026-03-01 12:00:00", "event_id": "c6ef3124-b53a-4b13-a233-0088f79dcbcb",
+		"v_collector": "c", "v_etl": id, "event_name": "page_view",
+	}
+	for pair := range slices.Chunk(more, 2) {
+		values[pair[0]] = pair[1]
+	}
+	fields := make([]string, enriched.FieldCount)
+	for i, column := range enriched.Columns {
+		fields[i] = values[column.Name]
+	}
+	return []byte(strings.Join(fields, "\t"))
+}
+
+// ids names a shard's records from first to last.
+func ids(shard string, first, last int) (names []string) {
+	for n := first; n <= last; n++ {
+		names = append(names, fmt.Sprintf("%s/%d", shard, n))
+	}
+	return names
+}
+
+// reading is what one lane read.
+type reading struct {
+	lane  lane
+	units []record.Unit
+}
+
+// decode reads records numbered from first, after the one before it.
+func decode(purpose record.Purpose, shard string, first int, payloads ...[]byte) reading {
+	r := reading{lane: lane{shard: shard}}
+	var records []stream.Record
+	for i, payload := range payloads {
+		records = append(records, stream.Record{Sequence: position(first+i, 0).Sequence, Arrival: arrival, Data: payload})
+	}
+	decoder := record.NewDecoder(record.Options{Purpose: purpose, Table: true, Layout: anyKey{}, Version: "1.0.0"})
+	must(0, decoder.Decode(context.Background(), records, position(first-1, 0), func(units []record.Unit) error {
+		for _, unit := range units {
+			unit.Lines = slices.Clone(unit.Lines)
+			for i := range unit.Lines {
+				unit.Lines[i].Data = slices.Clone(unit.Lines[i].Data)
+			}
+			r.units = append(r.units, unit)
+		}
+		return nil
+	}))
+	return r
+}
+
+type anyKey struct{}
+
+func (anyKey) Period(time.Time) int64          { return 0 }
+func (anyKey) CheckSchema(record.Schema) error { return nil }
+
+// read gives the events named by ids.
+func read(shard string, first, last int) reading {
+	var payloads [][]byte
+	for _, id := range ids(shard, first, last) {
+		payloads = append(payloads, event(id))
+	}
+	return decode(record.Enriched, shard, first, payloads...)
+}
+
+func newBuffer(maxBytes int64) *batching.Buffer {
+	return batching.New(batching.Options{MaxBytes: maxBytes, Level: 1, Parallelism: 1, Now: time.Now, Index: true})
+}
+
+func batchOf(readings ...reading) *batching.Batch {
+	buffer := newBuffer(1 << 30)
+	for _, r := range readings {
+		must(0, buffer.Append(context.Background(), r.lane, r.units))
+	}
+	batch, _ := buffer.Take()
+	return batch
+}
+
+func batch(shard string, first, last int) *batching.Batch { return batchOf(read(shard, first, last)) }
+
+func batchOfEvents(first int, payloads ...[]byte) *batching.Batch {
+	return batchOf(decode(record.Enriched, "a", first, payloads...))
+}

@@ -1,0 +1,253 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/batching"
+	"s3-loader/internal/retry"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+const (
+	// maxFileAge is far below the age at which orphan removal takes a file that no snapshot names.
+	maxFileAge = time.Hour
+	// describeInterval spaces out the descriptions of the stream that a crowded ledger asks for.
+	describeInterval = time.Hour
+)
+
+var (
+	conflictBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+
+	errOvertaken = fmt.Errorf("the table changed while files were written: %w", catalog.ErrConflict)
+	errTooOld    = fmt.Errorf("the data files are more than %v old, and will be written again", maxFileAge)
+)
+
+// delivery is one batch on its way into the table.
+type delivery struct {
+	batch   *batching.Batch
+	written *written
+	// sent holds the snapshots that were offered to the catalog. Whatever it answered, one may have landed.
+	sent     map[int64]*written
+	firstTry time.Time
+}
+
+// Store fulfils sink.Sink. Batches must come in order, and to the bad table before the good one.
+func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
+	return s.inTurn(ctx, func() error {
+		if !slices.ContainsFunc(batch.Objects, s.takes) {
+			s.carry(batch, make([]ledger.Set, len(batch.Marks)))
+			return nil
+		}
+		d := &delivery{batch: batch, sent: map[int64]*written{}}
+		err := s.opts.Backoff.Do(ctx, func() error { return s.contend(ctx, d) }, s.opts.Observer.Failed)
+		s.patience = 1
+		return err
+	})
+}
+
+// contend tries until the batch is stored, or fails for some other reason than a lost race.
+func (s *Sink) contend(ctx context.Context, d *delivery) error {
+	for conflicts := 1; ; conflicts++ {
+		err := s.try(ctx, d)
+		if !errors.Is(err, catalog.ErrConflict) {
+			return err
+		}
+		s.count(func(stats *Stats) { stats.Conflicts++ })
+		if err := retry.Sleep(ctx, conflictBackoff.Delay(conflicts)); err != nil {
+			return err
+		}
+	}
+}
+
+// try draws no conclusion from an earlier try's error: only the table can say what happened.
+func (s *Sink) try(ctx context.Context, d *delivery) error {
+	// Writing takes long enough for other replicas to commit, so the table is loaded again after it.
+	for justWritten := false; ; justWritten = true {
+		now, err := s.load(ctx)
+		if err != nil {
+			return err
+		}
+		if landed := d.landed(now); landed != nil {
+			s.finish(d, landed)
+			return nil
+		}
+		held, err := s.holdings(ctx, d.batch, now)
+		switch {
+		case err != nil:
+			return err
+		case s.canCommit(d.written, now, held):
+			return s.commit(ctx, d, now)
+		case justWritten && s.tooOld(d.written):
+			return fmt.Errorf("commit to table %s: %w", s.name, errTooOld)
+		case justWritten:
+			return errOvertaken
+		}
+		if d.written, err = s.write(ctx, d.batch, now, held); err != nil {
+			return err
+		}
+		if d.written.rows == 0 {
+			s.carry(d.batch, held.loaded)
+			s.count(func(stats *Stats) { stats.SkippedRows += d.written.skipped })
+			s.opts.Observer.Stored(sink.Receipt{})
+			return nil
+		}
+	}
+}
+
+// landed returns the files of an earlier try that went through after all.
+func (d *delivery) landed(now *state) *written {
+	if len(d.sent) == 0 {
+		return nil
+	}
+	lineage := now.history.Lineage()
+	for id, w := range d.sent {
+		if lineage[id] {
+			return w
+		}
+	}
+	if now.rollback != nil && d.sent[now.rollback.Abandoned.Snapshot] == d.written {
+		// It landed and was rolled back, so expiry may take its files at any time.
+		d.written = nil
+	}
+	return nil
+}
+
+func (s *Sink) canCommit(w *written, now *state, held holdings) bool {
+	return w != nil && w.version == s.layout.version && w.held.skipsLike(held) && !s.tooOld(w) &&
+		!now.ledger.StampTaken(now.history, w.stamp) &&
+		!slices.ContainsFunc(w.files, func(f ice.DataFile) bool { return now.table.Metadata().PartitionSpecByID(int(f.SpecID())) == nil })
+}
+
+// tooOld asks both clocks: the monotonic one stops while a machine is suspended, and the other can be set back.
+func (s *Sink) tooOld(w *written) bool {
+	now := s.opts.Now()
+	return max(now.Sub(w.began), now.Round(0).Sub(w.began)) > maxFileAge
+}
+
+// carry keeps a stretch that gave no rows for the next commit, since a commit without a snapshot
+// would not be fenced. What the table had loaded is left out: a rollback could yet undo that.
+func (s *Sink) carry(batch *batching.Batch, loaded []ledger.Set) {
+	if s.opts.Shape == BadRows {
+		return
+	}
+	for i, mark := range batch.Marks {
+		key := s.keyOf(mark)
+		if rest := stretchOf(mark).Minus(loaded[i]); len(rest) > 0 {
+			s.carried[key] = s.carried[key].Plus(rest...)
+		}
+	}
+}
+
+// commit adds the files and moves the positions, provided that the table is still as it was loaded.
+func (s *Sink) commit(ctx context.Context, d *delivery, now *state) error {
+	if d.firstTry.IsZero() {
+		d.firstTry = s.opts.Now()
+	}
+	summary := s.account(ctx, d, now.ledger)
+	err := s.within(ctx, catalogAllowance, func(ctx context.Context) error {
+		tx := s.transaction(now.table, guard{s.catalog, s, d.written})
+		// Without this, the library may replay a stale commit on top of another writer's.
+		if err := tx.AssertRefSnapshotID(table.MainBranch); err != nil {
+			return err
+		}
+		if err := tx.AddDataFiles(ctx, d.written.files, summary, table.WithoutDuplicateCheck(), table.WithoutAutoNameMapping()); err != nil {
+			return err
+		}
+		staged, err := tx.StagedTable()
+		if err != nil {
+			return err
+		}
+		snapshot := staged.CurrentSnapshot()
+		set, remove := now.ledger.Changes(ledger.Commit{Snapshot: snapshot.SnapshotID, Sequence: snapshot.SequenceNumber, Stamp: d.written.stamp})
+		if now.table.Properties()[columnsProperty] != s.layout.record {
+			set[columnsProperty] = s.layout.record
+		}
+		if err := errors.Join(tx.SetProperties(set), tx.RemoveProperties(remove)); err != nil {
+			return err
+		}
+		d.sent[snapshot.SnapshotID] = d.written
+		_, err = tx.Commit(ctx)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("commit to table %s: %w", s.name, err)
+	}
+	s.finish(d, d.written)
+	return nil
+}
+
+// account enters the batch in the ledger, and returns the summary for its snapshot.
+func (s *Sink) account(ctx context.Context, d *delivery, account *ledger.Ledger) map[string]string {
+	stretches := maps.Clone(s.carried)
+	for _, mark := range d.batch.Marks {
+		key := s.keyOf(mark)
+		if stretches[key] = stretches[key].Plus(stretchOf(mark)...); s.opts.Shape == BadRows {
+			stretches[key] = stretches[key].Plus(account.Loaded(key)...).Span()
+		}
+	}
+	summary := account.Add(stretches, d.written.stamp)
+
+	now := s.opts.Now()
+	if account.Expire(now); account.Crowded() && s.opts.Describe != nil && now.Sub(s.described) >= describeInterval {
+		s.described = now
+		ctx, cancel := context.WithTimeout(ctx, catalogAllowance)
+		defer cancel()
+		if described, err := s.opts.Describe(ctx); err != nil {
+			s.opts.Log.Warn("keeping the positions of finished shards for now", zap.Error(err))
+		} else {
+			account.Thin(s.opts.App, described, now)
+		}
+	}
+	return summary
+}
+
+func (s *Sink) finish(d *delivery, w *written) {
+	clear(s.carried)
+	receipt := sink.Receipt{Objects: len(w.files), Records: int(w.rows)}
+	for _, f := range w.files {
+		receipt.Bytes += f.FileSizeBytes()
+	}
+	now := s.opts.Now()
+	s.count(func(stats *Stats) {
+		stats.Commits++
+		stats.Rows += w.rows
+		stats.Files += int64(len(w.files))
+		stats.Bytes += receipt.Bytes
+		stats.SkippedRows += w.skipped
+		stats.OverflowRows += w.overflow
+		stats.LastCommit, stats.LastCommitTime = now, now.Sub(d.firstTry)
+		stats.CommitTime += stats.LastCommitTime
+	})
+	if w.overflow > 0 {
+		s.opts.Log.Warn("a batch had too many partition values, or too long ones, so some rows went into an unpartitioned file",
+			zap.Int64("rows", w.overflow), zap.Int("maxPartitions", maxPartitions))
+	}
+	s.opts.Observer.Stored(receipt)
+}
+
+// guard lets a commit through only while its files are fit for the table.
+type guard struct {
+	table.CatalogIO
+	sink    *Sink
+	written *written
+}
+
+func (g guard) CommitTable(ctx context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+	// The process may have been frozen while it wrote the manifests. From here on, the deadline bounds any delay.
+	if g.sink.tooOld(g.written) {
+		return nil, "", errTooOld
+	}
+	shape := []table.Requirement{table.AssertCurrentSchemaID(g.written.version.schema), table.AssertDefaultSpecID(g.written.version.spec)}
+	return g.CatalogIO.CommitTable(ctx, id, slices.Concat(requirements, shape), updates)
+}
