@@ -1,0 +1,163 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/internal/retry"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// expire drops old snapshots, and then deletes the files that only they used.
+func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Report) error {
+	maxAge, most := m.opts.SnapshotMaxAge, m.opts.MaxSnapshots
+	// Finding those files means reading every manifest, so snapshots go in bulk and not one in each round.
+	if !m.mayDelete(tbl) || len(expirable(tbl.Metadata(), m.opts.Now().Add(-maxAge/100), maxAge, most)) == 0 {
+		return nil
+	}
+	for attempt := 1; ; attempt++ {
+		doomed := expirable(tbl.Metadata(), m.opts.Now(), maxAge, most-most/10)
+		if len(doomed) == 0 || !m.mayDelete(tbl) {
+			return nil
+		}
+		ids := make([]int64, len(doomed))
+		for i, snapshot := range doomed {
+			ids[i] = snapshot.SnapshotID
+		}
+		failure := m.commit(ctx, tbl, m.refsUnchanged(tbl), table.NewRemoveSnapshotsUpdate(ids, false))
+		// The table, and not the reply, says which snapshots are gone.
+		var err error
+		if tbl, err = m.reload(ctx, tbl); err != nil {
+			return errors.Join(failure, err)
+		}
+		gone := slices.DeleteFunc(doomed, func(snapshot table.Snapshot) bool { return tbl.SnapshotByID(snapshot.SnapshotID) != nil })
+		if len(gone) > 0 {
+			report.SnapshotsExpired += len(gone)
+			return m.deleteFilesOf(ctx, tbl, gone, report)
+		}
+		if failure == nil {
+			return errors.New("the catalog accepted the commit but kept the snapshots")
+		}
+		if attempt == commitAttempts || retry.Sleep(ctx, commitBackoff.Delay(attempt)) != nil {
+			return failure
+		}
+		if tbl, err = m.reload(ctx, tbl); err != nil {
+			return err
+		}
+	}
+}
+
+// expirable keeps what a tag names, each branch's head, and as much of a branch's history as its own
+// settings, the table's or ours ask for. A snapshot outside any branch goes by its age alone.
+func expirable(metadata table.Metadata, now time.Time, maxAge time.Duration, most int) []table.Snapshot {
+	properties := metadata.Properties()
+	maxAgeMs := max(maxAge.Milliseconds(), properties.GetInt64(table.MaxSnapshotAgeMsKey, 0))
+	age := func(snapshot *table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
+	kept, inBranch := map[int64]bool{}, map[int64]bool{}
+	if current := metadata.CurrentSnapshot(); current != nil {
+		kept[current.SnapshotID] = true
+	}
+	for _, ref := range metadata.Refs() {
+		kept[ref.SnapshotID] = true
+		if ref.SnapshotRefType != table.BranchRef {
+			continue
+		}
+		least := valueOr(ref.MinSnapshotsToKeep, properties.GetInt(table.MinSnapshotsToKeepKey, 1))
+		for depth, snapshot := range table.AncestorsOf(ref.SnapshotID, metadata.SnapshotByID) {
+			inBranch[snapshot.SnapshotID] = true
+			young := age(&snapshot) <= valueOr(ref.MaxSnapshotAgeMs, maxAgeMs)
+			if depth < least || young && (depth < most || ref.MaxSnapshotAgeMs != nil) {
+				kept[snapshot.SnapshotID] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
+		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs
+	})
+}
+
+func valueOr[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
+}
+
+// refsUnchanged fails the commit after a rollback, or when a tag is made, since either may need a doomed snapshot.
+func (m *Maintainer) refsUnchanged(tbl *table.Table) (requirements []table.Requirement) {
+	known := onlyRefs{}
+	for name, ref := range tbl.Metadata().Refs() {
+		known[name] = true
+		requirements = append(requirements, table.AssertRefSnapshotID(name, &ref.SnapshotID))
+	}
+	if m.catalog.ServerWritesMetadata() {
+		return requirements // the REST protocol cannot say that there is no other ref
+	}
+	return append(requirements, known)
+}
+
+// onlyRefs requires that a table has no other tag or branch.
+type onlyRefs map[string]bool
+
+func (onlyRefs) GetType() string { return "assert-only-refs" }
+
+func (known onlyRefs) Validate(metadata table.Metadata) error {
+	for name := range metadata.Refs() {
+		if !known[name] {
+			return fmt.Errorf("requirement failed: ref %q is new", name)
+		}
+	}
+	return nil
+}
+
+// deleteFilesOf deletes what the gone snapshots used and tbl does not. A file outside the table's
+// folders was imported, and may belong to something else too.
+func (m *Maintainer) deleteFilesOf(ctx context.Context, tbl *table.Table, gone []table.Snapshot, report *Report) error {
+	files, err := tbl.FS(ctx)
+	if err != nil {
+		return err
+	}
+	live := newReach()
+	if err := live.add(ctx, tbl); err != nil {
+		return err
+	}
+	folders := []string{strings.TrimRight(tbl.Location(), "/"), catalog.DataFolder(tbl), metadataFolder(tbl)}
+	var data, lists, manifests []string
+	condemn := func(kind *[]string, name string) bool {
+		unused := !live.has(name)
+		live.mark(name)
+		if unused && slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(name, folder+"/") }) {
+			*kind = append(*kind, name)
+		}
+		return unused
+	}
+	// A file that is missing was deleted by another replica, which saw the same snapshots go.
+	for _, snapshot := range gone {
+		listed, err := snapshot.Manifests(files)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		condemn(&lists, snapshot.ManifestList)
+		for _, manifest := range listed {
+			if !condemn(&manifests, manifest.FilePath()) {
+				continue
+			}
+			err := eachLiveFile(files, manifest, func(entry iceberg.ManifestEntry) { condemn(&data, entry.DataFile().FilePath()) })
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	// If this is cut short, the sweep finishes it. It needs a list's manifests to tell that the list is ours.
+	deleted, err := remove(ctx, tbl, slices.Concat(data, lists, manifests))
+	report.FilesDeleted += deleted
+	return err
+}

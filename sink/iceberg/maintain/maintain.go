@@ -1,0 +1,216 @@
+// Package maintain compacts a table, expires its snapshots and removes its orphaned files.
+//
+// One replica is meant to do this at a time, but nothing rests on that. Each commit is conditional
+// on what it was planned from, and a file is deleted only when freshly loaded metadata does not reach it.
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/internal/retry"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// Mode says which tables are maintained. S3 Tables never are.
+type Mode string
+
+const (
+	// Auto does everything to a table that the loader created, and only compacts any other.
+	Auto Mode = "auto"
+	// On does everything to any table.
+	On Mode = "true"
+	// Off does nothing.
+	Off Mode = "false"
+)
+
+const (
+	// leastOrphanAge lies far beyond the age at which any writer of ours still commits a file.
+	leastOrphanAge = 24 * time.Hour
+	// sweepInterval is long because a sweep lists every file of the table.
+	sweepInterval = 24 * time.Hour
+	// commitAttempts is how often one change is tried beside other writers before it waits for the next round.
+	commitAttempts = 10
+)
+
+var commitBackoff = retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+
+// Options configure a Maintainer. A zero value means the default.
+type Options struct {
+	Mode           Mode
+	Interval       time.Duration
+	TargetFileSize int64
+	SnapshotMaxAge time.Duration
+	MaxSnapshots   int
+	// OrphanMinAge is raised to a day.
+	OrphanMinAge time.Duration
+	// Leader reports whether it is this replica's turn. It must not block.
+	Leader func() bool
+	Log    *zap.Logger
+	// Observe hears of each round that Run makes as the leader.
+	Observe func(Report)
+	// Now decides the age of files and snapshots.
+	Now func() time.Time
+}
+
+// Report counts what one round did.
+type Report struct {
+	FilesCompacted, FilesWritten, SnapshotsExpired, FilesDeleted, Failures int
+}
+
+// Maintainer looks after one table. Its methods must not overlap.
+type Maintainer struct {
+	catalog *catalog.Catalog
+	id      table.Identifier
+	opts    Options
+
+	// settled has the manifests in which compaction has nothing more to do, so that they are not read again.
+	settled   map[string]bool
+	nextSweep time.Time
+}
+
+// New calls nothing yet.
+func New(c *catalog.Catalog, id table.Identifier, opts Options) *Maintainer {
+	opts.Mode = cmp.Or(opts.Mode, Auto)
+	opts.Interval = cmp.Or(opts.Interval, 10*time.Minute)
+	opts.TargetFileSize = cmp.Or(opts.TargetFileSize, 512<<20)
+	opts.SnapshotMaxAge = cmp.Or(opts.SnapshotMaxAge, 120*time.Hour)
+	opts.MaxSnapshots = cmp.Or(opts.MaxSnapshots, 1000)
+	opts.OrphanMinAge = max(cmp.Or(opts.OrphanMinAge, 72*time.Hour), leastOrphanAge)
+	opts.Log = cmp.Or(opts.Log, zap.NewNop()).With(zap.String("table", strings.Join(id, ".")))
+	if opts.Leader == nil {
+		opts.Leader = func() bool { return true }
+	}
+	if opts.Observe == nil {
+		opts.Observe = func(Report) {}
+	}
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	return &Maintainer{catalog: c, id: id, opts: opts}
+}
+
+// Run makes a round after each interval until ctx ends. A failure is logged and waits for the next round.
+func (m *Maintainer) Run(ctx context.Context) {
+	for retry.Sleep(ctx, m.opts.Interval) == nil {
+		if !m.active() {
+			continue
+		}
+		began := time.Now()
+		report, err := m.Round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			m.opts.Log.Warn("table maintenance failed; loading goes on", zap.Error(err))
+		}
+		if report != (Report{Failures: report.Failures}) {
+			m.opts.Log.Info("maintained the table", zap.Int("filesCompacted", report.FilesCompacted), zap.Int("filesWritten", report.FilesWritten),
+				zap.Int("snapshotsExpired", report.SnapshotsExpired), zap.Int("filesDeleted", report.FilesDeleted), zap.Duration("took", time.Since(began)))
+		}
+		m.opts.Observe(report)
+	}
+}
+
+func (m *Maintainer) active() bool {
+	return m.opts.Mode != Off && !m.catalog.MaintainsItself() && m.opts.Leader()
+}
+
+// Round does what is due. A step that fails does not hold up the others.
+func (m *Maintainer) Round(ctx context.Context) (Report, error) {
+	var report Report
+	var failures []error
+	for _, step := range []struct {
+		name string
+		run  func(context.Context, *table.Table, *Report) error
+	}{{"expire snapshots", m.expire}, {"compact", m.compact}, {"remove orphans", m.sweep}} {
+		if !m.active() || ctx.Err() != nil {
+			break
+		}
+		tbl, err := m.catalog.LoadTable(ctx, m.id)
+		if errors.Is(err, catalog.ErrNoSuchTable) {
+			break
+		}
+		if err == nil {
+			err = m.contain(func() error { return step.run(ctx, tbl, &report) })
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", step.name, err))
+		}
+	}
+	report.Failures = len(failures)
+	return report, errors.Join(failures...)
+}
+
+// contain keeps the loader alive when the Parquet library panics, as it does on a damaged file.
+// The panic's value may quote a row.
+func (m *Maintainer) contain(step func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			m.opts.Log.Debug("table maintenance panicked", zap.ByteString("stack", debug.Stack()))
+			err = fmt.Errorf("panic of type %T", value)
+		}
+	}()
+	return step()
+}
+
+// mayDelete honours gc.enabled, with which a table says that it shares its files.
+func (m *Maintainer) mayDelete(tbl *table.Table) bool {
+	properties := tbl.Properties()
+	return (m.opts.Mode == On || properties[catalog.CreatedProperty] == "true") &&
+		strings.EqualFold(properties.Get(table.GCEnabledKey, "true"), "true")
+}
+
+// reload refuses a table that has been replaced under the same name.
+func (m *Maintainer) reload(ctx context.Context, tbl *table.Table) (*table.Table, error) {
+	fresh, err := m.catalog.LoadTable(ctx, m.id)
+	if err == nil && fresh.Metadata().TableUUID() != tbl.Metadata().TableUUID() {
+		return nil, errors.New("the table was dropped and created again")
+	}
+	return fresh, err
+}
+
+// commit sends one commit. It then drops the metadata files that fell out of the table's log, as an append does.
+func (m *Maintainer) commit(ctx context.Context, tbl *table.Table, requirements []table.Requirement, updates ...table.Update) error {
+	requirements = append(requirements, table.AssertTableUUID(tbl.Metadata().TableUUID()))
+	committed, _, err := m.catalog.CommitTable(ctx, m.id, requirements, updates)
+	if err != nil || !m.mayDelete(tbl) || !committed.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+		return err
+	}
+	logged := map[string]bool{}
+	for entry := range committed.PreviousFiles() {
+		logged[entry.MetadataFile] = true
+	}
+	var superseded []string
+	for entry := range tbl.Metadata().PreviousFiles() {
+		if !logged[entry.MetadataFile] {
+			superseded = append(superseded, entry.MetadataFile)
+		}
+	}
+	if _, err := remove(ctx, tbl, superseded); err != nil {
+		m.opts.Log.Warn("cannot delete an old metadata file", zap.Error(err))
+	}
+	return nil
+}
+
+// remove stops at the first failure, and returns how many files it has deleted.
+func remove(ctx context.Context, tbl *table.Table, names []string) (int, error) {
+	files, err := tbl.FS(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for deleted, name := range names {
+		if err := files.Remove(name); err != nil {
+			return deleted, err
+		}
+	}
+	return len(names), nil
+}

@@ -1,0 +1,94 @@
+package maintain
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"path"
+
+	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+)
+
+// reach is the set of files that a table's metadata leads to.
+//
+// It holds a hash of each file's last name. So it stays small, s3a:// and s3:// are alike,
+// and a collision only ever keeps a file.
+type reach struct {
+	seed  maphash.Seed
+	names map[uint64]struct{}
+	// read has the manifests and manifest lists that were followed, by whole path: to skip one by mistake would lose files.
+	read map[string]bool
+}
+
+func newReach() *reach {
+	return &reach{seed: maphash.MakeSeed(), names: map[uint64]struct{}{}, read: map[string]bool{}}
+}
+
+func (r *reach) mark(name string) { r.names[maphash.String(r.seed, path.Base(name))] = struct{}{} }
+
+func (r *reach) has(name string) bool {
+	_, found := r.names[maphash.String(r.seed, path.Base(name))]
+	return found
+}
+
+// add follows every snapshot of tbl. After an error the set is incomplete, and must not be used.
+func (r *reach) add(ctx context.Context, tbl *table.Table) error {
+	files, err := tbl.FS(ctx)
+	if err != nil {
+		return err
+	}
+	r.mark(tbl.MetadataLocation())
+	for entry := range tbl.Metadata().PreviousFiles() {
+		r.mark(entry.MetadataFile)
+	}
+	for _, snapshot := range tbl.Metadata().Snapshots() {
+		if r.read[snapshot.ManifestList] {
+			continue
+		}
+		manifests, err := snapshot.Manifests(files)
+		if err != nil {
+			return err
+		}
+		if snapshot.ManifestList != "" {
+			r.read[snapshot.ManifestList] = true
+			r.mark(snapshot.ManifestList)
+		}
+		for _, manifest := range manifests {
+			if r.read[manifest.FilePath()] {
+				continue
+			}
+			r.read[manifest.FilePath()] = true
+			r.mark(manifest.FilePath())
+			if err := eachLiveFile(files, manifest, func(entry iceberg.ManifestEntry) { r.mark(entry.DataFile().FilePath()) }); err != nil {
+				return err
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachLiveFile visits a manifest's entries without their statistics, which are most of its bulk.
+func eachLiveFile(files iceio.IO, manifest iceberg.ManifestFile, visit func(iceberg.ManifestEntry)) error {
+	count := 0
+	for entry, err := range iceberg.EntriesWithProjection(files, manifest, true, iceberg.ManifestEntryProjection{}) {
+		if err != nil {
+			return err
+		}
+		count++
+		visit(entry)
+	}
+	return checkComplete(manifest, count)
+}
+
+// checkComplete catches a manifest that was cut short between two blocks, which reads without an error.
+func checkComplete(manifest iceberg.ManifestFile, live int) error {
+	if listed := int(manifest.AddedDataFiles() + manifest.ExistingDataFiles()); live < listed {
+		return fmt.Errorf("manifest %s has %d of its %d files", path.Base(manifest.FilePath()), live, listed)
+	}
+	return nil
+}

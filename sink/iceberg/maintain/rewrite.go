@@ -1,0 +1,190 @@
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// These bound the memory of a merge, which holds one row group of its input and one of its output.
+const (
+	batchRows  = 256
+	batchBytes = 1 << 20
+	// A row group ends at either size: as it is stored, or as Arrow holds it.
+	rowGroupStored = 8 << 20
+	rowGroupPlain  = 64 << 20
+	// pageBytes is held for each column, once for its open page and once for its dictionary.
+	pageBytes = 128 << 10
+	// maxStatistic keeps long values out of the footer, which is held until the file ends.
+	maxStatistic = 256
+)
+
+// counted hides a file's Close from writers that would call it after a failure too.
+type counted struct {
+	to    io.Writer
+	bytes int64
+}
+
+func (c *counted) Write(p []byte) (int, error) {
+	n, err := c.to.Write(p)
+	c.bytes += int64(n)
+	return n, err
+}
+
+// rewrite copies a merge's rows into one file in the table's current schema.
+func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile, error) {
+	files, err := tbl.FS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := table.SchemaToArrowSchema(tbl.Schema(), nil, true, false)
+	if err != nil {
+		return nil, err
+	}
+	name := catalog.NewDataPath(tbl)
+	created, err := catalog.Create(ctx, tbl, name)
+	if err != nil {
+		return nil, err
+	}
+	defer created.Abort()
+	out := &counted{to: created}
+	writer, err := pqarrow.NewFileWriter(columns, out, parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithStoreDecimalAsInteger(true), parquet.WithMaxStatsSize(maxStatistic),
+		parquet.WithDataPageSize(pageBytes), parquet.WithDictionaryPageSizeLimit(pageBytes), parquet.WithBatchSize(batchRows),
+	), pqarrow.DefaultWriterProps())
+	if err != nil {
+		return nil, err
+	}
+	rows := &rowWriter{writer: writer}
+	var want int64
+	for _, in := range job.inputs {
+		want += in.rows
+		if err := copyRows(ctx, files, in.path, tbl.Schema(), rows); err != nil {
+			return nil, fmt.Errorf("copy %s: %w", path.Base(in.path), err)
+		}
+		if rows.count != want {
+			return nil, fmt.Errorf("%s has %d rows, and its manifest says %d", path.Base(in.path), rows.count-want+in.rows, in.rows)
+		}
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	footer, err := writer.FileMetadata()
+	if err != nil {
+		return nil, err
+	}
+	if footer.NumRows != want {
+		return nil, fmt.Errorf("wrote %d of %d rows", footer.NumRows, want)
+	}
+	described, err := table.DataFileFromMetadata(table.DataFileArgs{
+		Schema: tbl.Schema(), Spec: *job.spec, PartitionValues: job.partition, FormatVersion: 2, Format: iceberg.ParquetFile,
+		Metadata: footer, FilePath: name, FileSize: out.bytes, Content: iceberg.EntryContentData, Properties: metricsModes(tbl, footer),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return described, created.Close()
+}
+
+func copyRows(ctx context.Context, files iceio.IO, name string, schema *iceberg.Schema, to *rowWriter) error {
+	opened, err := files.Open(name)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	source, err := file.NewParquetReader(opened)
+	if err != nil {
+		return err
+	}
+	reader, err := pqarrow.NewFileReader(source, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	if err != nil {
+		return err
+	}
+	columns, err := reader.Schema()
+	if err != nil {
+		return err
+	}
+	written, err := table.ArrowSchemaToIceberg(columns, false, nil)
+	if err != nil {
+		return err
+	}
+	for group := range source.NumRowGroups() {
+		size := source.MetaData().RowGroup(group)
+		reader.Props.BatchSize = min(max(batchBytes*size.NumRows()/max(size.TotalByteSize(), 1), 1), batchRows)
+		batches, err := reader.GetRecordReader(ctx, nil, []int{group})
+		if err != nil {
+			return err
+		}
+		for err == nil && batches.Next() {
+			var batch arrow.RecordBatch
+			if batch, err = table.ToRequestedSchema(ctx, schema, written, batches.RecordBatch(), table.SchemaOptions{IncludeFieldIDs: true}); err == nil {
+				err = cmp.Or(to.write(batch), ctx.Err())
+				batch.Release()
+			}
+		}
+		err = cmp.Or(err, batches.Err())
+		batches.Release()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rowWriter ends row groups by size.
+type rowWriter struct {
+	writer *pqarrow.FileWriter
+	count  int64
+	// plain is the size of the open row group in Arrow.
+	plain int64
+}
+
+func (w *rowWriter) write(batch arrow.RecordBatch) error {
+	if w.plain >= rowGroupPlain || w.writer.RowGroupTotalBytesWritten() >= rowGroupStored {
+		w.plain = 0
+		if err := w.writer.NewBufferedRowGroupChecked(); err != nil {
+			return err
+		}
+	}
+	w.count += batch.NumRows()
+	for _, column := range batch.Columns() {
+		w.plain += int64(column.Data().SizeInBytes())
+	}
+	return w.writer.WriteBuffered(batch)
+}
+
+// metricsModes drops the bounds of a column that lacks them in some row group. The library would
+// take them from the other row groups, and queries would then miss rows.
+func metricsModes(tbl *table.Table, footer *metadata.FileMetaData) iceberg.Properties {
+	modes := maps.Collect(maps.All(tbl.Properties()))
+	for _, group := range footer.RowGroups {
+		for i, chunk := range group.Columns {
+			stats := chunk.MetaData.Statistics
+			if stats != nil && (len(stats.MinValue) > 0 && len(stats.MaxValue) > 0 || stats.GetNullCount() == chunk.MetaData.NumValues) {
+				continue
+			}
+			name, _ := tbl.Schema().FindColumnName(int(footer.Schema.Column(i).SchemaNode().FieldID()))
+			key := table.MetricsModeColumnConfPrefix + "." + name
+			if cmp.Or(modes[key], modes[table.DefaultWriteMetricsModeKey]) != "none" {
+				modes[key] = "counts"
+			}
+		}
+	}
+	return modes
+}

@@ -1,0 +1,175 @@
+package maintain
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	"github.com/twmb/avro/ocf"
+
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// maxOrphans bounds one sweep's memory. The next round finds the rest.
+const maxOrphans = 50_000
+
+var (
+	listName     = regexp.MustCompile(`^snap-(\d+)-\d+-[0-9a-f-]{36}\.avro$`)
+	manifestName = regexp.MustCompile(`^[0-9a-f-]{36}-m\d+\.avro$`)
+)
+
+func metadataFolder(tbl *table.Table) string {
+	return strings.TrimRight(cmp.Or(tbl.Properties()[table.WriteMetadataPathKey], strings.TrimRight(tbl.Location(), "/")+"/metadata"), "/")
+}
+
+// sweep deletes what failed commits and stopped replicas have left behind.
+func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report) error {
+	now := m.opts.Now()
+	if !m.mayDelete(tbl) || now.Before(m.nextSweep) {
+		return nil
+	}
+	files, err := tbl.FS(ctx)
+	if err != nil {
+		return err
+	}
+	live := newReach()
+	if err := live.add(ctx, tbl); err != nil {
+		return err
+	}
+	cutoff := now.Add(-m.opts.OrphanMinAge)
+	var orphans []string
+	for _, folder := range slices.Compact([]string{catalog.DataFolder(tbl), metadataFolder(tbl)}) {
+		if err := files.(iceio.ListableIO).WalkDir(folder, func(name string, entry fs.DirEntry, _ error) error {
+			if live.has(name) || len(orphans) == maxOrphans {
+				return nil
+			}
+			info, err := entry.Info()
+			own := false
+			if err == nil && info.ModTime().Before(cutoff) {
+				own, err = m.wrote(files, tbl, name)
+			}
+			if own {
+				orphans = append(orphans, name)
+			}
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	complete := len(orphans) < maxOrphans
+	// The listing may have taken long, and someone may have added an old file to the table meanwhile.
+	if tbl, err = m.reload(ctx, tbl); err != nil || !m.mayDelete(tbl) {
+		return err
+	}
+	if err := live.add(ctx, tbl); err != nil {
+		return err
+	}
+	orphans = slices.DeleteFunc(orphans, live.has)
+	// Lists are told by their manifests, so they go first.
+	slices.Reverse(orphans)
+	deleted, err := remove(ctx, tbl, orphans)
+	report.FilesDeleted += deleted
+	if err == nil && complete {
+		m.nextSweep = now.Add(sweepInterval)
+	}
+	return err
+}
+
+// wrote reports whether the loader wrote a file for this very table. Only data files say so in their
+// name; the others, which the library names, are told by what they hold. What cannot be parsed is not ours.
+func (m *Maintainer) wrote(files iceio.IO, tbl *table.Table, name string) (bool, error) {
+	switch base := path.Base(name); {
+	case manifestName.MatchString(base):
+		return isOwnManifest(files, tbl, name)
+	case listName.MatchString(base):
+		return isOwnList(files, tbl, name)
+	case strings.HasSuffix(base, ".metadata.json") && !m.catalog.ServerWritesMetadata():
+		return isOwnMetadata(files, tbl, name)
+	}
+	_, own := catalog.OwnDataFile(tbl, name)
+	return own, nil
+}
+
+func isOwnManifest(files iceio.IO, tbl *table.Table, name string) (bool, error) {
+	content, err := readFile(files, name)
+	if err != nil {
+		return false, err
+	}
+	container, unparsed := ocf.NewReader(bytes.NewReader(content))
+	// Iceberg's Java and Python libraries set this key, and ours does not.
+	if unparsed != nil || container.Metadata()["iceberg.schema"] != nil {
+		return false, nil //nolint:nilerr // a file that is not Avro is not ours
+	}
+	reader, unparsed := iceberg.NewManifestReaderWithProjection(
+		iceberg.NewManifestFile(2, name, 0, 0, 0).Build(), bytes.NewReader(content), iceberg.ManifestEntryProjection{})
+	for unparsed == nil {
+		var entry iceberg.ManifestEntry
+		if entry, unparsed = reader.ReadEntry(); unparsed == nil {
+			if _, own := catalog.OwnDataFile(tbl, entry.DataFile().FilePath()); own {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+func isOwnList(files iceio.IO, tbl *table.Table, name string) (bool, error) {
+	content, err := readFile(files, name)
+	if err != nil {
+		return false, err
+	}
+	manifests, _ := iceberg.ReadManifestList(bytes.NewReader(content))
+	for _, manifest := range manifests {
+		if strconv.FormatInt(manifest.SnapshotID(), 10) == listName.FindStringSubmatch(path.Base(name))[1] {
+			if own, err := isOwnManifest(files, tbl, manifest.FilePath()); own || err != nil {
+				return own, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// isOwnMetadata accepts a version of this table whose current snapshot is the loader's.
+func isOwnMetadata(files iceio.IO, tbl *table.Table, name string) (bool, error) {
+	// The library undoes the compression that the name announces.
+	version, err := table.NewFromLocation(context.Background(), tbl.Identifier(), name,
+		func(context.Context) (iceio.IO, error) { return files, nil }, nil)
+	if err != nil {
+		// A file that can be read is one that cannot be parsed.
+		_, err = readFile(files, name)
+		return false, err
+	}
+	current := version.CurrentSnapshot()
+	if version.Metadata().TableUUID() != tbl.Metadata().TableUUID() || current == nil || current.Summary == nil {
+		return false, nil
+	}
+	for key := range current.Summary.Properties {
+		if strings.HasPrefix(key, catalog.PropertyPrefix) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func readFile(files iceio.IO, name string) ([]byte, error) {
+	file, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
