@@ -40,9 +40,10 @@ func run(t *testing.T, shards int, test func(*rig)) {
 
 // worker is a coordinator whose holder reads nothing, and does as the test says.
 type worker struct {
-	t      *testing.T
-	cancel context.CancelFunc
-	done   chan struct{}
+	t           *testing.T
+	cancel      context.CancelFunc
+	done        chan struct{}
+	coordinator *checkpoint.Coordinator
 
 	mu      sync.Mutex
 	tenures map[string]*tenure
@@ -105,7 +106,7 @@ func (r *rig) start(caller, name string) *worker {
 		MaxForced: 2, InitialPosition: checkpoint.TrimHorizon, Log: zap.NewNop(),
 	})
 	ctx, cancel := context.WithCancel(r.t.Context())
-	w := &worker{t: r.t, cancel: cancel, done: make(chan struct{}), tenures: map[string]*tenure{}}
+	w := &worker{t: r.t, coordinator: coordinator, cancel: cancel, done: make(chan struct{}), tenures: map[string]*tenure{}}
 	go func() {
 		defer close(w.done)
 		if err := coordinator.Start(ctx); err != nil {
