@@ -123,8 +123,8 @@ func TestManualListsExactlyTheAddedSeriesAndTheirLabels(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRig(t, nil)
-	r.Destination("output.good.path", "s3://b/good")
+	r := newRig(t, withTables)
+	r.busyTable()
 	r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now()}))
 	_, body := r.request("GET", "/metrics")
 	for _, match := range regexp.MustCompile(`# TYPE (s3loader_\w+)|(?:cause|reason|aws_service)="(\w+)"`).FindAllStringSubmatch(body, -1) {

@@ -44,3 +44,16 @@ func TestOnlyLoaderKCLImportsTheKCL(t *testing.T) {
 		t.Errorf("the library is imported by %v, want only s3-loader/loader/kcl", importers)
 	}
 }
+
+// The table libraries take minutes to compile, which the tests of the rest should not have to wait for.
+func TestPipelineAndTelemetryDoNotNeedTheTableLibraries(t *testing.T) {
+	args := []string{"-f", "{{.ImportPath}} {{.Deps}}", "../../sink", "../../sink/s3", "../../sink/kinesis"}
+	for _, folder := range []string{"batching", "checkpoint", "config", "internal", "loader"} {
+		args = append(args, "../../"+folder+"/...")
+	}
+	for _, line := range goList(t, args...) {
+		if pkg, deps, _ := strings.Cut(line, " "); strings.Contains(deps, "github.com/apache/") {
+			t.Errorf("%s needs iceberg-go or Arrow", pkg)
+		}
+	}
+}
