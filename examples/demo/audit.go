@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"s3-loader/internal/fakeaws"
@@ -12,7 +13,7 @@ import (
 
 // audit lists the objects, and fails unless they hold each record once, byte for byte, and nothing else.
 func audit(out io.Writer, records []fakeaws.Record, objects []fakeaws.Object) error {
-	copies := map[string]int{}
+	var sent, stored []string
 	for _, object := range objects {
 		if !strings.HasPrefix(object.Key, goodFolder) {
 			return fmt.Errorf("%s is outside %s", object.Key, goodFolder)
@@ -21,25 +22,37 @@ func audit(out io.Writer, records []fakeaws.Record, objects []fakeaws.Object) er
 		if err != nil {
 			return fmt.Errorf("read %s: %w", object.Key, err)
 		}
-		for line := range strings.Lines(text) {
-			copies[line]++
-		}
+		stored = slices.AppendSeq(stored, strings.Lines(text))
 		fmt.Fprintf(out, "%s  %6d bytes  %4d records\n", object.Key, len(object.Body), strings.Count(text, "\n"))
 	}
 
-	lost, duplicates := 0, 0
 	for _, record := range records {
-		line := string(record.Data) + "\n"
-		if copies[line] == 0 {
+		sent = append(sent, string(record.Data)+"\n")
+	}
+	if err := compare(sent, stored); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nAll %d records arrived, once each and byte for byte, in %d objects.\n", len(records), len(objects))
+	return nil
+}
+
+// compare wants each of sent, which are all different, stored once.
+func compare(sent, stored []string) error {
+	copies := map[string]int{}
+	for _, text := range stored {
+		copies[text]++
+	}
+	lost, duplicates := 0, 0
+	for _, text := range sent {
+		if copies[text] == 0 {
 			lost++
 		}
-		duplicates += max(0, copies[line]-1)
-		delete(copies, line)
+		duplicates += max(0, copies[text]-1)
+		delete(copies, text)
 	}
 	if lost+duplicates+len(copies) > 0 {
 		return fmt.Errorf("%d lost, %d duplicated, %d never sent", lost, duplicates, len(copies))
 	}
-	fmt.Fprintf(out, "\nAll %d records arrived, once each and byte for byte, in %d objects.\n", len(records), len(objects))
 	return nil
 }
 

@@ -5,9 +5,13 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
+	"strings"
 	"testing"
+	"time"
 
 	"s3-loader/internal/fakeaws"
+	"s3-loader/sink/iceberg"
 )
 
 func TestAuditPassesOnlyAnExactArchive(t *testing.T) {
@@ -25,6 +29,35 @@ func TestAuditPassesOnlyAnExactArchive(t *testing.T) {
 		err := audit(io.Discard, records, []fakeaws.Object{{Key: goodFolder + "object.gz", Body: body.Bytes()}})
 		if fmt.Sprint(err) != want {
 			t.Errorf("%q: got %v, want %s", archive, err, want)
+		}
+	}
+}
+
+func TestAuditPassesOnlyExactTables(t *testing.T) {
+	stream := fakeaws.New().CreateStream(streamName, 1)
+	putEvents(stream, 2)
+	records := stream.Records()
+	f := strings.Split(string(records[1].Data), "\t")
+	collected, err := time.Parse(timeLayout, f[collectorTstamp])
+	if err != nil {
+		t.Fatal(err)
+	}
+	bad := iceberg.Row{"payload": records[0].Data}
+	good := iceberg.Row{"event_id": f[eventID], "event_name": f[eventName], "collector_tstamp": collected, "domain_userid": f[domainUserID], "page_url": f[pageURL]}
+	changed := maps.Clone(good)
+	changed["collector_tstamp"] = collected.Add(time.Hour)
+	for _, c := range []struct {
+		good, bad []iceberg.Row
+		want      string
+	}{
+		{[]iceberg.Row{good}, []iceberg.Row{bad}, "<nil>"},
+		{[]iceberg.Row{good}, nil, "1 lost, 0 duplicated, 0 never sent"},
+		{[]iceberg.Row{good, good}, []iceberg.Row{bad}, "0 lost, 1 duplicated, 0 never sent"},
+		{[]iceberg.Row{changed}, []iceberg.Row{bad}, "1 lost, 0 duplicated, 1 never sent"},
+		{nil, []iceberg.Row{bad, {"payload": records[1].Data}}, "1 lost, 0 duplicated, 1 never sent"},
+	} {
+		if err := auditTables(io.Discard, records, c.good, c.bad); fmt.Sprint(err) != c.want {
+			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
 }

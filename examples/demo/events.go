@@ -11,27 +11,56 @@ import (
 	"s3-loader/internal/fakeaws"
 )
 
-// enrichedColumns is how many tab-separated columns an enriched event has.
-const enrichedColumns = 131
+// Places among an enriched event's tab-separated columns.
+const (
+	appID           = 0
+	platform        = 1
+	etlTstamp       = 2
+	collectorTstamp = 3
+	event           = 5
+	eventID         = 6
+	vCollector      = 10
+	vETL            = 11
+	domainUserID    = 15
+	pageURL         = 29
+	derivedTstamp   = 124
+	eventName       = 126
+	enrichedColumns = 131
+)
 
-// putEvents puts made-up page views, keyed by visitor.
+const (
+	timeLayout = "2006-01-02 15:04:05.000"
+	// spoiltApp sends the events that an object keeps but a table cannot take.
+	spoiltApp = "old-app"
+)
+
+// putEvents puts made-up events, keyed by visitor. One in a thousand is spoilt.
 func putEvents(stream *fakeaws.Stream, count int) {
-	for range count {
-		now, visitor := time.Now().UTC().Format("2006-01-02 15:04:05.000"), fmt.Sprint("visitor-", rand.N(400))
-		columns := [enrichedColumns]string{
-			0:   "shop",                                                          // app_id
-			1:   "web",                                                           // platform
-			2:   now,                                                             // etl_tstamp
-			3:   now,                                                             // collector_tstamp
-			5:   "page_view",                                                     // event
-			6:   uuid.NewString(),                                                // event_id
-			10:  "demo",                                                          // v_collector
-			11:  "demo",                                                          // v_etl
-			15:  visitor,                                                         // domain_userid
-			29:  fmt.Sprintf("https://www.example.com/products/%d", rand.N(500)), // page_url
-			124: now,                                                             // derived_tstamp
-			126: "page_view",                                                     // event_name
+	names := []string{"page_view", "page_view", "page_ping", "page_ping", "page_ping", "transaction"}
+	for i := range count {
+		now, visitor, name := time.Now().UTC().Format(timeLayout), fmt.Sprint("visitor-", rand.N(400)), names[rand.N(len(names))]
+		columns := []string{
+			appID: "shop", platform: "web", event: name, eventName: name, eventID: uuid.NewString(), vCollector: "demo", vETL: "demo",
+			etlTstamp: now, collectorTstamp: now, derivedTstamp: now,
+			domainUserID: visitor, pageURL: fmt.Sprintf("https://www.example.com/products/%d", rand.N(500)),
+			enrichedColumns - 1: "",
 		}
-		stream.Put(visitor, []byte(strings.Join(columns[:], "\t")))
+		if i%1000 == 0 {
+			columns = spoil(columns, i/1000)
+		}
+		stream.Put(visitor, []byte(strings.Join(columns, "\t")))
 	}
+}
+
+func spoil(columns []string, way int) []string {
+	columns[appID] = spoiltApp
+	switch way % 3 {
+	case 0:
+		columns[derivedTstamp] = "yesterday"
+	case 1:
+		columns[vCollector] = ""
+	default:
+		columns = columns[:eventName]
+	}
+	return columns
 }

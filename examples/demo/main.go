@@ -1,5 +1,6 @@
 // Command demo runs the real s3-loader binary over loopback against an embedded stream, bucket
-// and lease table, and checks that every record arrives. It needs only Go.
+// and lease table, and checks that every record arrives, in objects and in two local Iceberg tables.
+// It needs only Go.
 package main
 
 import (
@@ -24,9 +25,12 @@ var settings []byte
 // These names match loader.hocon.
 const (
 	streamName = "enriched"
-	tableName  = "demo-leases"
+	leaseTable = "demo-leases"
 	bucketName = "archive"
 	goodFolder = "enriched/"
+	warehouse  = "warehouse"
+	goodTable  = "snowplow.events"
+	badTable   = "snowplow.failures"
 )
 
 const (
@@ -69,7 +73,7 @@ func run(ctx context.Context) error {
 	// It inherits no variable and no home folder, so it cannot find a real account.
 	loader := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, binary, append(args, "--config", config)...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stdout
+		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stdout
 		cmd.Env = []string{
 			"HOME=" + dir, "AWS_ENDPOINT_URL=" + server.URL, "AWS_REGION=" + fakeaws.Region,
 			"AWS_ACCESS_KEY_ID=demo", "AWS_SECRET_ACCESS_KEY=demo", "AWS_EC2_METADATA_DISABLED=true",
@@ -93,7 +97,12 @@ func run(ctx context.Context) error {
 	}
 
 	step("Objects in s3://%s", bucketName)
-	return audit(os.Stdout, stream.Records(), cloud.Objects(bucketName))
+	if err := audit(os.Stdout, stream.Records(), cloud.Objects(bucketName)); err != nil {
+		return err
+	}
+
+	step("The Iceberg tables")
+	return queryTables(ctx, os.Stdout, filepath.Join(dir, warehouse), stream.Records())
 }
 
 func step(format string, args ...any) { fmt.Printf("\n== %s\n", fmt.Sprintf(format, args...)) }
@@ -128,7 +137,7 @@ func caughtUp(cloud *fakeaws.Cloud, stream *fakeaws.Stream) bool {
 		last[record.Shard] = record.Sequence
 	}
 	for shard, sequence := range last {
-		if checkpoint := cloud.Row(tableName, shard).Text("checkpoint"); checkpoint != sequence && checkpoint != "SHARD_END" {
+		if checkpoint := cloud.Row(leaseTable, shard).Text("checkpoint"); checkpoint != sequence && checkpoint != "SHARD_END" {
 			return false
 		}
 	}
