@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -125,6 +127,12 @@ func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Ta
 
 // load also returns the storage settings that a server sent with the table.
 func (c *Catalog) load(ctx context.Context, id table.Identifier) (loaded *table.Table, settings map[string]string, err error) {
+	if c.opts.Type == Local {
+		// Connecting creates the database, and only CreateTable may leave something behind.
+		if _, err := os.Stat(c.databasePath()); errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, c.explain(ErrNoSuchTable, "LoadTable", id)
+		}
+	}
 	err = c.patiently(ctx, func(ctx context.Context, b backend) (err error) {
 		if loaded, err = b.LoadTable(ctx, id); err == nil && c.ServerWritesMetadata() {
 			settings, err = settingsSentWith(ctx, loaded)

@@ -18,11 +18,13 @@ import (
 // sqliteOptions make writers queue in place of failing, and a commit survive a power cut.
 const sqliteOptions = "?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)&_txlock=immediate"
 
+func (c *Catalog) databasePath() string { return filepath.Join(c.opts.Warehouse, "catalog.db") }
+
 func (c *Catalog) connectLocal(context.Context) (*connection, error) {
 	if err := makeFolder(c.opts.Warehouse); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(c.opts.Warehouse, "catalog.db")
+	path := c.databasePath()
 	// SQLite's own error would not say why it cannot open the file. An existing file is left to
 	// SQLite, since closing it here would drop the locks that this process holds on it.
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
