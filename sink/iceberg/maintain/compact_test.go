@@ -135,6 +135,9 @@ func TestALongValueIsNotHiddenByBounds(t *testing.T) {
 	if upper, bounded := file.UpperBoundValues()[5]; file.Count() != 4 || bounded && string(upper) < long {
 		t.Errorf("a file of %d rows has the upper bound %q", file.Count(), upper)
 	}
+	if rows := r.rows(table.WithRowFilter(iceberg.EqualTo(iceberg.Reference("note"), "b"))); len(rows) != 1 {
+		t.Errorf("a filter finds %d rows, want 1", len(rows))
+	}
 	if _, bounded := file.UpperBoundValues()[1]; !bounded {
 		t.Error("the other columns lost their bounds")
 	}

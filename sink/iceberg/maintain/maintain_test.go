@@ -173,6 +173,18 @@ func TestOnlyThisTablesOwnOrphansAreRemoved(t *testing.T) {
 	neighbour.wantIntact()
 }
 
+func TestADroppedTablesFilesAreLeftAlone(t *testing.T) {
+	dropped := newRig(t, nil)
+	dropped.append(2, "a")
+	dropped.cloud.DeleteGlueTable("db.events")
+	r := newRigIn(t, dropped.cloud, "events", nil)
+	r.append(1, "a")
+	r.ahead = 6 * day
+	if got := r.round(maintain.Options{}); got != (maintain.Report{}) {
+		t.Errorf("report %+v", got)
+	}
+}
+
 func TestAnOrphanThatIsCommittedDuringTheSweepStays(t *testing.T) {
 	r := newRig(t, nil)
 	r.append(1, "a")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"path"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
@@ -82,10 +80,7 @@ func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile
 			return nil, fmt.Errorf("%s has %d rows, and its manifest says %d", path.Base(in.path), rows.count-want+in.rows, in.rows)
 		}
 	}
-	if err := writer.Close(); err != nil {
-		return nil, err
-	}
-	footer, err := writer.FileMetadata()
+	footer, err := finish(writer, out)
 	if err != nil {
 		return nil, err
 	}
@@ -167,24 +162,4 @@ func (w *rowWriter) write(batch arrow.RecordBatch) error {
 		w.plain += int64(column.Data().SizeInBytes())
 	}
 	return w.writer.WriteBuffered(batch)
-}
-
-// metricsModes drops the bounds of a column that lacks them in some row group. The library would
-// take them from the other row groups, and queries would then miss rows.
-func metricsModes(tbl *table.Table, footer *metadata.FileMetaData) iceberg.Properties {
-	modes := maps.Collect(maps.All(tbl.Properties()))
-	for _, group := range footer.RowGroups {
-		for i, chunk := range group.Columns {
-			stats := chunk.MetaData.Statistics
-			if stats != nil && (len(stats.MinValue) > 0 && len(stats.MaxValue) > 0 || stats.GetNullCount() == chunk.MetaData.NumValues) {
-				continue
-			}
-			name, _ := tbl.Schema().FindColumnName(int(footer.Schema.Column(i).SchemaNode().FieldID()))
-			key := table.MetricsModeColumnConfPrefix + "." + name
-			if cmp.Or(modes[key], modes[table.DefaultWriteMetricsModeKey]) != "none" {
-				modes[key] = "counts"
-			}
-		}
-	}
-	return modes
 }
