@@ -1,6 +1,11 @@
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0-dev)
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
-GOLANGCI_LINT := .tools/golangci-lint-2.15.0/golangci-lint
+# One set of flags for every target, and for the builds that tests start, so that all share compiled packages.
+export GOFLAGS += -trimpath -buildvcs=false
+export CGO_ENABLED := 0
+GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+LINT_VERSION := 2.12.2
+GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+PACKAGES ?= ./...
 SEEDS ?= 1000
 PREFIX ?= /usr/local
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -31,15 +36,14 @@ demo:
 
 # Needs only Go. CI adds TESTFLAGS=-race.
 test:
-	go test $(TESTFLAGS) ./...
+	$(if $(findstring -race,$(TESTFLAGS)),CGO_ENABLED=1) go test $(TESTFLAGS) $(PACKAGES)
 
 # The built binary against third-party servers on loopback, then the packages and the deployment examples.
 # Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
-# GOFLAGS reaches the loader that the tests build, which so shares its compiled packages with the release.
 e2e:
 	test/e2e/install.sh
 	test/deploy/install.sh
-	GOFLAGS=-trimpath go test -trimpath=false -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/...
+	go test -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/...
 	go test -tags e2e -count=1 -timeout 10m $(TESTFLAGS) ./test/deploy
 
 # The fleet simulation, with many seeds.
@@ -50,8 +54,9 @@ lint: $(GOLANGCI_LINT)
 	go vet -tags e2e ./...
 	$(GOLANGCI_LINT) run
 
+# Ready-made, since compiling it takes minutes.
 $(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D:/bin=)" --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION)
 
 clean:
 	rm -rf bin dist .tools
