@@ -15,23 +15,31 @@ import (
 // result. An empty path means the environment alone. The error lists every mistake, one to a line.
 // Warnings come with an error too, since a misspelt top-level key may be its cause.
 func Load(path string, environ []string) (cfg *Config, warnings []string, err error) {
+	return (&loader{}).load(path, environ)
+}
+
+// LoadWithoutInput is Load for a command that reads no stream, and so needs no input section.
+func LoadWithoutInput(path string, environ []string) (cfg *Config, warnings []string, err error) {
+	return (&loader{withoutInput: true}).load(path, environ)
+}
+
+func (l *loader) load(path string, environ []string) (cfg *Config, warnings []string, err error) {
 	var data []byte
 	if path != "" {
 		if data, err = source.ReadFile(path); err != nil {
 			return nil, nil, fmt.Errorf("read the config: %w", err)
 		}
 	}
-	return Parse(path, data, environ)
+	return l.parse(path, data, environ)
 }
 
 // Parse is Load for a file that is already in memory. Its name decides the format.
 func Parse(name string, data []byte, environ []string) (cfg *Config, warnings []string, err error) {
-	l := &loader{
-		values:    koanf.New("."),
-		variables: map[string]string{},
-		origins:   map[string]string{},
-		refused:   map[string]bool{},
-	}
+	return (&loader{}).parse(name, data, environ)
+}
+
+func (l *loader) parse(name string, data []byte, environ []string) (cfg *Config, warnings []string, err error) {
+	l.values, l.variables, l.origins, l.refused = koanf.New("."), map[string]string{}, map[string]string{}, map[string]bool{}
 	for _, variable := range environ {
 		name, value, _ := strings.Cut(variable, "=")
 		l.variables[name] = value
@@ -56,6 +64,7 @@ func Parse(name string, data []byte, environ []string) (cfg *Config, warnings []
 // loader is the state of one Parse.
 type loader struct {
 	report
+	withoutInput bool
 	// values holds known keys only, under their canonical names: a string, a map of tags, or nil for a null.
 	values    *koanf.Koanf
 	variables map[string]string

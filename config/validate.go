@@ -42,7 +42,9 @@ func (l *loader) completeGood(purpose Purpose, good *Good) {
 // validate checks what no single value shows.
 func (l *loader) validate(c *Config) {
 	l.require("purpose", string(c.Purpose), "ENRICHED_EVENTS, SELF_DESCRIBING or JSON")
-	l.validateInput(c.Input)
+	if !l.withoutInput {
+		l.validateInput(c.Input)
+	}
 	good := l.validateGood(c.Purpose, c.Output.Good)
 	l.validateBad(c.Output.Bad, c.Input, good)
 	l.validateKeeper(c.Output)

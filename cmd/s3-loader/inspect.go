@@ -21,7 +21,7 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 	w := wiring{cfg: cfg, cloud: cloud, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
 	captureLibraryLogs(w.log)
 	source := w.source()
-	out, err := w.outputs(source)
+	out, err := w.outputs(source.Describe)
 	if err != nil {
 		return deployment, nil, err
 	}

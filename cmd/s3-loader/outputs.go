@@ -8,8 +8,8 @@ import (
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/layout"
+	"s3-loader/internal/stream"
 	"s3-loader/internal/telemetry/inspect"
-	"s3-loader/loader/kcl"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
@@ -30,10 +30,13 @@ type outputs struct {
 	objects *layout.Layout
 }
 
+// describer lists a stream's shards. It is nil for a command that reads no stream.
+type describer = func(context.Context) (stream.Description, error)
+
 // outputs puts bad rows first. They are the likelier to stall, and until the good records are stored
 // a crash cannot repeat those. The bad table leads, as the stream's oversized rows point to it, and
 // the good table is last, as its position says that a record is done with.
-func (w wiring) outputs(source *kcl.Source) (out *outputs, err error) {
+func (w wiring) outputs(describe describer) (out *outputs, err error) {
 	good, bad := w.cfg.Output.Good, w.cfg.Output.Bad
 	out = &outputs{}
 	if out.objects, err = newLayout(good.Path, good.PartitionFormat, good.FilenamePrefix); err != nil {
@@ -60,7 +63,7 @@ func (w wiring) outputs(source *kcl.Source) (out *outputs, err error) {
 		oversized = goodPath
 	}
 	if bad.Table != "" {
-		if err := w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: iceberg.BadRows, Describe: source.Describe}); err != nil {
+		if err := w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: iceberg.BadRows, Describe: describe}); err != nil {
 			return nil, err
 		}
 		oversized = kinesis.InTable(bad.Table)
@@ -88,7 +91,7 @@ func (w wiring) outputs(source *kcl.Source) (out *outputs, err error) {
 		out.add("output.good.path", good.Path, goodPath)
 	}
 	if good.Table != "" {
-		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(source))
+		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(describe))
 	}
 	return out, err
 }
@@ -100,6 +103,17 @@ type checkedSink interface {
 
 func (o *outputs) add(setting, address string, s checkedSink) {
 	o.sinks, o.plain = append(o.sinks, s), append(o.plain, inspect.Destination{Setting: setting, Address: address, Check: s.Check})
+}
+
+// checks are what a start tries, in order. Tables come last, so that a start that the others refuse creates none.
+func (o *outputs) checks() (checks []func(context.Context) error) {
+	for _, d := range o.plain {
+		checks = append(checks, d.Check)
+	}
+	for _, t := range o.tables {
+		checks = append(checks, t.prepare)
+	}
+	return checks
 }
 
 func (o *outputs) close() {

@@ -17,7 +17,7 @@ import (
 )
 
 func run(cmd *cobra.Command, _ []string) error {
-	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
+	cfg, warnings, err := config.Load(configPath(cmd), environ(cmd))
 	if err != nil {
 		// A misspelt top-level key may be the cause.
 		printWarnings(cmd, warnings)
@@ -68,7 +68,7 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 // load runs the pipeline, and beside it each table's maintenance, which a stop cancels at once.
 func (w wiring) load(ctx context.Context) error {
 	source := w.source()
-	out, err := w.outputs(source)
+	out, err := w.outputs(source.Describe)
 	if err != nil {
 		return err
 	}

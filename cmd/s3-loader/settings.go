@@ -13,9 +13,18 @@ import (
 	"s3-loader/config/migrate"
 )
 
+// environ is the process's environment, and after it the variables that flags stand for.
+func environ(cmd *cobra.Command) []string {
+	variables := os.Environ()
+	if path := cmd.Flag("iglu-config").Value.String(); path != "" {
+		variables = append(variables, "S3_LOADER_IGLU__CONFIG="+path)
+	}
+	return variables
+}
+
 // loadConfig serves the commands that have no log, and so print warnings plainly.
 func loadConfig(cmd *cobra.Command) (*config.Config, error) {
-	cfg, warnings, err := config.Load(configPath(cmd), os.Environ())
+	cfg, warnings, err := config.Load(configPath(cmd), environ(cmd))
 	printWarnings(cmd, warnings)
 	return cfg, err
 }
@@ -30,7 +39,7 @@ func loadStartableConfig(cmd *cobra.Command) (*config.Config, error) {
 	if err := w.monitor.CheckDimensions(); err != nil {
 		return nil, err
 	}
-	out, err := w.outputs(w.source())
+	out, err := w.outputs(nil)
 	if err != nil {
 		return nil, err
 	}

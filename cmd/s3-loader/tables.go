@@ -11,7 +11,6 @@ import (
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/retry"
 	"s3-loader/internal/telemetry"
-	"s3-loader/loader/kcl"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/maintain"
@@ -36,9 +35,9 @@ func (w wiring) catalog() (*catalog.Catalog, error) {
 	})
 }
 
-func (w wiring) goodTable(source *kcl.Source) iceberg.Options {
+func (w wiring) goodTable(describe describer) iceberg.Options {
 	// An empty list is an unpartitioned table, where nil would be the sink's default.
-	options := iceberg.Options{Shape: iceberg.Enriched, PartitionBy: []iceberg.PartitionField{}, Describe: source.Describe}
+	options := iceberg.Options{Shape: iceberg.Enriched, PartitionBy: []iceberg.PartitionField{}, Describe: describe}
 	if w.cfg.Purpose == config.SelfDescribing {
 		options.Shape = iceberg.SelfDescribing
 	}

@@ -15,7 +15,6 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/container"
-	"s3-loader/internal/layout"
 	"s3-loader/internal/record"
 	"s3-loader/internal/retry"
 	"s3-loader/internal/telemetry"
@@ -45,22 +44,22 @@ func backoff(b config.Backoff) retry.Backoff {
 func (w wiring) loader(source *kcl.Source, leases *checkpoint.Coordinator, out *outputs) *loader.Loader {
 	cfg := w.cfg
 	options := loader.Options{
-		Source: source, Leases: leases, Decoder: w.decoder(out.objects), Sinks: out.sinks,
-		Buffer: batching.New(batching.Options{
-			MaxBytes: cfg.Batching.MaxBytes, MaxDelay: cfg.Batching.MaxDelay, Level: cfg.Output.Good.CompressionLevel,
-			Parallelism: perCPU(cfg.CPUParallelismFactor), Index: cfg.Output.HasTable(), Now: time.Now,
-		}),
+		Source: source, Leases: leases, Decoder: w.decoder(out), Buffer: w.buffer(), Sinks: out.sinks, Checks: out.checks(),
 		Uploads: perCPU(cfg.UploadParallelismFactor), LeaseDuration: cfg.Input.LeaseDuration, ShutdownTimeout: cfg.ShutdownTimeout,
 		Observer: w.monitor, Log: w.log,
 	}
-	for _, d := range out.plain {
-		options.Checks = append(options.Checks, d.Check)
-	}
-	// Tables come last, so that a start that the others refuse creates none.
-	for _, t := range out.tables {
-		options.Checks, options.Uploads = append(options.Checks, t.prepare), 1
+	if len(out.tables) > 0 {
+		options.Uploads = 1
 	}
 	return loader.New(options)
+}
+
+func (w wiring) buffer() *batching.Buffer {
+	cfg := w.cfg
+	return batching.New(batching.Options{
+		MaxBytes: cfg.Batching.MaxBytes, MaxDelay: cfg.Batching.MaxDelay, Level: cfg.Output.Good.CompressionLevel,
+		Parallelism: perCPU(cfg.CPUParallelismFactor), Index: cfg.Output.HasTable(), Now: time.Now,
+	})
 }
 
 func (w wiring) leases(source *kcl.Source) *checkpoint.Coordinator {
@@ -108,7 +107,7 @@ func (w wiring) leaseTable() *checkpoint.Table {
 	return checkpoint.NewTable(awsclient.DynamoDB(w.cloud, w.inputTuning(w.cfg.Input.DynamoDBCustomEndpoint)), w.cfg.Input.AppName)
 }
 
-func (w wiring) decoder(objects *layout.Layout) *record.Decoder {
+func (w wiring) decoder(out *outputs) *record.Decoder {
 	purposes := map[config.Purpose]record.Purpose{
 		config.EnrichedEvents: record.Enriched, config.SelfDescribing: record.SelfDescribing, config.JSON: record.JSON,
 	}
@@ -116,7 +115,7 @@ func (w wiring) decoder(objects *layout.Layout) *record.Decoder {
 		config.UploadTime: record.UploadTime, config.CollectorTime: record.CollectorTime, config.ArrivalTime: record.ArrivalTime,
 	}
 	return record.NewDecoder(record.Options{
-		Purpose: purposes[w.cfg.Purpose], PartitionTime: clocks[w.cfg.Output.Good.PartitionTime], Layout: objects,
+		Purpose: purposes[w.cfg.Purpose], PartitionTime: clocks[w.cfg.Output.Good.PartitionTime], Layout: out.objects,
 		Table:                 w.cfg.Output.Good.Table != "",
 		MaxBytesInBatch:       int64(w.cfg.Decompression.MaxBytesInBatch),
 		MaxBytesSinglePayload: int64(w.cfg.Decompression.MaxBytesSinglePayload),

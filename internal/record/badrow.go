@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -35,6 +36,11 @@ func Causes() []Cause {
 		CauseUnsupportedVersion, CauseCorruptCompression, CausePayloadTooLarge, CauseExpansionTooLarge,
 		CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8,
 	}
+}
+
+// TableOnly reports whether only the good table rejects a record for this cause, so that the objects have it.
+func (c Cause) TableOnly() bool {
+	return slices.Contains([]Cause{CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8}, c)
 }
 
 // The limits of Snowplow's bad row schemas.

@@ -104,7 +104,7 @@ func parseBadRow(t tester, line record.Line) badRow {
 		payload, err = []byte(row.Data.Payload), nil
 	}
 	if failure, err := record.ReadFailure(line.Data); err != nil || !bytes.Equal(failure.Payload, payload) || failure.Error == "" {
-		t.Fatalf("bad row %.300q was read back as %.300q, %v", line.Data, failure, err)
+		t.Fatalf("bad row %+.300v was read back as %+.300v, %v", line.Data, failure, err)
 	}
 	if err != nil || !slices.Contains(record.Causes(), line.Cause) || line.Group != (record.Group{Bad: true}) {
 		t.Fatalf("bad row %q of cause %q and group %v: %v", line.Data, line.Cause, line.Group, err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"s3-loader/internal/enriched"
@@ -16,6 +17,8 @@ var (
 	errNotSelfDescribing = errors.New("the line is not self-describing JSON")
 )
 
+var partialTally = regexp.MustCompile(`records in bad rows of their own: \d+$`)
+
 // Failure is a bad row taken apart.
 type Failure struct {
 	// Type is the name of the row's schema, such as loader_parsing_error.
@@ -24,6 +27,10 @@ type Failure struct {
 	Error string
 	// Payload is the rejected record, byte for byte.
 	Payload []byte
+	// TableOnly says that only the good table rejected the record, so that the objects have it. Otherwise nothing took it.
+	TableOnly bool
+	// Partial says that Payload is a compressed record, some of whose inner records were loaded or have bad rows of their own.
+	Partial bool
 }
 
 // ReadFailure takes apart a bad line that a Decoder made.
@@ -64,6 +71,8 @@ func ReadFailure(line []byte) (Failure, error) {
 		}
 	}
 
+	failure.TableOnly = payloadIsText || strings.HasSuffix(failure.Error, notTextMessage)
+	failure.Partial = !failure.TableOnly && partialTally.MatchString(failure.Error) && !strings.HasSuffix(failure.Error, tally{}.String())
 	if payloadIsText {
 		failure.Payload = []byte(row.Data.Payload)
 	} else if failure.Payload, err = base64.StdEncoding.DecodeString(row.Data.Payload); err != nil {

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"fmt"
 	"unicode/utf8"
 
 	"s3-loader/internal/enriched"
@@ -10,6 +9,8 @@ import (
 
 // maxQuotedValue bounds the copy of a field in a bad row, whose payload holds all of it anyway.
 const maxQuotedValue = 256
+
+const notTextMessage = ": not valid UTF-8, so the payload is in base64"
 
 // misfit is why a table cannot take a good line. The zero value says that it can.
 type misfit struct {
@@ -44,7 +45,7 @@ func (w *worker) judgeForTable(line []byte) misfit {
 }
 
 func (w *worker) notText(subject string) misfit {
-	return misfit{CauseInvalidUTF8, w.rows.parsingError(fmt.Sprintf("%s: not valid UTF-8, so the payload is in base64", subject))}
+	return misfit{CauseInvalidUTF8, w.rows.parsingError(subject + notTextMessage)}
 }
 
 // addMisfit gives the record as text, as Snowplow's loaders do, unless JSON cannot hold it as such.

@@ -71,7 +71,7 @@ func TestARowThatDoesNotFitStaysInTheArchiveAndMakesABadRow(t *testing.T) {
 		failure, err := record.ReadFailure(lines[2].Data)
 		if err != nil || lines[2].Cause != c.cause || failure.Type != "loader_parsing_error" || string(failure.Payload) != c.payload ||
 			!strings.Contains(failure.Error, c.error) || !bytes.Contains(lines[2].Data, []byte(c.json)) {
-			t.Errorf("%q gave %s, %s, read as %q, %v", c.payload, lines[2].Cause, lines[2].Data, failure, err)
+			t.Errorf("%+v gave %s, %s, read as %+v, %v", c.payload, lines[2].Cause, lines[2].Data, failure, err)
 		}
 		if plain := linesOf(t, options(record.Enriched), c.payload); len(plain) != 1 || plain[0].NotForTable {
 			t.Errorf("with no table, %q gave %+v", c.payload, plain)
@@ -103,7 +103,7 @@ func TestEveryKindOfBadRowSaysWhatWasWrong(t *testing.T) {
 	} {
 		got, err := record.ReadFailure([]byte(decode(t, opts, c[0]).bad[0].raw))
 		if err != nil || string(got.Payload) != c[0] || got.Type != c[1] || !strings.Contains(got.Error, c[2]) {
-			t.Errorf("%q gave %q, %v", c[0], got, err)
+			t.Errorf("%+v gave %+v, %v", c[0], got, err)
 		}
 	}
 	for _, line := range []string{"SECRET", `{"schema":"SECRET"}`} {
