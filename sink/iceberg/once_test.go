@@ -104,9 +104,9 @@ func TestALostReplyCountsAsTheCommitThatItWas(t *testing.T) {
 		})
 		r.store(batch("a", 1, 3))
 		l.wantEvents(ids("a", 1, 3), ids("b", 1, 2))
-		size := l.files(events, table.WithRowFilter(ice.AlwaysTrue{}))
+		files := l.files(events)
 		if stats := r.Stats(); stats.Commits != 1 || stats.Rows != 3 || stats.Files != 1 || stats.SkippedRows != 0 || stats.LastCommit.IsZero() ||
-			stats.Bytes != size[0].File.FileSizeBytes() && stats.Bytes != size[1].File.FileSizeBytes() {
+			stats.Bytes != files[0].File.FileSizeBytes() && stats.Bytes != files[1].File.FileSizeBytes() {
 			t.Errorf("stats are %+v", stats)
 		}
 		if len(r.receipts) != 1 || r.receipts[0].Records != 3 || r.receipts[0].Objects != 1 {

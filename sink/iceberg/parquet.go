@@ -1,10 +1,10 @@
 package iceberg
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"iter"
 	"math"
 
 	"github.com/apache/arrow-go/v18/parquet"
@@ -23,10 +23,16 @@ const (
 	maxBoundBytes = int(parquet.DefaultMaxStatsSize)
 )
 
-// encoder writes the sorter's rows as Parquet, a column at a time.
+// encoder writes the sorter's rows as Parquet: a file at a time, and a column at a time.
 type encoder struct {
 	targets []target
 	root    *schema.GroupNode
+
+	// These belong to the open file.
+	writer *file.Writer
+	out    *tally
+	// unbounded names the fields that some row group has no statistics for.
+	unbounded map[string]bool
 
 	// The rest is reused from column to column.
 	rows    [][]byte // what is left of each row
@@ -36,12 +42,6 @@ type encoder struct {
 	int32s  []int32
 	int64s  []int64
 	doubles []float64
-}
-
-// encoded describes a finished file.
-type encoded struct {
-	footer *metadata.FileMetaData
-	size   int64
 }
 
 func newEncoder(l *layout) (*encoder, error) {
@@ -55,21 +55,6 @@ func newEncoder(l *layout) (*encoder, error) {
 	}
 	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
 	return &encoder{targets: l.targets, root: root}, err
-}
-
-// properties turns off the statistics of fields with long values. The writer would drop one bound
-// and keep the other, which readers take for an empty one, and queries would miss rows.
-func (e *encoder) properties(long map[string]bool) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd)}
-	for _, t := range e.targets {
-		if t.column.bulky {
-			options = append(options, parquet.WithDictionaryFor(t.field.Name, false))
-		}
-		if t.column.bulky || long[t.field.Name] {
-			options = append(options, parquet.WithStatsFor(t.field.Name, false))
-		}
-	}
-	return parquet.NewWriterProperties(options...)
 }
 
 // parquetNode follows the Iceberg specification's appendix on Parquet.
@@ -102,43 +87,43 @@ func parquetNode(field ice.NestedField) (schema.Node, error) {
 	return schema.NewPrimitiveNodeLogical(field.Name, repetition, logical, physical, length, int32(field.ID))
 }
 
-// encode writes one whole file.
-func (e *encoder) encode(to io.Writer, groups iter.Seq2[[]byte, error], long map[string]bool) (encoded, error) {
-	out := &tally{to: to}
-	writer, err := file.NewParquetWriterWithError(out, e.root, file.WithWriterProps(e.properties(long)))
-	if err != nil {
-		return encoded{}, err
-	}
-	for group, err := range groups {
-		if err == nil {
-			err = e.writeGroup(writer, group)
-		}
-		if out.err != nil {
-			return encoded{}, out.err
-		}
-		if err != nil {
-			return encoded{}, err
+func (e *encoder) begin(to io.Writer) (err error) {
+	e.out, e.unbounded = &tally{to: to}, map[string]bool{}
+	for _, t := range e.targets {
+		if t.column.bulky {
+			e.unbounded[t.field.Name] = true
 		}
 	}
-	err = writer.Close()
-	if out.err != nil {
-		return encoded{}, out.err
-	}
-	if err != nil {
-		return encoded{}, err
-	}
-	footer, err := writer.FileMetadata()
-	return encoded{footer, out.size}, err
+	e.writer, err = file.NewParquetWriterWithError(e.out, e.root, file.WithWriterProps(e.properties()))
+	return err
 }
 
-func (e *encoder) writeGroup(writer *file.Writer, rows []byte) error {
-	group, err := writer.AppendRowGroupChecked()
+func (e *encoder) properties() *parquet.WriterProperties {
+	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd)}
+	for _, t := range e.targets {
+		if t.column.bulky {
+			options = append(options, parquet.WithDictionaryFor(t.field.Name, false))
+		}
+		if e.unbounded[t.field.Name] {
+			options = append(options, parquet.WithStatsFor(t.field.Name, false))
+		}
+	}
+	return parquet.NewWriterProperties(options...)
+}
+
+func (e *encoder) writeGroup(rows []byte) error {
+	group, err := e.writer.AppendRowGroupChecked()
 	if err != nil {
 		return err
 	}
 	e.rows = splitRows(e.rows[:0], rows)
 	for _, t := range e.targets {
-		e.nextColumn()
+		if e.nextColumn() > maxBoundBytes && !e.unbounded[t.field.Name] {
+			// The writer would drop one bound and keep the other. Readers take the missing one
+			// for empty text, and queries miss rows.
+			e.unbounded[t.field.Name] = true
+			*e.writer.Properties() = *e.properties()
+		}
 		chunk, err := group.NextColumn()
 		if err == nil {
 			err = e.writeColumn(chunk)
@@ -147,11 +132,21 @@ func (e *encoder) writeGroup(writer *file.Writer, rows []byte) error {
 			return fmt.Errorf("encode column %s: %w", t.field.Name, err)
 		}
 	}
-	return group.Close()
+	err = group.Close()
+	return cmp.Or(e.out.err, err)
+}
+
+// end finishes the file, and returns its footer and size.
+func (e *encoder) end() (*metadata.FileMetaData, int64, error) {
+	if err := e.writer.Close(); err != nil || e.out.err != nil {
+		return nil, 0, cmp.Or(e.out.err, err)
+	}
+	footer, err := e.writer.FileMetadata()
+	return footer, e.out.size, err
 }
 
 // nextColumn moves the first value of each row into levels and values.
-func (e *encoder) nextColumn() {
+func (e *encoder) nextColumn() (longest int) {
 	e.levels, e.values = e.levels[:0], e.values[:0]
 	for i, rest := range e.rows {
 		var value []byte
@@ -159,8 +154,9 @@ func (e *encoder) nextColumn() {
 			e.levels = append(e.levels, 0)
 			continue
 		}
-		e.levels, e.values = append(e.levels, 1), append(e.values, value)
+		e.levels, e.values, longest = append(e.levels, 1), append(e.values, value), max(longest, len(value))
 	}
+	return longest
 }
 
 func (e *encoder) writeColumn(chunk file.ColumnChunkWriter) (err error) {

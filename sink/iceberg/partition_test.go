@@ -1,8 +1,11 @@
 package iceberg_test
 
 import (
+	"context"
+	"encoding/base64"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,7 +21,7 @@ import (
 	"s3-loader/sink/iceberg"
 )
 
-// matching lists the events that a query finds, and how many files it has to read.
+// matching counts the rows that a query finds, and the files that it has to read.
 func (l *lake) matching(filter ice.BooleanExpression) (rows int64, files int) {
 	found := must(l.table(events).Scan(table.WithRowFilter(filter), table.WithSelectedFields("v_etl")).ToArrowTable(l.t.Context()))
 	defer found.Release()
@@ -93,6 +96,43 @@ func TestAChangedSpecIsFollowed(t *testing.T) {
 	}
 }
 
+// Each commit here merges the manifests of earlier specs, whose sources have changed since.
+func TestPartitionSourcesCanBeWidenedAndDropped(t *testing.T) {
+	l, n := newLake(t), 0
+	r := l.replica(iceberg.Enriched, partitionBy(
+		iceberg.PartitionField{Transform: "identity", Column: "txn_id"}, iceberg.PartitionField{Transform: "identity", Column: "tr_tax"},
+		iceberg.PartitionField{Transform: "identity", Column: "app_id"}))
+	storeTwo := func() {
+		for range 2 {
+			n++
+			r.store(batchOfEvents(n, event(ids("a", n, n)[0], "txn_id", "7", "tr_tax", "-1.50", "app_id", "shop")))
+		}
+	}
+	r.step = func(context.Context, string) error {
+		if len(r.failures) > 0 {
+			t.Fatal(r.failures)
+		}
+		return nil
+	}
+	storeTwo()
+	l.alter(events, func(tx *table.Transaction) error {
+		return tx.SetProperties(ice.Properties{table.ManifestMinMergeCountKey: "2"})
+	})
+	l.alterColumns(events, func(u *table.UpdateSchema) {
+		u.UpdateColumn(path("txn_id"), widen(types.Int64)).UpdateColumn(path("tr_tax"), widen(ice.DecimalTypeOf(30, 2)))
+	})
+	storeTwo()
+	l.alter(events, func(tx *table.Transaction) error { return tx.UpdateSpec(true).RemoveField("app_id").Commit() })
+	l.alterColumns(events, func(u *table.UpdateSchema) { u.DeleteColumn(path("app_id")) })
+	storeTwo()
+	l.wantEvents(ids("a", 1, 6))
+	for _, task := range l.files(events) {
+		if values := task.File.Partition(); fmt.Sprintf("%v %v", values[1000], values[1001]) != "7 -1.50" {
+			t.Errorf("a file's partition has become %v", values)
+		}
+	}
+}
+
 func TestNoPartitionValueSteersAFile(t *testing.T) {
 	l := newLake(t)
 	names := []string{"ios/a b", "x/../../../../../escaped", "%2e%2e%2f", strings.Repeat("n", 300), "nul\x00"}
@@ -144,31 +184,35 @@ func TestOverflowingRowsAreFoundByQueries(t *testing.T) {
 	}
 }
 
-// The batch outgrows the sorter's room and a row group, and one group has a value too long for Parquet's statistics.
+// The batch takes several passes, its first partition two row groups, and the second of those has a
+// value too long for Parquet's statistics.
 func TestALargeBatchMakesOneFileForEachPartition(t *testing.T) {
 	l := newLake(t)
-	names, filler, long := ids("a", 1, 2400), strings.Repeat("x", 16<<10), strings.Repeat("z", 5000)
+	names, long := ids("a", 1, 2400), strings.Repeat("z", 5000)
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 12<<10)
 	var payloads [][]byte
 	for i, name := range names {
 		app, partition := "shop", 0
 		if i%2 == 1 {
-			partition = i % 100
+			partition = i % 40
 		}
-		if i == 0 {
+		if i == len(names)-2 {
 			app = long
 		}
-		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", filler, "app_id", app))
+		must(random.Read(noise))
+		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", base64.StdEncoding.EncodeToString(noise), "app_id", app))
 	}
-	l.replica(iceberg.Enriched, stopped).store(batchOfEvents(1, payloads...))
+	// The first two are skipped in every pass.
+	l.replica(iceberg.Enriched).store(batchOfEvents(1, payloads[:2]...), batchOfEvents(1, payloads...))
 	l.wantEvents(names)
-	if rows, files := l.matching(ice.EqualTo(ice.Reference("app_id"), long)); rows != 1 || files != 1 || len(l.files(events)) != 51 {
+	if rows, files := l.matching(ice.EqualTo(ice.Reference("app_id"), long)); rows != 1 || files != 1 || len(l.files(events)) != 2+21 {
 		t.Errorf("found %d rows in %d files of %d", rows, files, len(l.files(events)))
 	}
 	if _, files := l.matching(ice.GreaterThan(ice.Reference("collector_tstamp"), ice.Timestamp(arrival.Add(time.Second).UnixMicro()))); files != 0 {
 		t.Errorf("bounds left %d files to read", files)
 	}
 
-	largest := l.files(events, table.WithRowFilter(ice.EqualTo(ice.Reference("event_name"), "0")))[0].File
+	largest := slices.MaxFunc(l.files(events), func(a, b table.FileScanTask) int { return int(a.File.Count() - b.File.Count()) }).File
 	reader := must(file.OpenParquetFile(largest.FilePath(), false))
 	defer reader.Close()
 	if codec := must(reader.MetaData().RowGroup(0).ColumnChunk(0)).Compression(); reader.NumRowGroups() != 2 || codec != compress.Codecs.Zstd {

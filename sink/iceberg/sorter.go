@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"iter"
+	"math"
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
+
+	"s3-loader/batching"
 )
 
 const (
@@ -16,70 +18,132 @@ const (
 	// choose those values.
 	maxPartitions = 1000
 	maxKeyBytes   = 1 << 10
-	// A partition's rows are compressed once they reach chunkBytes, or all together hold maxLooseBytes.
+	// A waiting partition's rows are compressed once they reach chunkBytes, or all together hold maxLooseBytes.
 	chunkBytes    = 1 << 20
-	maxLooseBytes = 16 << 20
+	maxLooseBytes = 12 << 20
 	// rowGroupBytes is the size of a row group before compression.
 	rowGroupBytes = 16 << 20
+	// leftOut stands in for the partition of an entry that gives no row.
+	leftOut = math.MaxUint16
 )
 
-// sorter gathers a batch's rows by partition, so that each partition becomes one file and only one
-// is encoded at a time. It keeps them compressed, in about as much memory as the batch itself.
+// sorter turns a batch into one run of row groups for each partition, so that each becomes one file
+// and only one file is encoded at a time.
+//
+// A pass over the batch hands on the first partition that it meets as it goes, and keeps the others
+// waiting, compressed. Those that outgrow the room are put off to another pass.
 type sorter struct {
-	layout      *layout
+	// each visits the batch's entries, in the same order every time.
+	each func(visit func(batching.Entry) error) error
+	// skip is asked once about each entry.
+	skip func(batching.Entry) (bool, error)
+	read func(batching.Entry) (*row, error)
+	// emit takes a partition's next rows, which are valid until it returns. Each row is its length
+	// in 4 bytes and then a value for each target.
+	emit    func(p *partition, group []byte) error
+	targets []target
+	// room is for the compressed rows that wait.
+	room        int
 	partitioner partitioner
-	byKey       map[string]*partition
-	partitions  []*partition
-	overflow    *partition
-	loose       int // capacity of all loose slices
 
+	partitions []*partition
+	byKey      map[string]*partition
+	overflow   *partition
+	// assigned is the partition of each entry, so that later passes parse only the rows that they need.
+	assigned []uint16
+
+	loose, packed       int // what all partitions hold
 	encoder             *zstd.Encoder
 	decoder             *zstd.Decoder
 	key, scratch, group []byte
 }
 
-// partition holds rows, each as its length in 4 bytes and then a value for each of the layout's targets.
 type partition struct {
+	index  uint16
 	values map[int]any
-	rows   int64
-	// long names the fields that have a value of more than maxBoundBytes.
-	long   map[string]bool
+	// overflow marks the rows that go unpartitioned.
+	overflow     bool
+	done, putOff bool
+
 	chunks [][]byte
+	packed int
 	loose  []byte
 }
 
-func newSorter(l *layout) *sorter {
+func (s *sorter) run() error {
 	// These fail only on invalid options.
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+	s.encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(chunkBytes), zstd.WithLowerEncoderMem(true))
-	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
-	return &sorter{layout: l, partitioner: newPartitioner(l), byKey: map[string]*partition{}, encoder: encoder, decoder: decoder}
-}
-
-func (s *sorter) add(r *row) {
-	p, encoded := s.partitionOf(r), append(s.scratch[:0], 0, 0, 0, 0)
-	for i := range s.layout.targets {
-		t := &s.layout.targets[i]
-		if encoded = appendValue(encoded, r.values[t.value]); len(r.values[t.value]) > maxBoundBytes {
-			p.long[t.field.Name] = true
+	s.decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	s.byKey = map[string]*partition{}
+	for again := true; again; {
+		if err := s.pass(); err != nil {
+			return err
+		}
+		again = false
+		for _, p := range s.partitions {
+			if p.putOff {
+				p.putOff, again = false, true
+			} else if err := s.finish(p); err != nil {
+				return err
+			}
 		}
 	}
-	binary.LittleEndian.PutUint32(encoded, uint32(len(encoded)))
-	s.scratch = encoded
+	return nil
+}
 
-	p.rows++
-	s.loose -= cap(p.loose)
-	p.loose = append(p.loose, encoded...)
-	s.loose += cap(p.loose)
-	if len(p.loose) >= chunkBytes {
-		s.compress(p)
+func (s *sorter) pass() error {
+	var first *partition
+	seen := 0
+	err := s.each(func(entry batching.Entry) error {
+		p, r, err := s.place(seen, entry)
+		if seen++; err != nil || r == nil {
+			return err
+		}
+		encoded := append(s.scratch[:0], 0, 0, 0, 0)
+		for i := range s.targets {
+			encoded = appendValue(encoded, r.values[s.targets[i].value])
+		}
+		binary.LittleEndian.PutUint32(encoded, uint32(len(encoded)))
+		s.scratch = encoded
+		if first = cmp.Or(first, p); p == first {
+			return s.handOn(p, encoded)
+		}
+		s.keep(p, encoded)
+		return nil
+	})
+	if err != nil || first == nil {
+		return err
 	}
-	for s.loose > maxLooseBytes {
-		largest := slices.MaxFunc(s.partitions, func(a, b *partition) int { return cmp.Compare(cap(a.loose), cap(b.loose)) })
-		s.compress(largest)
-		s.loose -= cap(largest.loose)
-		largest.loose = nil
+	return s.finish(first)
+}
+
+// place returns the nth entry's partition and row, or no row if this pass has no use for it.
+func (s *sorter) place(n int, entry batching.Entry) (*partition, *row, error) {
+	if n < len(s.assigned) {
+		if s.assigned[n] == leftOut {
+			return nil, nil, nil
+		}
+		p := s.partitions[s.assigned[n]]
+		if p.done || p.putOff {
+			return nil, nil, nil
+		}
+		r, err := s.read(entry)
+		return p, r, err
 	}
+	s.assigned = append(s.assigned, leftOut)
+	if skip, err := s.skip(entry); skip || err != nil {
+		return nil, nil, err
+	}
+	r, err := s.read(entry)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := s.partitionOf(r)
+	if s.assigned[n] = p.index; p.putOff {
+		return nil, nil, nil
+	}
+	return p, r, nil
 }
 
 func (s *sorter) partitionOf(r *row) *partition {
@@ -87,48 +151,84 @@ func (s *sorter) partitionOf(r *row) *partition {
 	if p := s.byKey[string(s.key)]; p != nil {
 		return p
 	}
-	if len(s.byKey) < maxPartitions && len(s.key) <= maxKeyBytes {
-		p := &partition{values: s.partitioner.values(r), long: map[string]bool{}}
-		s.byKey[string(s.key)], s.partitions = p, append(s.partitions, p)
-		return p
+	hasRoom := len(s.byKey) < maxPartitions && len(s.key) <= maxKeyBytes
+	if !hasRoom && s.overflow != nil {
+		return s.overflow
 	}
-	if s.overflow == nil {
-		s.overflow = &partition{long: map[string]bool{}}
-		s.partitions = append(s.partitions, s.overflow)
+	p := &partition{index: uint16(len(s.partitions)), overflow: !hasRoom}
+	if s.partitions = append(s.partitions, p); hasRoom {
+		s.byKey[string(s.key)], p.values = p, s.partitioner.values(r)
+	} else {
+		s.overflow = p
 	}
-	return s.overflow
+	return p
 }
 
-func (s *sorter) compress(p *partition) {
+// handOn adds rows to the row group that is being made.
+func (s *sorter) handOn(p *partition, rows []byte) error {
+	if len(s.group) > 0 && len(s.group)+len(rows) > rowGroupBytes {
+		if err := s.emit(p, s.group); err != nil {
+			return err
+		}
+		s.group = s.group[:0]
+	}
+	s.group = append(s.group, rows...)
+	return nil
+}
+
+// keep makes a row wait.
+func (s *sorter) keep(p *partition, encoded []byte) {
+	s.loose -= cap(p.loose)
+	p.loose = append(p.loose, encoded...)
+	s.loose += cap(p.loose)
+	if len(p.loose) >= chunkBytes {
+		s.pack(p)
+	}
+	for s.loose > maxLooseBytes {
+		largest := slices.MaxFunc(s.partitions, func(a, b *partition) int { return cap(a.loose) - cap(b.loose) })
+		s.pack(largest)
+		s.loose, largest.loose = s.loose-cap(largest.loose), nil
+	}
+	for s.packed > s.room {
+		largest := slices.MaxFunc(s.partitions, func(a, b *partition) int { return a.packed - b.packed })
+		s.release(largest)
+		largest.putOff = true
+	}
+}
+
+func (s *sorter) pack(p *partition) {
 	if len(p.loose) > 0 {
 		s.scratch = s.encoder.EncodeAll(p.loose, s.scratch[:0])
 		p.chunks, p.loose = append(p.chunks, bytes.Clone(s.scratch)), p.loose[:0]
+		p.packed += len(s.scratch)
+		s.packed += len(s.scratch)
 	}
 }
 
-// drain gives a partition's rows in order, a row group at a time, and frees them as it goes.
-// Each group is valid until the next.
-func (s *sorter) drain(p *partition) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		s.group = s.group[:0]
-		for i, chunk := range p.chunks {
-			var err error
-			if s.scratch, err = s.decoder.DecodeAll(chunk, s.scratch[:0]); err != nil {
-				yield(nil, err)
-				return
-			}
-			p.chunks[i] = nil
-			if len(s.group) > 0 && len(s.group)+len(s.scratch) > rowGroupBytes {
-				if !yield(s.group, nil) {
-					return
-				}
-				s.group = s.group[:0]
-			}
-			s.group = append(s.group, s.scratch...)
-		}
-		s.group, p.loose = append(s.group, p.loose...), nil
-		yield(s.group, nil)
+func (s *sorter) release(p *partition) {
+	s.loose -= cap(p.loose)
+	s.packed -= p.packed
+	p.chunks, p.packed, p.loose = nil, 0, nil
+}
+
+// finish hands on the rest of a partition.
+func (s *sorter) finish(p *partition) (err error) {
+	if p.done {
+		return nil
 	}
+	for _, chunk := range p.chunks {
+		if s.scratch, err = s.decoder.DecodeAll(chunk, s.scratch[:0]); err != nil {
+			return err
+		}
+		if err := s.handOn(p, s.scratch); err != nil {
+			return err
+		}
+	}
+	s.group = append(s.group, p.loose...)
+	err = s.emit(p, s.group)
+	s.release(p)
+	s.group, p.done = s.group[:0], true
+	return err
 }
 
 // appendValue appends 0 for a null, or else one more than the value's length, and the value.

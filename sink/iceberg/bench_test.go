@@ -1,0 +1,133 @@
+package iceberg_test
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"s3-loader/batching"
+	"s3-loader/internal/container"
+	"s3-loader/internal/enriched"
+	"s3-loader/internal/record"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/maintain"
+)
+
+const defaultMaxBytes = 64 << 20
+
+// usage gives the process's CPU time and, on Linux, its peak resident memory in MiB.
+func usage() (time.Duration, float64) {
+	var used syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), float64(used.Maxrss) / 1024
+}
+
+// BenchmarkCommits stores a small batch a thousand times, with maintenance after every tenth, and
+// reports the CPU time of a Store in each fifth of the run. Run it with -benchtime 1x.
+func BenchmarkCommits(b *testing.B) {
+	const commits, part = 1000, 200
+	for _, snapshots := range []int{100, 1000} {
+		b.Run(fmt.Sprintf("maxSnapshots=%d", snapshots), func(b *testing.B) {
+			container.TuneCollector(0)
+			for b.Loop() {
+				l := newLake(b)
+				r := l.replica(iceberg.Enriched)
+				upkeep := maintain.New(l.Catalog, events, maintain.Options{
+					Mode: maintain.Auto, TargetFileSize: 512 << 20, SnapshotMaxAge: 120 * time.Hour, MaxSnapshots: snapshots, OrphanMinAge: 72 * time.Hour,
+				})
+				var spent time.Duration
+				for n := 1; n <= commits; n++ {
+					next := batch("a", n, n)
+					before, _ := usage()
+					r.store(next)
+					after, _ := usage()
+					if spent += after - before; n%part == 0 {
+						b.ReportMetric(spent.Seconds()*1000/part, fmt.Sprintf("cpu-ms/commit@%04d", n))
+						spent = 0
+					}
+					if n%10 == 0 {
+						must(upkeep.Round(b.Context()))
+					}
+				}
+				l.wantEvents(ids("a", 1, commits))
+			}
+		})
+	}
+}
+
+// fill appends lines until the batch is full or they run out.
+func fill(b *testing.B, next func(n int) []byte) *batching.Batch {
+	buffer := batching.New(batching.Options{MaxBytes: defaultMaxBytes, MaxDelay: time.Hour, Level: 6, Parallelism: 1, Now: time.Now, Index: true})
+	for n := 1; ; n++ {
+		if line := next(n); line == nil {
+			buffer.Flush(nil, 0, batching.ReasonShutdown)
+		} else {
+			unit := record.Unit{After: position(n-1, 0), Position: position(n, 0), Arrival: arrival, Lines: []record.Line{{Data: line}}}
+			check(b, buffer.Append(b.Context(), lane{shard: "a"}, []record.Unit{unit}))
+		}
+		if full, _ := buffer.Take(); full != nil {
+			return full
+		}
+	}
+}
+
+// storeUnderLoad stores a batch while the process holds all else that a busy loader does: the rest
+// of the buffer's 128 MiB, and 60 MiB of replies. The peak is the process's, so run one benchmark at a time.
+func storeUnderLoad(b *testing.B, full *batching.Batch) {
+	object := full.Objects[0]
+	rest := bytes.Repeat([]byte{1}, 2*defaultMaxBytes-int(object.Size())+60<<20)
+	for b.Loop() {
+		r := newLake(b).replica(iceberg.Enriched)
+		before, _ := usage()
+		check(b, r.Store(b.Context(), full))
+		after, peak := usage()
+		if r.Stats().Rows != int64(object.Lines) {
+			b.Fatalf("stored %d rows of %d", r.Stats().Rows, object.Lines)
+		}
+		b.ReportMetric(peak, "peak-MiB")
+		b.ReportMetric((after - before).Seconds(), "cpu-s")
+		b.ReportMetric(float64(object.RawBytes)/1e6, "raw-MB")
+		b.ReportMetric(float64(object.Lines), "rows")
+		b.ReportMetric(float64(r.Stats().Files), "files")
+		b.ReportMetric(float64(r.Stats().Bytes)/1e6, "parquet-MB")
+	}
+	runtime.KeepAlive(rest)
+}
+
+// BenchmarkFullBatch stores the default maxBytes of the workload's events, spread evenly over 200 event names.
+func BenchmarkFullBatch(b *testing.B) {
+	container.TuneCollector(0)
+	generator := exec.CommandContext(b.Context(), "python3", "../../test/workload/events.py", "enriched", "1000000")
+	lines := bufio.NewScanner(must(generator.StdoutPipe()))
+	check(b, generator.Start())
+	eventName := slices.IndexFunc(enriched.Columns[:], func(c enriched.Column) bool { return c.Name == "event_name" })
+	full := fill(b, func(n int) []byte {
+		if !lines.Scan() {
+			b.Fatal("the generator stopped early", lines.Err())
+		}
+		fields := bytes.Split(lines.Bytes(), []byte("\t"))
+		fields[eventName] = fmt.Appendf(nil, "name_%d", n%200)
+		return bytes.Join(fields, []byte("\t"))
+	})
+	check(b, generator.Process.Kill())
+	_ = generator.Wait() // reports the kill
+	storeUnderLoad(b, full)
+}
+
+// BenchmarkMillionPartitionValues stores a million events that each have a name of their own.
+func BenchmarkMillionPartitionValues(b *testing.B) {
+	container.TuneCollector(0)
+	template := event("e", "event_name", "name_%d")
+	storeUnderLoad(b, fill(b, func(n int) []byte {
+		if n > 1e6 {
+			return nil
+		}
+		return fmt.Appendf(nil, string(template), n)
+	}))
+}
