@@ -16,6 +16,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	icecatalog "github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/catalog/rest"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -152,20 +153,16 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 		maps.Copy(all, upkeep)
 	}
 	maps.Copy(all, properties)
-	create := func(ctx context.Context, b backend) error {
-		location, err := c.locationFor(ctx, b, id)
-		if err == nil {
-			_, err = b.CreateTable(ctx, id, schema, icecatalog.WithPartitionSpec(&spec),
-				icecatalog.WithProperties(maps.Clone(all)), icecatalog.WithLocation(location))
-		}
-		return err
-	}
-	// The table comes first, so that a role needs no right to namespaces that exist.
-	err := c.patiently(ctx, create)
-	if errors.Is(err, icecatalog.ErrNoSuchNamespace) {
-		if err = c.createNamespace(ctx, id[:len(id)-1]); err == nil {
-			err = c.patiently(ctx, create)
-		}
+	err := c.ensureNamespace(ctx, id[:len(id)-1])
+	if err == nil {
+		err = c.patiently(ctx, func(ctx context.Context, b backend) error {
+			location, err := c.locationFor(ctx, b, id)
+			if err == nil {
+				_, err = b.CreateTable(ctx, id, schema, icecatalog.WithPartitionSpec(&spec),
+					icecatalog.WithProperties(maps.Clone(all)), icecatalog.WithLocation(location))
+			}
+			return err
+		})
 	}
 	if err != nil && !errors.Is(err, icecatalog.ErrTableAlreadyExists) {
 		return nil, c.explain(err, "CreateTable", id)
@@ -173,8 +170,20 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 	return c.LoadTable(ctx, id)
 }
 
-// createNamespace creates its parents too.
-func (c *Catalog) createNamespace(ctx context.Context, namespace table.Identifier) error {
+// ensureNamespace asks first, since a role may have no right to create one that exists, and some
+// servers never recover from a table that is created in one that does not. It creates the parents too.
+func (c *Catalog) ensureNamespace(ctx context.Context, namespace table.Identifier) error {
+	err := c.patiently(ctx, func(ctx context.Context, b backend) error {
+		_, err := b.LoadNamespaceProperties(ctx, namespace)
+		return err
+	})
+	// A role that may not see the namespace may still create tables in it.
+	if _, refused := errors.AsType[*refusal](err); refused || errors.Is(err, rest.ErrEndpointNotSupported) {
+		return nil
+	}
+	if !errors.Is(err, icecatalog.ErrNoSuchNamespace) {
+		return err
+	}
 	for depth := range namespace {
 		err := c.patiently(ctx, func(ctx context.Context, b backend) error {
 			return b.CreateNamespace(ctx, namespace[:depth+1], iceberg.Properties{})

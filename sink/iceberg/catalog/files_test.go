@@ -29,7 +29,7 @@ func TestEveryKindOfFileGetsTheStorageSettings(t *testing.T) {
 			properties{"s3.endpoint": "http://127.0.0.1:2", "s3.sse.type": "kms", "s3.sse.key": "own-key", "s3.acl": "bucket-owner-read"},
 			"127.0.0.1:2", "aws:kms own-key bucket-owner-read",
 		},
-		"S3's own keys": {properties{"s3.sse.type": "s3"}, "127.0.0.1:1", "AES256  private"},
+		"S3's own keys": {properties{"s3.sse.type": "s3", "s3.acl": "none"}, "127.0.0.1:1", "AES256  "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()

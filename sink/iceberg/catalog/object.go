@@ -64,7 +64,7 @@ func (o object) explain(err error, action string) error {
 		// The library would take it for the end of a manifest, and drop the entries that follow.
 		err = errors.New("the connection was closed")
 	}
-	remedy := ""
+	var remedy string
 	switch {
 	case awsclient.HasCode(err, "NoSuchKey"):
 		return &fs.PathError{Op: action, Path: subject, Err: fs.ErrNotExist}
@@ -73,7 +73,7 @@ func (o object) explain(err error, action string) error {
 	case awsclient.HasCode(err, "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException"):
 		remedy = "set s3.region in iceberg.catalog.properties to the bucket's region"
 	case awsclient.HasCode(err, "AccessControlListNotSupported"):
-		remedy = "remove output.good.acl"
+		remedy = "remove output.good.acl, or set s3.acl to none in iceberg.catalog.properties"
 	case strings.HasPrefix(awsclient.Brief(err), "KMS.") && !awsclient.HasCode(err, "KMS.ThrottlingException", "KMS.KMSInternalException"),
 		awsclient.HasCode(err, "AccessDenied") && strings.Contains(err.Error(), "kms:"):
 		remedy = "use an enabled KMS key in the bucket's region, and allow kms:GenerateDataKey and kms:Decrypt on it"

@@ -46,6 +46,25 @@ func TestGluesRESTEndpointIsGivenALocation(t *testing.T) {
 	}
 }
 
+func TestANamespaceIsLookedUpBeforeItsTableIsCreated(t *testing.T) {
+	w := newWorld()
+	w.intercept = func(_ http.ResponseWriter, request *http.Request) bool {
+		if strings.HasSuffix(request.URL.Path, "/tables") && !w.namespace {
+			t.Error("the table came before its namespace")
+		}
+		return false
+	}
+	create(t, w.options(catalog.REST, nil), nil)
+
+	w.metadata = nil
+	w.intercept = func(out http.ResponseWriter, request *http.Request) bool {
+		return !strings.Contains(request.URL.Path, "/tables") && strings.Contains(request.URL.Path, "/namespaces") && refuse(out, http.StatusForbidden, "Forbidden", "")
+	}
+	if _, err := open(t, w.options(catalog.REST, nil)).CreateTable(t.Context(), id, schema, spec, nil); err != nil {
+		t.Errorf("a role with no right to namespaces: %v", err)
+	}
+}
+
 func TestATokenGoesOnlyToTheCatalog(t *testing.T) {
 	w := newWorld()
 	must(appendFile(t.Context(), create(t, w.options(catalog.REST, map[string]string{"token": "hunter2\n", "header.Realm": "prod"}), nil), "a"))

@@ -52,7 +52,9 @@ func (s Storage) overriddenBy(properties map[string]string) (storage, error) {
 	if pathStyle, err := strconv.ParseBool(properties["s3.path-style-access"]); err == nil {
 		out.PathStyle = pathStyle
 	}
-	out.ACL = cmp.Or(properties["s3.acl"], s.ACL)
+	if out.ACL = cmp.Or(properties["s3.acl"], s.ACL); strings.EqualFold(out.ACL, "none") {
+		out.ACL = ""
+	}
 	out.KMSKeyID = cmp.Or(properties["s3.sse.key"], s.KMSKeyID)
 	switch kind := properties["s3.sse.type"]; strings.ToLower(kind) {
 	case "":
