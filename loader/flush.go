@@ -6,69 +6,16 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
 )
 
-// flush stores batches, several at a time, and commits them strictly in order, until ctx ends.
 func (l *Loader) flush(ctx context.Context) error {
-	uploads, alive := errgroup.WithContext(ctx)
-	slots := make(chan struct{}, max(l.options.Uploads, 1))
-	previous := make(chan bool, 1) // whether every batch so far was committed
-	previous <- true
-
-	for {
-		batch := l.next(alive, slots)
-		if batch == nil {
-			break
-		}
-		l.locked(func() { l.storing = append(l.storing, time.Now()) })
-		before, after := previous, make(chan bool, 1)
-		previous = after
-		uploads.Go(func() error {
-			marks, err := l.store(alive, batch)
-			// A batch that was not stored stays in the buffer, and no later one is committed.
-			committed := err == nil && <-before
-			if committed {
-				l.commit(batch, marks)
-				<-slots
-			}
-			after <- committed
-			return err
-		})
-	}
-	if err := uploads.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
-// next waits for a free slot, and only then for a batch: until it can be stored, a batch may as well grow.
-func (l *Loader) next(ctx context.Context, slots chan<- struct{}) *batching.Batch {
-	select {
-	case slots <- struct{}{}:
-	case <-ctx.Done():
-	}
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		changed := l.options.Buffer.Changed()
-		batch, due := l.options.Buffer.Take()
-		if batch != nil {
-			return batch
-		}
-		if timer.Stop(); !due.IsZero() {
-			timer.Reset(time.Until(due))
-		}
-		select {
-		case <-changed:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return nil
+	return Flusher{
+		Buffer: l.options.Buffer, Uploads: l.options.Uploads, Store: l.store, Commit: l.commit,
+		Taken: func() { l.locked(func() { l.storing = append(l.storing, time.Now()) }) },
+	}.Run(ctx)
 }
 
 // store sends a batch to every sink, and returns the positions that this reaches. It leaves out the
@@ -106,7 +53,8 @@ func (l *Loader) store(ctx context.Context, batch *batching.Batch) ([]batching.M
 	return batch.Marks, nil
 }
 
-func (l *Loader) commit(batch *batching.Batch, marks []batching.Mark) {
+// commit comes before the batch's release, which lets a draining shard give up its lease.
+func (l *Loader) commit(marks []batching.Mark) {
 	l.locked(func() {
 		l.storing = l.storing[1:]
 		for _, mark := range marks {
@@ -115,8 +63,6 @@ func (l *Loader) commit(batch *batching.Batch, marks []batching.Mark) {
 			s.status.Stored = mark.Position
 		}
 	})
-	// This lets a draining shard release its lease, so it must follow Advance.
-	l.options.Buffer.Release(batch)
 }
 
 func (l *Loader) logStored(batch *batching.Batch, took time.Duration) {
