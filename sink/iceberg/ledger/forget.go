@@ -22,7 +22,7 @@ const (
 // Expire forgets the positions whose records have all left Kinesis.
 func (l *Ledger) Expire(now time.Time) {
 	for key, p := range l.positions {
-		if now.Sub(p.Updated) > longestRetention {
+		if now.Sub(p.Updated) > longestRetention && !key.lasting() {
 			delete(l.positions, key)
 		}
 	}

@@ -87,7 +87,11 @@ func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 		if fresh := stretch.Minus(before); len(fresh) > 0 {
 			added[key] = fresh
 		}
-		l.set(key, position{stamp.UTC(), trim(before.Plus(stretch...), stretch)})
+		loaded := before.Plus(stretch...)
+		if !key.lasting() {
+			loaded = trim(loaded, stretch)
+		}
+		l.set(key, position{stamp.UTC(), loaded})
 	}
 	return summarize(added, stamp)
 }

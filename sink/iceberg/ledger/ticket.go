@@ -1,0 +1,29 @@
+package ledger
+
+import (
+	"strconv"
+	"strings"
+
+	"s3-loader/internal/stream"
+)
+
+// Files are too many for a position each. They are listed in a companion table, under the ticket
+// of the commit that is to load them, and the account holds the tickets that were committed. Those
+// run in sequence, so they make one interval, and one more for each commit that never came.
+const ticketPrefix = "backfill."
+
+// TicketKey names the tickets of one companion table, by its UUID.
+func TicketKey(companion string) Key { return Key(ticketPrefix + companion) }
+
+// Ticket is the set of that ticket alone.
+func Ticket(number int64) Set { return Set{{ticketPosition(number - 1), ticketPosition(number)}} }
+
+// HasTicket reports whether a set of tickets holds this one.
+func (s Set) HasTicket(number int64) bool { return s.Contains(ticketPosition(number)) }
+
+func ticketPosition(number int64) stream.Position {
+	return stream.Position{Sequence: strconv.FormatInt(number, 10)}
+}
+
+// lasting positions are never forgotten to save room, since files do not leave a retention period.
+func (k Key) lasting() bool { return strings.HasPrefix(string(k), ticketPrefix) }
