@@ -1,0 +1,139 @@
+package backfill
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	readBytes = 64 << 10
+	// headBytes of a file tell its format.
+	headBytes = 64
+	gzipMagic = "\x1f\x8b"
+)
+
+var (
+	newline       = []byte("\n")
+	byteOrderMark = []byte("\uFEFF")
+
+	errChanged = errors.New("it changed while it was being loaded")
+	errLZO     = errors.New("it is LZO, whose Elephant Bird blocks are not lines; write its records out as lines, " +
+		"with Elephant Bird's reader in Spark or Hadoop, and load those")
+	errNotText = errors.New("it is neither lines of text nor gzip of them; unpack or convert it, and load the result")
+
+	// otherFormats begin zstd, bzip2, xz, zip, Parquet and Avro files.
+	otherFormats = []string{"\x28\xb5\x2f\xfd", "BZh91AY", "\xfd7zXZ", "PK\x03\x04", "PAR1\x15", "Obj\x01"}
+)
+
+// read hands visit a file's records: its lines that are not blank, without their line ends. Each is
+// valid until visit returns. A line that an error cut short is never one.
+func (r *run) read(file File, maxLine int, visit func(line []byte) error) error {
+	counted := &countingReader{run: r}
+	defer func() { r.advance(file.Size - counted.bytes) }()
+	if err := r.reading.Err(); err != nil {
+		return err
+	}
+	body, err := file.open(r.reading)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	counted.from = body
+	text, err := textOf(strings.ToLower(file.Name), bufio.NewReaderSize(counted, int(min(file.Size+headBytes, readBytes))))
+	if err == nil {
+		err = eachLine(text, maxLine, visit)
+	}
+	_, garbled := errors.AsType[flate.CorruptInputError](err)
+	if garbled || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader) {
+		return fmt.Errorf("its gzip is corrupt or cut short (%w); load a sound copy, or what zcat can save of it", err)
+	}
+	return err
+}
+
+// textOf goes by the content, since a download may have unpacked a file and kept its name.
+func textOf(name string, raw *bufio.Reader) (*bufio.Reader, error) {
+	peeked, err := raw.Peek(headBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	head := string(peeked)
+	begins := func(magic string) bool { return strings.HasPrefix(head, magic) }
+	var content io.Reader = raw
+	switch {
+	case begins("\x89LZO") || strings.HasSuffix(name, ".lzo") || strings.HasSuffix(name, ".lzo.index"):
+		return nil, errLZO
+	case slices.ContainsFunc(otherFormats, begins) || strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tgz"):
+		return nil, errNotText
+	case strings.HasSuffix(name, ".gz") && len(head) < len(gzipMagic):
+		return nil, io.ErrUnexpectedEOF
+	case begins(gzipMagic):
+		if content, err = gzip.NewReader(raw); err != nil {
+			return nil, err
+		}
+	}
+	text := bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), readBytes)
+	// Peek would use up an error, but the reader below it repeats one.
+	if peeked, _ = text.Peek(headBytes); bytes.HasPrefix(peeked, []byte(gzipMagic)) || !begins(gzipMagic) && bytes.IndexByte(peeked, 0) >= 0 {
+		return nil, errNotText
+	}
+	return text, nil
+}
+
+func eachLine(text *bufio.Reader, maxLine int, visit func([]byte) error) error {
+	// What is trimmed does not count towards the limit.
+	const trimmed = len("\uFEFF\r\n")
+	var long []byte
+	for number := 1; ; number++ {
+		line, err := text.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			for long = append(long[:0], line...); errors.Is(err, bufio.ErrBufferFull) && len(long) <= maxLine+trimmed; {
+				line, err = text.ReadSlice('\n')
+				long = append(long, line...)
+			}
+			line = long
+		}
+		// Files that were joined end to end have byte order marks inside.
+		line = bytes.TrimRight(bytes.TrimPrefix(line, byteOrderMark), "\r\n")
+		ended := errors.Is(err, io.EOF)
+		switch {
+		case len(line) > maxLine || errors.Is(err, bufio.ErrBufferFull):
+			return fmt.Errorf("line %d is longer than %d bytes; raise decompression.maxBytesSinglePayload, or take the line out", number, maxLine)
+		case err != nil && !ended:
+			return err
+		case len(bytes.TrimLeft(line, " \t\r")) > 0:
+			if err := visit(line); err != nil {
+				return err
+			}
+		}
+		if ended {
+			return nil
+		}
+	}
+}
+
+// countingReader reports progress, and ends with a stop.
+type countingReader struct {
+	run   *run
+	from  io.Reader
+	bytes int64
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	if err := c.run.reading.Err(); err != nil {
+		return 0, err
+	}
+	n, err := c.from.Read(p)
+	c.bytes += int64(n)
+	c.run.advance(int64(n))
+	return n, err
+}

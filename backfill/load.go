@@ -1,0 +1,203 @@
+package backfill
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"s3-loader/internal/record"
+	"s3-loader/internal/stream"
+)
+
+const (
+	// A window ends at either limit. Each costs a look at the table's list of files, and ends a batch.
+	windowFiles = 1000
+	windowBytes = 2 << 30
+	// readers is how many files are open at once. They mostly wait, for S3 or for the decoder.
+	readers = 8
+	// A reader gathers this much for the decoder.
+	chunkBytes   = 512 << 10
+	chunkRecords = 4096
+)
+
+// surveyed is a file that has been read to its end once, and found sound.
+type surveyed struct {
+	File
+	// content is the SHA-256 of its records, each with a newline.
+	content string
+	records int64
+}
+
+// Load loads what the table lacks of each file or, with no table, all of it. A file that cannot be
+// loaded is reported and counted, and is no reason for an error.
+func (b *Backfill) Load(ctx context.Context, source *Source) error {
+	return b.run(ctx, func(r *run) error { return r.eachWindow(source, r.opts.MaxLineBytes, r.loadWindow) })
+}
+
+// eachWindow hands over the sound files of each window, and then sees their records stored.
+func (r *run) eachWindow(source *Source, maxLine int, visit func([]surveyed) error) error {
+	total, err := source.measure(r.reading)
+	if err != nil {
+		return err
+	}
+	r.begin(total)
+	var window []File
+	var size int64
+	finish := func() error {
+		sound := r.survey(window, maxLine)
+		window, size = window[:0], 0
+		if err := visit(sound); err != nil {
+			return err
+		}
+		return r.settle()
+	}
+	for file, err := range source.files(r.reading) {
+		switch {
+		case r.reading.Err() != nil:
+			return r.reading.Err()
+		case err != nil:
+			r.fail(file, err)
+		case file.skipped:
+			r.count(func(s *Summary) { s.SkippedFiles++ })
+		default:
+			window, size = append(window, file), size+file.Size
+		}
+		if len(window) == windowFiles || size >= windowBytes {
+			if err := finish(); err != nil {
+				return err
+			}
+		}
+	}
+	return finish()
+}
+
+// survey reads files through before any of their records is loaded. A damaged file then leaves no
+// rows behind, which its repaired copy would repeat.
+func (r *run) survey(files []File, maxLine int) []surveyed {
+	found := make([]surveyed, len(files))
+	inParallel(len(files), func(i int) {
+		hash, s := sha256.New(), surveyed{File: files[i]}
+		err := r.read(s.File, maxLine, func(line []byte) error {
+			s.records++
+			hash.Write(line)
+			hash.Write(newline)
+			return nil
+		})
+		if err != nil {
+			r.fail(s.File, err)
+			r.advance(s.Size)
+			return
+		}
+		s.content = hex.EncodeToString(hash.Sum(nil))
+		found[i] = s
+	})
+	return slices.DeleteFunc(found, func(s surveyed) bool { return s.content == "" })
+}
+
+func (r *run) loadWindow(files []surveyed) error {
+	var contents []string
+	for _, file := range files {
+		contents = append(contents, file.content)
+	}
+	loaded, err := r.loaded(contents)
+	if err != nil {
+		return err
+	}
+	var wanted []surveyed
+	seen := map[string]bool{}
+	for _, file := range files {
+		whole := slices.Equal(loaded[file.content], [][2]int64{{1, file.records}})
+		if file.records == 0 || r.opts.Table == nil || !whole && !seen[file.content] {
+			wanted, seen[file.content] = append(wanted, file), true
+			continue
+		}
+		r.count(func(s *Summary) { s.KnownFiles++; s.Known += file.records })
+		r.advance(file.Size)
+	}
+	inParallel(len(wanted), func(i int) {
+		if err := r.loadFile(wanted[i], loaded[wanted[i].content]); err != nil {
+			r.fail(wanted[i].File, err)
+		} else {
+			r.count(func(s *Summary) { s.LoadedFiles++ })
+		}
+	})
+	return r.reading.Err()
+}
+
+// loadFile buffers the records outside the given stretches.
+func (r *run) loadFile(file surveyed, known [][2]int64) error {
+	var (
+		number, skipped int64
+		current         *lane
+		records         []stream.Record
+		text            []byte
+	)
+	defer func() { r.count(func(s *Summary) { s.Known += skipped }) }()
+	// flush takes the number of the last record gathered.
+	flush := func(last int64) error {
+		if len(records) == 0 {
+			return nil
+		}
+		if current == nil {
+			current = &lane{file.content, file.Name, slices.Concat(r.opts.Bad, r.goodSinks())}
+		}
+		err := r.opts.Decoder.Decode(r.reading, records, position(last-int64(len(records))), func(units []record.Unit) error {
+			// Half an Append could not be counted, so a stop lets this one end.
+			err := r.opts.Buffer.Append(r.storing, current, units)
+			if err == nil {
+				r.count(func(s *Summary) { s.add(units) })
+			}
+			return err
+		})
+		records, text = records[:0], text[:0]
+		return err
+	}
+	err := r.read(file.File, r.opts.MaxLineBytes, func(line []byte) error {
+		if number++; len(known) > 0 && known[0][0] <= number {
+			if skipped++; known[0][1] == number {
+				known = known[1:]
+			}
+			// A lane claims all that lies between its records, so it must not span these.
+			err := flush(number - 1)
+			current = nil
+			return err
+		}
+		text = append(text, line...)
+		records = append(records, stream.Record{Sequence: position(number).Sequence, Arrival: file.Modified, Data: text[len(text)-len(line):]})
+		if len(text) < chunkBytes && len(records) < chunkRecords {
+			return nil
+		}
+		return flush(number)
+	})
+	if err != nil {
+		return err
+	}
+	if number != file.records {
+		return fmt.Errorf("%w, from %d records to %d", errChanged, file.records, number)
+	}
+	return flush(number)
+}
+
+// fail leaves out a file that was only interrupted.
+func (r *run) fail(file File, err error) {
+	if r.reading.Err() == nil {
+		r.count(func(s *Summary) { s.FailedFiles++ })
+		r.opts.Report(file.Name, err)
+	}
+}
+
+func inParallel(count int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(readers)
+	for i := range count {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+}

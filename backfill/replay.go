@@ -1,0 +1,206 @@
+package backfill
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"s3-loader/internal/record"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+)
+
+const (
+	// A window of bad rows ends at either limit.
+	windowRows         = 10_000
+	windowPayloadBytes = 16 << 20
+	// maxReportedRows is how many rows that still fail are named. The summary counts them all.
+	maxReportedRows = 20
+)
+
+// Why a bad row is not replayed, other than that its record is rejected again.
+const (
+	causeUnreadable   record.Cause = "unreadable_bad_row"
+	causePartlyLoaded record.Cause = "partly_loaded"
+	causeNoTable      record.Cause = "no_good_table"
+)
+
+// oversizedInner matches the row for records that were too large inside a compressed one. Snowplow's gives no count.
+var oversizedInner = regexp.MustCompile(`^Payload will exceed maximum allowed size of (\d+) after \w+ decompression(?:; oversized records: (\d+))?`)
+
+// BadTable is a table of bad rows.
+type BadTable interface {
+	// EachBadRow gives each row with a description of its record's place. The rows of one record are neighbours.
+	EachBadRow(ctx context.Context, visit func(origin string, row []byte) error) error
+}
+
+// replay is a window of bad rows. To the table each is a file of one record, so a row that still
+// fails leaves no trace there, and a later replay tries it again.
+type replay struct {
+	*run
+	rows     []badRow
+	bytes    int
+	reported int
+}
+
+type badRow struct {
+	record.Failure
+	content, name string
+}
+
+// Replay loads the payloads of the bad rows in files, into the destinations that rejected them. A row
+// that still fails is reported and counted, and no new bad row is stored.
+func (b *Backfill) Replay(ctx context.Context, source *Source) error {
+	return b.run(ctx, func(r *run) error {
+		p, maxLine := &replay{run: r}, 2*r.opts.MaxLineBytes
+		return r.eachWindow(source, maxLine, func(files []surveyed) error {
+			for _, file := range files {
+				var number int64
+				var failure error
+				err := r.read(file.File, maxLine, func(line []byte) error {
+					number++
+					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), line)
+					return failure
+				})
+				switch {
+				case failure != nil:
+					return failure
+				case err != nil:
+					r.fail(file.File, err)
+				default:
+					r.count(func(s *Summary) { s.LoadedFiles++ })
+				}
+			}
+			return p.flush()
+		})
+	})
+}
+
+// ReplayTable is Replay for the rows of a table.
+func (b *Backfill) ReplayTable(ctx context.Context, table BadTable) error {
+	return b.run(ctx, func(r *run) error {
+		p := &replay{run: r}
+		// One compressed record can give several equal rows.
+		var last string
+		copies := map[[sha256.Size]byte]int{}
+		err := table.EachBadRow(r.reading, func(origin string, row []byte) error {
+			if origin != last {
+				clear(copies)
+			}
+			last = origin
+			digest := sha256.Sum256(row)
+			copies[digest]++
+			return p.add(fmt.Sprintf("%s %x %d", origin, digest, copies[digest]), origin, row)
+		})
+		return errors.Join(err, p.flush())
+	})
+}
+
+func (p *replay) add(identity, name string, line []byte) error {
+	failure, err := record.ReadFailure(line)
+	if err != nil {
+		p.reject(name, causeUnreadable)
+		return nil //nolint:nilerr // it is reported, and the other rows go on
+	}
+	p.rows = append(p.rows, badRow{failure, fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), name})
+	if p.bytes += len(failure.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
+		return nil
+	}
+	return p.flush()
+}
+
+func (p *replay) flush() error {
+	rows := p.rows
+	p.rows, p.bytes = nil, 0
+	var contents []string
+	for _, row := range rows {
+		contents = append(contents, row.content)
+	}
+	loaded, err := p.loaded(contents)
+	if err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	// The objects already have what only the table rejected.
+	for _, tableOnly := range []bool{true, false} {
+		sinks := p.goodSinks()
+		if tableOnly {
+			sinks = []sink.Sink{p.opts.Table}
+		}
+		for _, row := range rows {
+			switch {
+			case row.TableOnly != tableOnly:
+				continue
+			case p.opts.Table == nil && tableOnly:
+				p.reject(row.name, causeNoTable)
+			case p.opts.Table != nil && (seen[row.content] || len(loaded[row.content]) > 0):
+				p.count(func(s *Summary) { s.Known++ })
+			default:
+				if seen[row.content], err = p.retry(row, sinks); err != nil {
+					return err
+				}
+			}
+		}
+		if err := p.settle(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// retry buffers all that a row's payload lacks, or none of it.
+func (p *replay) retry(row badRow, sinks []sink.Sink) (buffered bool, err error) {
+	payload := []stream.Record{{Sequence: position(1).Sequence, Arrival: time.Now(), Data: row.Payload}}
+	err = p.opts.Decoder.Decode(p.reading, payload, position(0), func(units []record.Unit) error {
+		unit := units[0]
+		var cause record.Cause
+		if unit.Lines, cause = missingLines(row.Failure, unit.Lines); cause != "" {
+			p.reject(row.name, cause)
+			return nil
+		}
+		if err := p.opts.Buffer.Append(p.storing, &lane{row.content, row.name, sinks}, []record.Unit{unit}); err != nil {
+			return err
+		}
+		p.count(func(s *Summary) { s.Loaded++ })
+		buffered = true
+		return nil
+	})
+	return buffered, err
+}
+
+// missingLines picks what a bad row stood for from the lines of its payload, or says why it cannot.
+func missingLines(failure record.Failure, lines []record.Line) ([]record.Line, record.Cause) {
+	var cause record.Cause
+	if i := slices.IndexFunc(lines, func(l record.Line) bool { return l.Group.Bad }); i >= 0 {
+		cause = lines[i].Cause
+	}
+	match := oversizedInner.FindStringSubmatch(failure.Error)
+	switch {
+	case match == nil && failure.Partial && cause == "":
+		return nil, causePartlyLoaded
+	case match == nil || match[2] != "" && !failure.Partial:
+		return lines, cause
+	}
+	// The smaller records were loaded, or have bad rows of their own.
+	limit, _ := strconv.Atoi(match[1])
+	large := slices.DeleteFunc(slices.Clone(lines), func(l record.Line) bool { return l.Group.Bad || l.NotForTable || len(l.Data) <= limit })
+	switch {
+	case match[2] == strconv.Itoa(len(large)), match[2] == "" && cause == "" && len(large) > 0:
+		return large, ""
+	case cause == "":
+		cause = causePartlyLoaded
+	}
+	return nil, cause
+}
+
+func (p *replay) reject(name string, cause record.Cause) {
+	p.count(func(s *Summary) { s.reject(cause) })
+	if p.reported++; p.reported <= maxReportedRows {
+		p.opts.Report(name, fmt.Errorf("the row still fails: %s", cause))
+	}
+}
