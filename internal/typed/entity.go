@@ -1,0 +1,165 @@
+package typed
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxURIBytes  = 512
+	versionField = "_schema_version"
+)
+
+// Key names one version of an Iglu schema.
+type Key struct {
+	Vendor, Name, Format      string
+	Model, Revision, Addition int
+}
+
+var igluURI = regexp.MustCompile(`^iglu:([\w.-]+)/([\w-]+)/([\w-]+)/([1-9]\d{0,8})-(0|[1-9]\d{0,8})-(0|[1-9]\d{0,8})$`)
+
+// ParseKey reads a URI such as iglu:com.acme/click/jsonschema/1-0-2. Its parts are safe in a path.
+func ParseKey(uri string) (Key, bool) {
+	if len(uri) > maxURIBytes {
+		return Key{}, false
+	}
+	parts := igluURI.FindStringSubmatch(uri)
+	if parts == nil || strings.Trim(parts[1], ".") == "" {
+		return Key{}, false
+	}
+	key := Key{Vendor: parts[1], Name: parts[2], Format: parts[3]}
+	for i, part := range []*int{&key.Model, &key.Revision, &key.Addition} {
+		*part, _ = strconv.Atoi(parts[4+i]) // at most nine digits
+	}
+	return key, true
+}
+
+// Version is such as 1-0-2.
+func (k Key) Version() string { return fmt.Sprintf("%d-%d-%d", k.Model, k.Revision, k.Addition) }
+
+// String is the URI.
+func (k Key) String() string {
+	return "iglu:" + k.Vendor + "/" + k.Name + "/" + k.Format + "/" + k.Version()
+}
+
+// Entity is where the data of one version of an Iglu schema goes. That depends only on the version
+// and those before it, so replicas agree whatever order they meet them in. It never changes once made.
+type Entity struct {
+	Key Key
+	// Event is for an unstruct_event. Context is for the elements of a list of contexts.
+	Event, Context Column
+}
+
+// Column is an entity's place in a table.
+type Column struct {
+	Name string
+	// Prefix is a recovery column's Name without the hash, and empty for others.
+	Prefix string
+	// Type is this version's own, or nil if it has no column.
+	Type *Type
+	// Merged holds this version and the earlier ones of the same column.
+	Merged *Type
+
+	// main is the Merged of the model's own column, which a breaking version passes on unchanged.
+	main *Type
+}
+
+// Column picks by where in the event the entity came.
+func (e *Entity) Column(source SourceField) *Column {
+	if source == UnstructEvent {
+		return &e.Event
+	}
+	return &e.Context
+}
+
+// Matches reports whether a table's column is this one. A recovery column may have any hash,
+// since another loader's depends on how it ordered the schema's members.
+func (c *Column) Matches(name string) bool {
+	if hash, found := strings.CutPrefix(name, c.Prefix); found && c.Prefix != "" {
+		return len(hash) == hashLength && strings.Trim(hash, "0123456789abcdef") == ""
+	}
+	return name == c.Name
+}
+
+// NewEntity takes the version just before key in its model, which is nil for the first.
+func NewEntity(key Key, schema *Schema, previous *Entity) (*Entity, error) {
+	own, err := schema.entityType()
+	if err != nil {
+		return nil, err
+	}
+	if previous == nil {
+		previous = &Entity{}
+	}
+	column := func(prefix string, own, main *Type) Column {
+		c := Column{Name: columnName(prefix, key), Type: own}
+		var compatible bool
+		if c.Merged, compatible = merge(main, own); compatible {
+			c.main = c.Merged
+		} else {
+			c.Prefix = fmt.Sprintf("%s_recovered_%d_%d_%d_", c.Name, key.Model, key.Revision, key.Addition)
+			c.Name, c.Merged, c.main = c.Prefix+schema.hash(), own, main
+		}
+		if own == nil || len(c.Name) > maxNameLength {
+			c.Type, c.Merged = nil, nil
+		}
+		return c
+	}
+	return &Entity{
+		Key:     key,
+		Event:   column("unstruct_event", own, previous.Event.main),
+		Context: column("contexts", withVersion(own, key), previous.Context.main),
+	}, nil
+}
+
+func withVersion(t *Type, key Key) *Type {
+	if t == nil || t.Kind != Struct {
+		return t
+	}
+	version := Field{Name: versionField, Type: &Type{Kind: String}, Required: true, Constant: key.Version()}
+	others := slices.DeleteFunc(slices.Clone(t.Fields), func(field Field) bool { return field.Name == versionField })
+	versioned := newStruct(append([]Field{version}, others...))
+	versioned.nullable = t.nullable
+	return versioned
+}
+
+// merge fails on any change of type, even a widening.
+func merge(older, newer *Type) (merged *Type, compatible bool) {
+	switch {
+	case older == nil:
+		return newer, true
+	case newer == nil:
+		return older, true
+	case older.Kind != newer.Kind || older.Precision != newer.Precision || older.Scale != newer.Scale:
+		return nil, false
+	case older.Kind == List:
+		element, compatible := merge(older.Element, newer.Element)
+		return &Type{Kind: List, Element: element, ElementRequired: older.ElementRequired && newer.ElementRequired}, compatible
+	case older.Kind != Struct:
+		return newer, true
+	}
+	added := newer.fieldsByName()
+	fields := slices.Clone(older.Fields)
+	for i, old := range older.Fields {
+		field, kept := added[old.Name]
+		if !kept {
+			fields[i].Required = false
+			continue
+		}
+		if field.Type, compatible = merge(old.Type, field.Type); !compatible {
+			return nil, false
+		}
+		field.Required = field.Required && old.Required
+		fields[i] = field
+		delete(added, old.Name)
+	}
+	for _, field := range newer.Fields {
+		if _, isNew := added[field.Name]; isNew {
+			field.Required = false
+			fields = append(fields, field)
+		}
+	}
+	return newStruct(fields), true
+}

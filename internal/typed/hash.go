@@ -1,0 +1,98 @@
+package typed
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf16"
+)
+
+const hashLength = 8
+
+// hashedKeywords are those that the Lake Loader hashes, in its order.
+var hashedKeywords = strings.Fields(`multipleOf minimum maximum maxLength minLength pattern format $schema items additionalItems
+	minItems maxItems properties additionalProperties required patternProperties type enum oneOf anyOf description`)
+
+// javaHash is Java's hash of the string that has been written to it.
+type javaHash uint32
+
+// hash ends a recovery column's name.
+func (s *Schema) hash() string {
+	var h javaHash
+	h.writeSchema(s.text)
+	return fmt.Sprintf("%0*x", hashLength, uint32(h))
+}
+
+func (h *javaHash) write(text string) {
+	for _, r := range text {
+		if utf16.RuneLen(r) == 2 {
+			var high rune
+			high, r = utf16.EncodeRune(r)
+			*h = *h*31 + javaHash(high)
+		}
+		*h = *h*31 + javaHash(r)
+	}
+}
+
+// writeSchema also takes a list of schemas, a boolean, or nothing.
+func (h *javaHash) writeSchema(text []byte) {
+	if opening(text) != '{' {
+		h.writeValue(text, h.writeSchema)
+		return
+	}
+	keywords, separator := childrenOf(text), "{"
+	for _, keyword := range hashedKeywords {
+		h.write(separator + `"` + keyword + `":`)
+		separator = ","
+		switch value := keywords[keyword]; keyword {
+		case "items", "additionalItems", "additionalProperties", "oneOf", "anyOf":
+			h.writeSchema(value)
+		case "properties", "patternProperties":
+			h.writeValue(value, h.writeSchema)
+		default:
+			h.writePlain(value)
+		}
+	}
+	h.write("}")
+}
+
+func (h *javaHash) writePlain(value []byte) { h.writeValue(value, h.writePlain) }
+
+// writeValue leaves an object's values and an array's elements to inner.
+func (h *javaHash) writeValue(value []byte, inner func([]byte)) {
+	separator := ""
+	switch opening(value) {
+	case 0:
+		h.write("null")
+	case '{':
+		h.write("{")
+		for name, member := range members(value) {
+			h.write(separator + respell(name) + ":")
+			inner(member)
+			separator = ","
+		}
+		h.write("}")
+	case '[':
+		h.write("[")
+		for _, element := range elements(value) {
+			h.write(separator)
+			inner(element)
+			separator = ","
+		}
+		h.write("]")
+	case '"':
+		h.write(respell(value))
+	default:
+		h.write(string(value))
+	}
+}
+
+// respell drops needless escapes, which differ from one host to the next.
+func respell(quoted []byte) string {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(textOf(quoted)) // a string always encodes
+	return strings.TrimSpace(text.String())
+}

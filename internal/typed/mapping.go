@@ -1,0 +1,152 @@
+package typed
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// mapper turns shapes into types.
+type mapper struct {
+	dialect   dialect
+	overrides []Override
+	fields    int
+	err       error
+}
+
+// Record returns the Struct whose fields are the columns of a table of JSON records.
+func (s *Schema) Record(overrides []Override) (*Type, error) {
+	root, err := s.shape(general)
+	if err != nil {
+		return nil, err
+	}
+	if root.allowed()&objectType == 0 {
+		return nil, errors.New(`the schema does not allow an object: its type must be "object"`)
+	}
+	m := mapper{dialect: general, overrides: overrides}
+	record := newStruct(m.fieldsOf(root, nil, 1))
+	return record, m.err
+}
+
+// entityType is nil for a schema that has no column.
+func (s *Schema) entityType() (*Type, error) {
+	root, err := s.shape(iglu)
+	if err != nil {
+		return nil, err
+	}
+	m := mapper{dialect: iglu}
+	t := m.typeOf(root, nil, 1)
+	if t != nil {
+		t.nullable = root.allowsNull()
+	}
+	return t, m.err
+}
+
+func (s *shape) allowsNull() bool { return s.allowed()&nullType != 0 }
+
+// typeOf is nil where no value but an empty object is possible. Path has the names of the fields down to s.
+func (m *mapper) typeOf(s *shape, path []fieldNames, depth int) *Type {
+	only := s.types &^ nullType
+	if t := overrideFor(m.overrides, path, only); t != nil {
+		return t
+	}
+	if depth > MaxDepth && (only == objectType || only == arrayType) {
+		m.err = fmt.Errorf("the schema nests objects and arrays deeper than %d levels", MaxDepth)
+	}
+	switch {
+	case m.err != nil || s.types == 0:
+		return nil
+	case only == objectType:
+		if fields := m.fieldsOf(s, path, depth); len(fields) > 0 {
+			return newStruct(fields)
+		} else if s.closed {
+			return nil
+		}
+		return &Type{Kind: JSON}
+	case only == arrayType:
+		items := s.items
+		if items == nil {
+			items = anything()
+		}
+		if element := m.typeOf(items, path, depth+1); element != nil {
+			return &Type{Kind: List, Element: element, ElementRequired: !items.allowsNull()}
+		}
+		return nil
+	}
+	return scalarType(s)
+}
+
+func scalarType(s *shape) *Type {
+	only, bounds := s.types&^nullType, s.minimum.looser(s.maximum)
+	listed := s.enum.types &^ nullType
+	switch {
+	case only == stringType && s.format == "date-time":
+		return &Type{Kind: Timestamp}
+	case only == stringType && s.format == "date":
+		return &Type{Kind: Date}
+	case only == stringType:
+		return &Type{Kind: String}
+	case only == booleanType:
+		return &Type{Kind: Bool}
+	case only == integerType, only == numberType && s.step.given && s.step.decimals == 0:
+		if !bounds.given {
+			return &Type{Kind: Long}
+		}
+		return sized(bounds, 0)
+	case only == numberType && s.step.given && bounds.given:
+		return sized(bounds, s.step.decimals)
+	case only == numberType, only == numericTypes:
+		return &Type{Kind: Double}
+	case listed == stringType:
+		return &Type{Kind: String}
+	case listed != 0 && listed&^numericTypes == 0:
+		return sized(s.enum.numbers, s.enum.numbers.decimals)
+	}
+	return &Type{Kind: JSON}
+}
+
+func sized(numbers extent, scale int) *Type {
+	if scale == 0 && numbers.integers != Decimal {
+		return &Type{Kind: numbers.integers}
+	}
+	for _, precision := range []int{9, 18, maxPrecision} {
+		if numbers.wholeDigits+scale <= precision {
+			return &Type{Kind: Decimal, Precision: precision, Scale: scale}
+		}
+	}
+	return &Type{Kind: Double}
+}
+
+// fieldsOf sorts by name. Properties that get one name share the field of the one that sorts first.
+func (m *mapper) fieldsOf(s *shape, path []fieldNames, depth int) []Field {
+	byName := map[string]*Field{}
+	for _, member := range slices.Sorted(maps.Keys(s.properties)) {
+		name := fieldName(member)
+		if m.dialect == general && len(path) == 0 && reservedColumns[name] {
+			name += "_"
+		}
+		if len(name) > maxNameLength {
+			continue
+		}
+		if field := byName[name]; field != nil {
+			if m.dialect == iglu || spelledAlike(field.Members[0], member) {
+				field.Members = append(field.Members, member)
+			}
+			continue
+		}
+		declared := s.properties[member]
+		if t := m.typeOf(declared.shape, append(path, fieldNames{name, member}), depth+1); t != nil {
+			required := s.required[member] && !declared.allowsNull() && !declared.partial
+			byName[name] = &Field{Name: name, Type: t, Required: required, Members: []string{member}, tolerant: declared.partial && !s.closed}
+		}
+	}
+	if m.fields += len(byName); m.fields > MaxFields {
+		m.err = fmt.Errorf("the schema has more than %d fields", MaxFields)
+	}
+	fields := make([]Field, 0, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		fields = append(fields, *byName[name])
+	}
+	return fields
+}

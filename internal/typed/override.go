@@ -1,0 +1,80 @@
+package typed
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Override gives the fields whose names match a pattern another type than their schema's.
+type Override struct {
+	pattern *regexp.Regexp
+	// byPath patterns have a dot, and match the names from the top of the record down.
+	byPath bool
+	to     Type
+}
+
+var (
+	decimalType = regexp.MustCompile(`^decimal\((\d{1,2})(?:,(\d{1,2}))?\)$`)
+	wildcards   = strings.NewReplacer(`\*`, `[^.]*`, `\?`, `[^.]`)
+	kindNames   = map[string]Kind{
+		"string": String, "json": JSON, "boolean": Bool, "int": Int, "long": Long, "bigint": Long,
+		"double": Double, "date": Date, "timestamp": Timestamp, "timestamptz": Timestamp,
+	}
+)
+
+// ParseOverride takes a pattern in which * is any run of characters within a name, and ? is any one.
+func ParseOverride(match, columnType string) (Override, error) {
+	if match == "" {
+		return Override{}, errors.New(`the pattern is empty; try "*_id"`)
+	}
+	pattern, err := regexp.Compile(`(?i)^` + wildcards.Replace(regexp.QuoteMeta(match)) + `$`)
+	if err != nil {
+		return Override{}, fmt.Errorf("read the pattern %q: %w", match, err)
+	}
+	o := Override{pattern: pattern, byPath: strings.Contains(match, "."), to: Type{Kind: Decimal, overridden: true}}
+	spelling := strings.ToLower(strings.ReplaceAll(columnType, " ", ""))
+	if kind, known := kindNames[spelling]; known {
+		o.to.Kind = kind
+		return o, nil
+	}
+	parts := decimalType.FindStringSubmatch(spelling)
+	if parts == nil {
+		return Override{}, fmt.Errorf("%q is not a column type; try string, json, boolean, int, long, double, decimal(18,2), date or timestamp", columnType)
+	}
+	o.to.Precision, _ = strconv.Atoi(parts[1])
+	o.to.Scale, _ = strconv.Atoi(parts[2]) // 0 if left out
+	if o.to.Precision < 1 || o.to.Precision > maxPrecision || o.to.Scale > o.to.Precision {
+		return Override{}, fmt.Errorf("%q needs a precision from 1 to %d, and a scale no larger than that", columnType, maxPrecision)
+	}
+	return o, nil
+}
+
+// fieldNames are a field's name in the table and in the schema.
+type fieldNames struct{ column, member string }
+
+func (o Override) matches(path []fieldNames) bool {
+	if !o.byPath {
+		path = path[len(path)-1:]
+	}
+	var columns, members []string
+	for _, names := range path {
+		columns, members = append(columns, names.column), append(members, names.member)
+	}
+	return o.pattern.MatchString(strings.Join(columns, ".")) || o.pattern.MatchString(strings.Join(members, "."))
+}
+
+// overrideFor gives the first match's type. Only json replaces a whole object or array.
+func overrideFor(overrides []Override, path []fieldNames, types typeSet) *Type {
+	for _, o := range overrides {
+		if o.matches(path) {
+			if o.to.Kind != JSON && (types == objectType || types == arrayType) {
+				return nil
+			}
+			return &o.to
+		}
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+// Package typed maps JSON Schemas to column types, and walks JSON values against those types.
+// One walk both judges a record and reads it for a table, so the two cannot disagree.
+package typed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrUnresolved marks a schema that is missing or unusable, as opposed to out of reach.
+var ErrUnresolved = errors.New("the schema cannot be resolved")
+
+// Entities resolves Iglu schemas. Calls may overlap, and wait out an outage until ctx ends.
+type Entities interface {
+	Entity(ctx context.Context, key Key) (*Entity, error)
+}
+
+// Records resolves the type of JSON records by their Glue schema version, which is zero for
+// the configured schema. Calls may overlap, and wait out an outage until ctx ends.
+type Records interface {
+	Record(ctx context.Context, version [16]byte) (*Type, error)
+}
+
+// Kind is a column type without its parameters.
+type Kind uint8
+
+// The kinds. JSON is compact JSON text in a string column. Unsupported stands for
+// a type of an existing table that no schema maps to.
+const (
+	String Kind = iota
+	JSON
+	Bool
+	Int
+	Long
+	Double
+	Decimal
+	Date
+	Timestamp
+	Struct
+	List
+	Unsupported
+)
+
+func (k Kind) String() string {
+	return [...]string{"string", "json", "boolean", "int", "long", "double", "decimal", "date", "timestamp", "struct", "list", "unsupported"}[k]
+}
+
+func (k Kind) isNumber() bool { return k == Int || k == Long || k == Double || k == Decimal }
+
+// Type is a column's type. It never changes once made. A Walker takes only those that this package made.
+type Type struct {
+	Kind Kind
+	// Precision and Scale are a Decimal's.
+	Precision, Scale int
+	// Fields are a Struct's.
+	Fields []Field
+	// Element and ElementRequired are a List's.
+	Element         *Type
+	ElementRequired bool
+
+	members map[string]feed
+	// always lists the fields that are required or constant.
+	always []int
+	// nullable is whether the schema allows null for a whole value.
+	nullable bool
+	// overridden types convert between strings and other scalars.
+	overridden bool
+	// exact marks a Double that stands in for a Decimal, whose digits must survive.
+	exact bool
+}
+
+// Field is a member of a Struct.
+type Field struct {
+	Name     string
+	Type     *Type
+	Required bool
+	// Members are the JSON names that feed the field. The first that has a value wins.
+	Members []string
+	// Constant, if set, is the field's value in every row.
+	Constant string
+
+	// tolerant fields are declared by only some branches of a schema, so a value of another type may be valid.
+	tolerant bool
+}
+
+// feed says which field a JSON name feeds, and its place among that field's Members.
+type feed struct{ field, rank int32 }
+
+func newStruct(fields []Field) *Type {
+	t := &Type{Kind: Struct, Fields: fields, members: make(map[string]feed, len(fields))}
+	for i, field := range fields {
+		for rank, name := range field.Members {
+			t.members[name] = feed{int32(i), int32(rank)}
+		}
+		if field.Required || field.Constant != "" {
+			t.always = append(t.always, i)
+		}
+	}
+	return t
+}
+
+func (t *Type) fieldsByName() map[string]Field {
+	byName := make(map[string]Field, len(t.Fields))
+	for _, field := range t.Fields {
+		byName[field.Name] = field
+	}
+	return byName
+}
+
+// String marks what is required with "!", as in struct<id:long!,tags:list<string!>>.
+func (t *Type) String() string {
+	mark := map[bool]string{true: "!"}
+	switch t.Kind {
+	case Decimal:
+		return fmt.Sprintf("decimal(%d,%d)", t.Precision, t.Scale)
+	case List:
+		return "list<" + t.Element.String() + mark[t.ElementRequired] + ">"
+	case Struct:
+		fields := make([]string, len(t.Fields))
+		for i, field := range t.Fields {
+			fields[i] = field.Name + ":" + field.Type.String() + mark[field.Required]
+		}
+		return "struct<" + strings.Join(fields, ",") + ">"
+	}
+	return t.Kind.String()
+}
+
+// Within returns the type that reads values of t into a column as a table really has it: it has
+// the column's fields, in their order, fed by t's members. A member whose field is absent or
+// of an unfitting type is left unmapped. The result is nil if the column cannot hold t at all.
+func (t *Type) Within(column *Type) *Type {
+	switch {
+	case t.Kind == Struct && column.Kind == Struct:
+		own := t.fieldsByName()
+		fields := make([]Field, len(column.Fields))
+		for i, target := range column.Fields {
+			fields[i] = Field{Name: target.Name, Type: target.Type, Required: target.Required}
+			if source, declared := own[target.Name]; declared {
+				if fitted := source.Type.Within(target.Type); fitted != nil {
+					source.Type, source.Required = fitted, target.Required
+					fields[i] = source
+				}
+			}
+		}
+		return newStruct(fields)
+	case t.Kind == List && column.Kind == List:
+		if element := t.Element.Within(column.Element); element != nil {
+			return &Type{Kind: List, Element: element, ElementRequired: column.ElementRequired}
+		}
+	case t.Kind.isNumber() && column.Kind.isNumber():
+		return &Type{Kind: column.Kind, Precision: column.Precision, Scale: column.Scale, overridden: t.overridden, exact: t.Kind == Decimal}
+	case t.Kind == column.Kind, t.Kind == JSON && column.Kind == String:
+		return t
+	}
+	return nil
+}
