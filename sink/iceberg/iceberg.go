@@ -89,6 +89,7 @@ type Sink struct {
 	carried   ledger.Stretches
 	abandoned *ledger.Commit // of the last rollback that was logged
 	described time.Time      // when Describe was last called
+	files     *fileLedger    // nil for a stream
 
 	mu    sync.Mutex // guards stats
 	stats Stats

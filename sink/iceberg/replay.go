@@ -72,9 +72,13 @@ func stretchOf(mark batching.Mark) ledger.Set {
 }
 
 func (s *Sink) holdings(ctx context.Context, batch *batching.Batch, now *state) (h holdings, err error) {
+	loadedOf, err := s.positions(ctx, batch, now)
+	if err != nil {
+		return h, err
+	}
 	overlaps := false
 	for _, mark := range batch.Marks {
-		loaded := stretchOf(mark).Within(now.ledger.Loaded(s.keyOf(mark)))
+		loaded := stretchOf(mark).Within(loadedOf(mark))
 		h.loaded, overlaps = append(h.loaded, loaded), overlaps || len(loaded) > 0
 	}
 	if s.opts.Shape != BadRows {
@@ -113,11 +117,14 @@ func (s *Sink) findCopies(ctx context.Context, batch *batching.Batch, tbl *table
 
 	streamField, shard, sequence := s.fieldName(streamColumn), s.fieldName(shardColumn), s.fieldName(sequenceColumn)
 	sub, payload, arrival := s.fieldName(subSequenceColumn), s.fieldName(payloadColumn), ice.Reference(s.fieldName(arrivalColumn))
-	nearby := ice.NewAnd(
-		ice.IsIn(ice.Reference(shard), slices.Collect(maps.Keys(shards))...),
-		ice.GreaterThanEqual(arrival, ice.Timestamp(first.Add(-arrivalSlack).UnixMicro())),
-		ice.LessThanEqual(arrival, ice.Timestamp(last.Add(arrivalSlack).UnixMicro())),
-	)
+	nearby := ice.IsIn(ice.Reference(shard), slices.Collect(maps.Keys(shards))...)
+	// A copy of a file has the same records, but another date.
+	if s.files == nil {
+		nearby = ice.NewAnd(nearby,
+			ice.GreaterThanEqual(arrival, ice.Timestamp(first.Add(-arrivalSlack).UnixMicro())),
+			ice.LessThanEqual(arrival, ice.Timestamp(last.Add(arrivalSlack).UnixMicro())),
+		)
+	}
 	for found, err := range scan(ctx, tbl, nearby, []string{streamField, shard, sequence, sub, payload}) {
 		if err != nil {
 			return err

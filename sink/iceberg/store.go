@@ -154,8 +154,11 @@ func (s *Sink) commit(ctx context.Context, d *delivery, now *state) error {
 	if d.firstTry.IsZero() {
 		d.firstTry = s.opts.Now()
 	}
-	summary := s.account(ctx, d, now.ledger)
-	err := s.within(ctx, catalogAllowance, func(ctx context.Context) error {
+	summary, err := s.enter(ctx, d, now)
+	if err != nil {
+		return err
+	}
+	err = s.within(ctx, catalogAllowance, func(ctx context.Context) error {
 		tx := s.transaction(now.table, guard{s.catalog, s, d.written})
 		// Without this, the library may replay a stale commit on top of another writer's.
 		if err := tx.AssertRefSnapshotID(table.MainBranch); err != nil {

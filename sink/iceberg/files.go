@@ -1,0 +1,287 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"s3-loader/batching"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// Files is a table that is filled from files. A lane's shard is the hash of its file's content,
+// its sequence numbers count the file's records from 1, and it prints as the file's path.
+//
+// A batch's stretches are first claimed in the companion table under a new ticket, and the commit
+// of its rows adds that ticket to the table's positions. So the one commit decides, as it does for
+// a stream, and a claim is void if that commit never came or was rolled back.
+type Files struct{ sink *Sink }
+
+// fileLedger is a sink's view of its companion. The sink's turn guards it.
+type fileLedger struct {
+	companion companion
+	// claims has those of the files last asked about, up to the companion's sequence number through.
+	claims  map[string][]claim
+	source  uuid.UUID
+	through int64
+	// tickets commits the claims that were made for claimed.
+	claimed *written
+	tickets ledger.Stretches
+	// giveUp ends the current Store. Stores do not overlap.
+	giveUp context.CancelCauseFunc
+}
+
+// impatient gives up on a Mistake. A stream is best left to wait for the remedy, but a backfill can be run again.
+type impatient struct {
+	sink.Observer
+	files *fileLedger
+}
+
+func (o impatient) Failed(err error) {
+	if awsclient.IsMistake(err) {
+		o.files.giveUp(err)
+	} else {
+		o.Observer.Failed(err)
+	}
+}
+
+// ForFiles dedicates a new sink to files. Batches must then go through the result.
+func (s *Sink) ForFiles() Files {
+	s.files = &fileLedger{companion: companionOf(s.catalog, s.opts.Table)}
+	s.opts.Observer = impatient{s.opts.Observer, s.files}
+	return Files{s}
+}
+
+// Companion names the table that lists the files.
+func (f Files) Companion() table.Identifier { return f.sink.files.companion.id }
+
+// Prepare creates the companion or adopts it, in one try. Any error but an awsclient.Mistake is worth another.
+func (f Files) Prepare(ctx context.Context) error {
+	return f.sink.inTurn(ctx, func() error {
+		_, err := f.sink.openCompanion(ctx)
+		return err
+	})
+}
+
+// Loaded returns, for each of some files, the records that the table is done with: the first and
+// last of each stretch, in order. It waits out an outage.
+func (f Files) Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error) {
+	s := f.sink
+	var loaded map[string]ledger.Set
+	err := s.inTurn(ctx, func() error {
+		return s.persist(ctx, func() error {
+			now, err := s.load(ctx)
+			if err == nil {
+				loaded, err = s.loadedRecords(ctx, contents, now)
+			}
+			return err
+		})
+	})
+	stretches := map[string][][2]int64{}
+	for content, set := range loaded {
+		for _, in := range set {
+			stretches[content] = append(stretches[content], [2]int64{recordAt(in.After) + 1, recordAt(in.Last)})
+		}
+	}
+	return stretches, err
+}
+
+// Store fulfils sink.Sink, but calls must not overlap, and it also fails on an awsclient.Mistake.
+func (f Files) Store(ctx context.Context, batch *batching.Batch) error {
+	s := f.sink
+	ctx, s.files.giveUp = context.WithCancelCause(ctx)
+	defer s.files.giveUp(nil)
+	if err := s.Store(ctx, batch); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return s.inTurn(ctx, func() error {
+		// A stretch that gave no rows has no commit to wait for, and none can take it back.
+		defer clear(s.carried)
+		rowless := listingsOf(batch, func(mark int) ledger.Set {
+			return stretchOf(batch.Marks[mark]).Within(s.carried[s.keyOf(batch.Marks[mark])])
+		})
+		if len(rowless) == 0 {
+			return nil
+		}
+		return s.persist(ctx, func() error {
+			tbl, err := s.open(ctx)
+			if err == nil {
+				_, err = s.claim(ctx, tbl, rowless, func(int64) int64 { return noTicket })
+			}
+			return err
+		})
+	})
+}
+
+// persist repeats try through an outage, and returns a Mistake at once.
+func (s *Sink) persist(ctx context.Context, try func() error) error {
+	for failures := 1; ; failures++ {
+		err := try()
+		if err == nil || awsclient.IsMistake(err) || ctx.Err() != nil {
+			return err
+		}
+		if !errors.Is(err, catalog.ErrConflict) {
+			s.opts.Observer.Failed(err)
+		}
+		if err := retry.Sleep(ctx, s.opts.Backoff.Delay(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+// positions returns what the table has been given of each of the batch's lanes.
+func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state) (func(batching.Mark) ledger.Set, error) {
+	if s.files == nil {
+		return func(mark batching.Mark) ledger.Set { return now.ledger.Loaded(s.keyOf(mark)) }, nil
+	}
+	var contents []string
+	for _, mark := range batch.Marks {
+		contents = append(contents, mark.Lane.Shard())
+	}
+	loaded, err := s.loadedRecords(ctx, contents, now)
+	return func(mark batching.Mark) ledger.Set { return loaded[mark.Lane.Shard()] }, err
+}
+
+// enter puts a delivery in the ledger, and returns the summary for its snapshot.
+func (s *Sink) enter(ctx context.Context, d *delivery, now *state) (_ map[string]string, err error) {
+	f := s.files
+	if f == nil {
+		return s.account(ctx, d, now.ledger), nil
+	}
+	if f.claimed != d.written {
+		fresh := listingsOf(d.batch, func(mark int) ledger.Set { return stretchOf(d.batch.Marks[mark]).Minus(d.written.held.loaded[mark]) })
+		next := func(last int64) int64 { return last + 1 }
+		if s.opts.Shape == BadRows {
+			// Its claims only say where to look, so too many do no harm.
+			next = func(int64) int64 { return noTicket }
+		}
+		if f.tickets, err = s.claim(ctx, now.table, fresh, next); err != nil {
+			f.claimed = nil
+			return nil, err
+		}
+		f.claimed = d.written
+	}
+	return now.ledger.Add(f.tickets, d.written.stamp), nil
+}
+
+// claim lists stretches under the ticket that next picks, and returns the positions that commit them.
+func (s *Sink) claim(ctx context.Context, into *table.Table, listings []listing, next func(last int64) int64) (ledger.Stretches, error) {
+	if len(listings) == 0 {
+		return nil, nil
+	}
+	tbl, err := s.openCompanion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last, _ := lastTicket(tbl) // opening has checked it
+	ticket := next(last)
+	for i := range listings {
+		listings[i].table, listings[i].ticket = into.Metadata().TableUUID().String(), ticket
+	}
+	err = s.within(ctx, catalogAllowance, func(ctx context.Context) error { return appendClaims(ctx, tbl, listings, s.opts.Now()) })
+	if err != nil {
+		return nil, fmt.Errorf("list files in table %s: %w", s.files.companion, err)
+	}
+	if ticket == noTicket {
+		return nil, nil
+	}
+	return ledger.Stretches{ticketKey(tbl): ledger.Ticket(ticket)}, nil
+}
+
+// loadedRecords reads the companion after the table, so it meets the claims of every ticket that the table has.
+func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state) (map[string]ledger.Set, error) {
+	tbl, err := s.openCompanion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.within(ctx, scanAllowance, func(ctx context.Context) error { return s.files.refresh(ctx, tbl, contents) }); err != nil {
+		return nil, fmt.Errorf("read the list of files in table %s: %w", s.files.companion, err)
+	}
+	loaded, committed := map[string]ledger.Set{}, now.ledger.Loaded(ticketKey(tbl))
+	target := now.table.Metadata().TableUUID().String()
+	for _, content := range contents {
+		var records []ledger.Interval
+		for _, c := range s.files.claims[content] {
+			if c.table == target && (c.ticket == noTicket || committed.HasTicket(c.ticket)) {
+				records = append(records, recordsIn(c.after, c.last)...)
+			}
+		}
+		loaded[content] = ledger.Set{}.Plus(records...)
+	}
+	return loaded, nil
+}
+
+// refresh reads the whole companion for files that it has not been asked about, and otherwise only what is new.
+func (f *fileLedger) refresh(ctx context.Context, tbl *table.Table, contents []string) error {
+	meta := tbl.Metadata()
+	unknown := func(content string) bool { _, known := f.claims[content]; return !known }
+	if f.source != meta.TableUUID() || slices.ContainsFunc(contents, unknown) {
+		f.claims, f.source, f.through = make(map[string][]claim, len(contents)), meta.TableUUID(), 0
+		for _, content := range contents {
+			f.claims[content] = nil
+		}
+	}
+	if f.through == meta.LastSequenceNumber() {
+		return nil
+	}
+	err := eachClaim(ctx, tbl, f.through, func(c claim) {
+		if claims, wanted := f.claims[c.content]; wanted {
+			c.content, c.table = strings.Clone(c.content), strings.Clone(c.table)
+			f.claims[c.content] = append(claims, c)
+		}
+	})
+	if f.through = meta.LastSequenceNumber(); err != nil {
+		f.claims = nil
+	}
+	return err
+}
+
+func (s *Sink) openCompanion(ctx context.Context) (tbl *table.Table, err error) {
+	err = s.within(ctx, catalogAllowance, func(ctx context.Context) error {
+		tbl, err = s.files.companion.open(ctx)
+		return err
+	})
+	return tbl, err
+}
+
+func ticketKey(companion *table.Table) ledger.Key {
+	return ledger.TicketKey(companion.Metadata().TableUUID().String())
+}
+
+// listingsOf lists a part of each mark's stretch, in whole records.
+func listingsOf(batch *batching.Batch, part func(mark int) ledger.Set) (listings []listing) {
+	for i, mark := range batch.Marks {
+		for _, in := range part(i) {
+			if after, last := recordAt(in.After), recordAt(in.Last); after < last {
+				listings = append(listings, listing{claim{content: mark.Lane.Shard(), after: after, last: last}, fmt.Sprint(mark.Lane)})
+			}
+		}
+	}
+	return listings
+}
+
+// recordsIn covers all that the records hold, since a replayed one may be an aggregate.
+func recordsIn(after, last int64) ledger.Set {
+	end := func(record int64) stream.Position {
+		return stream.Position{Sequence: strconv.FormatInt(record, 10), Sub: math.MaxInt32}
+	}
+	return ledger.Set{{After: end(after), Last: end(last)}}
+}
+
+func recordAt(p stream.Position) int64 {
+	record, _ := strconv.ParseInt(p.Sequence, 10, 64) // a file's positions are small numbers
+	return record
+}

@@ -1,0 +1,308 @@
+package iceberg_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/backfill"
+	"s3-loader/batching"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/record"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/ledger"
+	"s3-loader/sink/iceberg/maintain"
+)
+
+var eventFiles = table.Identifier{"atomic", "events_backfill"}
+
+// documents are a file's lines. Each has its id as its data, and those in broken are bad rows.
+func documents(name string, count int, broken ...int) (lines, good, bad []string) {
+	for n := 1; n <= count; n++ {
+		id := fmt.Sprintf(`"%s/%d"`, name, n)
+		if slices.Contains(broken, n) {
+			lines, bad = append(lines, id), append(bad, id)
+		} else {
+			lines, good = append(lines, `{"schema":"iglu:v/n/jsonschema/1-0-0","data":`+id+`}`), append(good, id)
+		}
+	}
+	return lines, good, bad
+}
+
+func writeLines(t testing.TB, lines []string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600))
+	return path
+}
+
+// filler is one run of a backfill into both tables.
+type filler struct {
+	*backfill.Backfill
+	good, bad *replica
+}
+
+func (l *lake) filler(keys record.Layout) filler {
+	f := filler{good: l.replica(iceberg.SelfDescribing), bad: l.replica(iceberg.BadRows)}
+	f.Backfill = backfill.New(backfill.Options{
+		Decoder: record.NewDecoder(record.Options{Purpose: record.SelfDescribing, Table: true, Layout: keys}),
+		Buffer:  batching.New(batching.Options{MaxBytes: 1 << 20, MaxDelay: time.Hour, Level: 1, Index: true, Now: time.Now}),
+		Bad:     []sink.Sink{f.bad.ForFiles()}, Table: f.good.ForFiles(), MaxLineBytes: 1 << 20, Report: func(string, error) {},
+	})
+	return f
+}
+
+func (l *lake) newFiller() filler { return l.filler(anyKey{}) }
+
+func (f filler) try(paths ...string) error {
+	return f.Load(f.good.t.Context(), must(backfill.NewSource(backfill.SourceOptions{Paths: paths})))
+}
+
+func (l *lake) backfill(paths ...string) backfill.Summary {
+	l.t.Helper()
+	f := l.newFiller()
+	check(l.t, f.try(paths...))
+	return f.Summary()
+}
+
+// atCommitStep runs action before the nth commit or reply of either table or its companion, and then before each later one.
+func (f filler) atCommitStep(n int, action func() error) {
+	f.good.step = func(_ context.Context, name string) error {
+		if name == "commit" || name == "reply" {
+			n--
+		}
+		if n < 0 {
+			return action()
+		}
+		return nil
+	}
+	f.bad.step = f.good.step
+}
+
+func (l *lake) drop(id table.Identifier) {
+	db := must(sql.Open("sqlite", filepath.Join(l.folder, "catalog.db")))
+	defer db.Close()
+	must(db.Exec("DELETE FROM iceberg_tables WHERE table_name = ?", id[1]))
+}
+
+// A batch makes four commits, each with its reply: the bad table's claims and rows, then the good table's.
+const commitSteps = 8
+
+func TestABackfillKilledAtAnyStepLoadsOnlyWhatIsMissing(t *testing.T) {
+	l := newLake(t)
+	var allGood, allBad []string
+	for step := range commitSteps {
+		lines, good, bad := documents(fmt.Sprint(step), 6, 2, 3)
+		killed := l.newFiller()
+		killed.atCommitStep(step, func() error { return &awsclient.Mistake{Problem: "killed"} })
+		if err := killed.try(writeLines(t, lines)); !awsclient.IsMistake(err) {
+			t.Fatalf("step %d: %v", step, err)
+		}
+		copied := writeLines(t, lines)
+		check(t, os.Chtimes(copied, arrival, arrival))
+		l.backfill(copied)
+		allGood, allBad = append(allGood, good...), append(allBad, bad...)
+	}
+	l.want(events, "data", allGood)
+	l.want(badRows, "payload", allBad)
+}
+
+func TestTwoBackfillsAtOnceLoadEachRecordOnce(t *testing.T) {
+	l := newLake(t)
+	var allGood, allBad []string
+	for step := 0; step < commitSteps; step += 2 {
+		shared, sharedGood, bad := documents(fmt.Sprint("shared", step), 4, 2)
+		own, ownGood, _ := documents(fmt.Sprint("own", step), 3)
+		first := l.newFiller()
+		first.atCommitStep(step, sync.OnceValue(func() error { return l.newFiller().try(writeLines(t, shared)) }))
+		check(t, first.try(writeLines(t, shared), writeLines(t, own)))
+		allGood, allBad = slices.Concat(allGood, sharedGood, ownGood), append(allBad, bad...)
+	}
+	l.want(events, "data", allGood)
+	l.want(badRows, "payload", allBad)
+}
+
+func TestABackfillRestoresWhatATableLost(t *testing.T) {
+	a, kept, _ := documents("a", 3)
+	b, lost, _ := documents("b", 3)
+	streamed := decode(record.SelfDescribing, "s", 1, []byte(`{"schema":"iglu:v/n/jsonschema/1-0-0","data":"s"}`))
+	for name, c := range map[string]struct {
+		lose func(l *lake, before int64)
+		also []string
+	}{
+		"rolled back": {func(l *lake, before int64) { l.rollBack(events, before) }, nil},
+		"rolled back, and since then streamed to and expired": {func(l *lake, before int64) {
+			l.rollBack(events, before)
+			l.replica(iceberg.SelfDescribing).store(batchOf(streamed))
+			l.expire(events)
+		}, []string{`"s"`}},
+		"dropped": {func(l *lake, _ int64) { l.drop(events) }, nil},
+		// The new companion's first ticket must not pass for the one that the table has from the old.
+		"only its companion dropped": {func(l *lake, _ int64) {
+			l.drop(eventFiles)
+			killed := l.newFiller()
+			killed.atCommitStep(1, func() error { return &awsclient.Mistake{} })
+			_ = killed.try(writeLines(l.t, b))
+		}, slices.Concat(kept, lost)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLake(t)
+			l.backfill(writeLines(t, a))
+			before := l.head(events)
+			l.backfill(writeLines(t, b))
+			c.lose(l, before)
+			l.backfill(writeLines(t, a), writeLines(t, b))
+			l.want(events, "data", kept, lost, c.also)
+		})
+	}
+}
+
+func TestTheListOfFilesStaysOutOfTheTablesMetadataAndSurvivesMaintenance(t *testing.T) {
+	l := newLake(t)
+	var paths, allGood []string
+	for run := range 5 {
+		for file := range 20 {
+			lines, good, _ := documents(fmt.Sprint(run, "/", file), 1)
+			paths, allGood = append(paths, writeLines(t, lines)), append(allGood, good...)
+		}
+		l.backfill(paths...)
+	}
+	// These give the good table no rows, and so no commit.
+	rejected, _, bad := documents("rejected", 2, 1, 2)
+	paths = append(paths, writeLines(t, rejected))
+	l.backfill(paths...)
+
+	var positions []string
+	for name, value := range l.table(events).Properties() {
+		if strings.HasPrefix(name, "s3-loader.position.") {
+			positions = append(positions, value)
+		}
+	}
+	if len(positions) != 1 || !strings.HasSuffix(positions[0], `"loaded":[["0","5"]]}`) {
+		t.Errorf("positions: %q", positions)
+	}
+	nextYear := func() time.Time { return time.Now().AddDate(1, 1, 0) }
+	for _, id := range []table.Identifier{eventFiles, events} {
+		if report := must(maintain.New(l.Catalog, id, maintain.Options{Now: nextYear}).Round(t.Context())); report.FilesCompacted == 0 || report.SnapshotsExpired == 0 {
+			t.Fatalf("%s: %+v", id, report)
+		}
+	}
+	if s := l.backfill(paths...); s.KnownFiles != 101 {
+		t.Errorf("%+v", s)
+	}
+	l.want(events, "data", allGood)
+	l.want(badRows, "payload", bad)
+	l.want(badRows, "shard_id", slices.Repeat([]string{fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(rejected, "\n")+"\n")))}, 2))
+	l.want(eventFiles, "path", paths)
+}
+
+func TestTicketsAreNeverForgottenToSaveRoom(t *testing.T) {
+	account, key := ledger.Read(nil), ledger.TicketKey("companion")
+	for ticket := int64(1); ticket < 200; ticket += 2 {
+		account.Add(ledger.Stretches{key: ledger.Ticket(ticket)}, arrival)
+	}
+	account.Expire(arrival.AddDate(10, 0, 0))
+	for ticket := int64(1); ticket < 200; ticket++ {
+		if account.Loaded(key).HasTicket(ticket) != (ticket%2 == 1) {
+			t.Fatalf("ticket %d of %v", ticket, account.Loaded(key))
+		}
+	}
+}
+
+func TestAnotherTableUnderTheCompanionsNameIsRefused(t *testing.T) {
+	l := newLake(t)
+	check(t, l.replica(iceberg.BadRows, func(o *iceberg.Options) { o.Table = eventFiles }).Prepare(t.Context()))
+	if err := l.newFiller().try(writeLines(t, []string{"{}"})); !awsclient.IsMistake(err) || !strings.Contains(err.Error(), "atomic.events_backfill") {
+		t.Fatal(err)
+	}
+}
+
+// refusedNames rejects the schemas with these names.
+type refusedNames []string
+
+func (refusedNames) Period(time.Time) int64 { return 0 }
+
+func (r refusedNames) CheckSchema(schema record.Schema) error {
+	if slices.Contains(r, schema.Name) {
+		return os.ErrInvalid
+	}
+	return nil
+}
+
+func TestTheBadTableIsReplayedOnceRowByRow(t *testing.T) {
+	l := newLake(t)
+	line := func(name string) string { return `{"schema":"iglu:v/` + name + `/jsonschema/1-0-0"}` }
+	lines := []string{line("a"), line("b"), line("a"), line("fine")}
+	check(t, l.filler(refusedNames{"a", "b"}).try(writeLines(t, lines)))
+	for _, c := range []struct {
+		refused refusedNames
+		want    string
+	}{
+		{refusedNames{"b"}, "2 replayed, 0 already replayed, 1 still failing (unsafe_schema 1)"},
+		{nil, "1 replayed, 2 already replayed, 0 still failing"},
+	} {
+		f := l.filler(c.refused)
+		check(t, f.ReplayTable(t.Context(), l.replica(iceberg.BadRows)))
+		if got := f.Summary().OfReplay(); got != "bad rows: "+c.want+"\n" {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+	l.want(events, "schema_name", []string{"a", "a", "b", "fine"})
+	l.want(badRows, "payload", lines[:3])
+}
+
+// BenchmarkBackfill loads one folder of files with 10 records each, and then loads it again.
+func BenchmarkBackfill(b *testing.B) {
+	for _, files := range []int{5_000, 50_000} {
+		b.Run(fmt.Sprint(files, " files"), func(b *testing.B) {
+			folder := b.TempDir()
+			for i := range files {
+				lines, _, _ := documents(fmt.Sprint(i), 10)
+				check(b, os.WriteFile(filepath.Join(folder, fmt.Sprint(i)), []byte(strings.Join(lines, "\n")), 0o600))
+			}
+			for b.Loop() {
+				l := newLake(b)
+				var first, second backfill.Summary
+				b.ReportMetric(peakLiveMiB(func() { first = l.backfill(folder) }), "first-live-MiB")
+				b.ReportMetric(peakLiveMiB(func() { second = l.backfill(folder) }), "again-live-MiB")
+				if first.Loaded != int64(10*files) || second.Known != first.Loaded {
+					b.Fatalf("%+v, and then %+v", first, second)
+				}
+			}
+		})
+	}
+}
+
+// peakLiveMiB collects often, since the live heap is only known after a collection.
+func peakLiveMiB(work func()) float64 {
+	defer debug.SetGCPercent(debug.SetGCPercent(50))
+	runtime.GC()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	var peak uint64
+	for sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}; ; {
+		metrics.Read(sample)
+		peak = max(peak, sample[0].Value.Uint64())
+		select {
+		case <-done:
+			return float64(peak) / (1 << 20)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
