@@ -1,0 +1,219 @@
+// Package registry finds schemas: in Iglu repositories, in Glue Schema Registry, or in a file.
+// A lookup waits out an outage. Only a schema that is missing or unusable is typed.ErrUnresolved.
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"s3-loader/internal/retry"
+	"s3-loader/internal/typed"
+)
+
+const (
+	// requestTimeout covers one request, its reply included.
+	requestTimeout = 10 * time.Second
+	// A refresh holds up a caller whom the cache could serve, so it is brief, and rare once one has failed.
+	refreshTimeout = 2 * time.Second
+	refreshPause   = time.Minute
+
+	// A miss is soon forgotten, as its schema may be published at any moment.
+	missTTL   = 10 * time.Second
+	maxMisses = 4096
+	// Senders choose the keys, so past a burst, lookups that find nothing are spaced out.
+	missBurst    = 500
+	missInterval = 20 * time.Millisecond
+)
+
+var backoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
+
+// Observer hears of a registry's trouble. Calls overlap. No error holds a record's schema key or an API key.
+type Observer interface {
+	// Failed follows each attempt that failed.
+	Failed(err error)
+	// Stalled follows a lookup's first failure. The lookup calls over when it stops waiting.
+	Stalled() (over func())
+}
+
+// unresolved is why a schema is missing or unusable. It is for a bad row, and never for a log.
+type unresolved string
+
+func (u unresolved) Error() string { return string(u) }
+func (unresolved) Unwrap() error   { return typed.ErrUnresolved }
+
+func unusable(err error) error { return unresolved(fmt.Sprintf("the schema is unusable: %v", err)) }
+
+// origin is where one key's value comes from. An error that is not typed.ErrUnresolved is an outage.
+type origin[V any] struct {
+	fetch func(context.Context) ([]byte, error)
+	build func(text []byte) (V, error)
+}
+
+type cached[V any] struct {
+	origin  origin[V]
+	value   V
+	digest  [sha256.Size]byte
+	checked time.Time
+}
+
+// renewed fetches e again, and keeps its value if the text is the same.
+func (e cached[V]) renewed(ctx context.Context) (cached[V], error) {
+	text, err := e.origin.fetch(ctx)
+	if digest := sha256.Sum256(text); err == nil && digest != e.digest {
+		e.digest = digest
+		e.value, err = e.origin.build(text)
+	}
+	e.checked = time.Now()
+	return e, err
+}
+
+type miss struct {
+	err error
+	at  time.Time
+}
+
+// cache holds what was found, and apart from that what was not, so that invented keys evict no schema.
+type cache[K comparable, V any] struct {
+	// ttl is the age at which a value is refreshed, or 0 for never.
+	ttl      time.Duration
+	observer Observer
+
+	mu     sync.Mutex // guards the fields below; never kept across a fetch
+	values *simplelru.LRU[K, cached[V]]
+	misses *simplelru.LRU[K, miss]
+	// flights are closed when their fetch ends.
+	flights map[K]chan struct{}
+	// paidOff is when the misses so far would have been made, at one for each missInterval.
+	paidOff time.Time
+	// quietUntil puts off all refreshes.
+	quietUntil time.Time
+}
+
+func newCache[K comparable, V any](size int, ttl time.Duration, observer Observer) *cache[K, V] {
+	c := &cache[K, V]{ttl: ttl, observer: observer, flights: map[K]chan struct{}{}}
+	// These fail only for a size below 1.
+	c.values, _ = simplelru.NewLRU[K, cached[V]](size, nil)
+	c.misses, _ = simplelru.NewLRU[K, miss](maxMisses, nil)
+	return c
+}
+
+// held returns key's value if it is cached. Whatever a refresh meets, there is still a value.
+func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool) {
+	c.mu.Lock()
+	entry, found := c.values.Get(key)
+	due := found && c.ttl > 0 && time.Since(entry.checked) >= c.ttl && !time.Now().Before(c.quietUntil)
+	if due {
+		c.quietUntil = time.Now().Add(refreshPause)
+	}
+	c.mu.Unlock()
+	if !due {
+		return entry.value, found
+	}
+
+	brief, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	renewed, err := entry.renewed(brief)
+	down := err != nil && !errors.Is(err, typed.ErrUnresolved)
+	if err == nil {
+		entry = renewed
+	} else if down && ctx.Err() == nil {
+		c.observer.Failed(fmt.Errorf("%w; the cached schema stays in use", err))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !down {
+		entry.checked, c.quietUntil = time.Now(), time.Time{}
+		c.values.Add(key, entry)
+	}
+	return entry.value, true
+}
+
+// get returns key's value, typed.ErrUnresolved, or ctx's error. One caller at a time fetches a key.
+func (c *cache[K, V]) get(ctx context.Context, key K, from origin[V]) (value V, err error) {
+	for {
+		if value, found := c.held(ctx, key); found {
+			return value, nil
+		}
+		flight, ours, err := c.board(key)
+		switch {
+		case err != nil:
+			return value, err
+		case ours:
+			entry, err := c.await(ctx, from)
+			c.land(key, entry, err)
+			return entry.value, err
+		case flight != nil:
+			select {
+			case <-flight:
+			case <-ctx.Done():
+				return value, ctx.Err()
+			}
+		}
+	}
+}
+
+// board gives a remembered miss, or key's flight. It gives neither if the value has just arrived.
+func (c *cache[K, V]) board(key K) (flight chan struct{}, ours bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m, found := c.misses.Get(key); found && time.Since(m.at) < missTTL {
+		return nil, false, m.err
+	}
+	if flight = c.flights[key]; flight != nil || c.values.Contains(key) {
+		return flight, false, nil
+	}
+	c.flights[key] = make(chan struct{})
+	return nil, true, nil
+}
+
+func (c *cache[K, V]) land(key K, entry cached[V], err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); err == nil {
+		c.values.Add(key, entry)
+	} else if errors.Is(err, typed.ErrUnresolved) {
+		c.misses.Add(key, miss{err, now})
+		c.paidOff = now.Add(max(c.paidOff.Sub(now), 0) + missInterval)
+	}
+	close(c.flights[key])
+	delete(c.flights, key)
+}
+
+// await fetches until there is an answer.
+func (c *cache[K, V]) await(ctx context.Context, from origin[V]) (entry cached[V], err error) {
+	c.mu.Lock()
+	pause := time.Until(c.paidOff.Add(-missBurst * missInterval))
+	c.mu.Unlock()
+	for failures := 1; ; failures++ {
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return entry, err
+		}
+		entry, err = cached[V]{origin: from}.renewed(ctx)
+		if err == nil || errors.Is(err, typed.ErrUnresolved) {
+			return entry, err
+		}
+		if ctx.Err() != nil {
+			return entry, ctx.Err()
+		}
+		if failures == 1 {
+			defer c.observer.Stalled()()
+		}
+		c.observer.Failed(err)
+		pause = backoff.Delay(failures)
+	}
+}
+
+// put adds a value that came with another's reply.
+func (c *cache[K, V]) put(key K, value V) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.values.Contains(key) {
+		c.values.Add(key, cached[V]{value: value})
+	}
+}

@@ -1,0 +1,150 @@
+package registry
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"s3-loader/config/hocon"
+)
+
+const (
+	defaultCacheSize = 500
+	maxCacheSize     = 100_000
+)
+
+var resolverSchema = regexp.MustCompile(`^iglu:com\.snowplowanalytics\.iglu/resolver-config/jsonschema/1-0-\d+$`)
+
+// Resolver is an Iglu resolver's configuration.
+type Resolver struct {
+	cacheSize int
+	cacheTTL  time.Duration
+	// repositories are in the order in which they are asked, apart from their vendor prefixes.
+	repositories []*repository
+}
+
+// Its numbers may be strings, as a substitution of a variable makes them.
+type resolverFile struct {
+	Schema string
+	Data   struct {
+		CacheSize, CacheTTL json.Number
+		Repositories        []repositoryEntry
+	}
+}
+
+type repositoryEntry struct {
+	Name           string
+	Priority       json.Number
+	VendorPrefixes []string
+	Connection     struct {
+		HTTP     *struct{ URI, APIKey string }
+		Embedded *struct{ Path string }
+	}
+}
+
+// ParseResolver reads a resolver in JSON or HOCON. Relative folders start beside the named file.
+// Requests go through transport, and nil means net/http's default.
+func ParseResolver(name string, text []byte, environment hocon.Environment, transport http.RoundTripper) (Resolver, error) {
+	parser := hocon.NewParser(name, environment)
+	values, err := parser.Unmarshal(text)
+	if err != nil {
+		return Resolver{}, err
+	}
+	resolver, err := decodeResolver(values, filepath.Dir(name))
+	if err != nil {
+		return Resolver{}, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, repo := range resolver.repositories {
+		repo.client = &http.Client{Transport: transport, CheckRedirect: guardRedirect}
+	}
+	return resolver, nil
+}
+
+func decodeResolver(values map[string]any, dir string) (resolver Resolver, err error) {
+	var file resolverFile
+	text, _ := json.Marshal(values) // the parser gives nothing that JSON lacks
+	if err := json.Unmarshal(text, &file); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return resolver, fmt.Errorf("%s has the wrong type of value", strings.ToLower(wrong.Field))
+		}
+		return resolver, errors.New("cacheSize, cacheTtl and priority take whole numbers")
+	}
+	if !resolverSchema.MatchString(file.Schema) {
+		return resolver, errors.New(`this is not an Iglu resolver; its schema must be like "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3"`)
+	}
+	size, sizeErr := cmp.Or(file.Data.CacheSize, json.Number(fmt.Sprint(defaultCacheSize))).Int64()
+	ttl, ttlErr := cmp.Or(file.Data.CacheTTL, "0").Int64()
+	if sizeErr != nil || ttlErr != nil || size < 0 || ttl < 0 {
+		return resolver, errors.New("cacheSize and cacheTtl take whole numbers from 0")
+	}
+	const longestTTL = 1 << 31
+	resolver.cacheSize, resolver.cacheTTL = int(min(size, maxCacheSize)), time.Duration(min(ttl, longestTTL))*time.Second
+
+	if len(file.Data.Repositories) == 0 {
+		return resolver, errors.New("data.repositories is empty; list at least one")
+	}
+	for i, entry := range file.Data.Repositories {
+		repo, err := entry.repository(dir)
+		if err == nil && slices.ContainsFunc(resolver.repositories, func(other *repository) bool { return other.name == repo.name }) {
+			err = fmt.Errorf("an earlier one is named %q too; rename one", repo.name)
+		}
+		if err != nil {
+			return resolver, fmt.Errorf("repository %d: %w", i+1, err)
+		}
+		resolver.repositories = append(resolver.repositories, repo)
+	}
+	// Folders come before the web.
+	slices.SortStableFunc(resolver.repositories, func(a, b *repository) int {
+		return cmp.Or(min(len(b.folder), 1)-min(len(a.folder), 1), cmp.Compare(a.priority, b.priority))
+	})
+	return resolver, nil
+}
+
+func (e repositoryEntry) repository(dir string) (repo *repository, err error) {
+	repo = &repository{name: e.Name, vendorPrefixes: e.VendorPrefixes}
+	if repo.priority, err = cmp.Or(e.Priority, "0").Int64(); err != nil {
+		return nil, errors.New("priority takes a whole number")
+	}
+	web, embedded := e.Connection.HTTP, e.Connection.Embedded
+	switch {
+	case e.Name == "":
+		return nil, errors.New("it needs a name")
+	case (web == nil) == (embedded == nil), embedded != nil && embedded.Path == "":
+		return nil, errors.New("it needs either connection.http.uri or connection.embedded.path")
+	case embedded != nil:
+		repo.folder = embedded.Path
+	default:
+		if err := repo.connect(strings.TrimSpace(web.URI), strings.TrimSpace(web.APIKey)); err != nil {
+			return nil, err
+		}
+	}
+	if repo.folder != "" && !filepath.IsAbs(repo.folder) {
+		repo.folder = filepath.Join(dir, repo.folder)
+	}
+	return repo, nil
+}
+
+// connect quotes neither argument, since a URI may hold a password too.
+func (r *repository) connect(uri, apiKey string) error {
+	base, err := url.Parse(uri)
+	switch {
+	case err == nil && base.Scheme == "file" && (base.Host == "" || base.Host == "localhost") && base.Path+base.Opaque != "":
+		r.folder = base.Path + base.Opaque
+	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "":
+		return errors.New(`connection.http.uri is not a repository's address; write it like "https://iglu.example.com/api" or "file:///etc/iglu"`)
+	case strings.ContainsFunc(apiKey, unicode.IsControl):
+		return errors.New("connection.http.apikey holds a control character; type it again")
+	default:
+		r.base, r.apiKey = base, apiKey
+	}
+	return nil
+}
