@@ -109,7 +109,7 @@ func (b *Batch) add(lane Lane, units []record.Unit) (runs []*run) {
 				b.indexBytes -= int64(cap(object.index.encoded))
 				object.index.add(Entry{
 					Position: stream.Position{Sequence: unit.Position.Sequence, Sub: int64(line.Sub)},
-					Arrival:  unit.Arrival, Cause: line.Cause, NotForTable: line.NotForTable,
+					Arrival:  unit.Arrival, Cause: line.Cause, NotForTable: line.NotForTable, SchemaVersion: line.SchemaVersion,
 				})
 				b.indexBytes += int64(cap(object.index.encoded))
 			}

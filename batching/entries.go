@@ -28,6 +28,8 @@ type Entry struct {
 	Cause record.Cause
 	// NotForTable marks a good line that a table cannot take. The batch has a bad row for it.
 	NotForTable bool
+	// SchemaVersion is the Glue schema version that a good line was judged by, or zero.
+	SchemaVersion record.VersionID
 }
 
 // Entries reads a taken batch's object back in order, and stops after an error. It needs
@@ -89,7 +91,15 @@ type index struct {
 	// Of the last entry written or read.
 	sequence string
 	micros   int64
+	version  record.VersionID
 }
+
+// The flags that share a number with an entry's Sub.
+const (
+	notForTable = 1 << iota
+	newVersion
+	flagBits = iota
+)
 
 func (x *index) add(entry Entry) {
 	sequence, micros := entry.Position.Sequence, entry.Arrival.UnixMicro()
@@ -97,27 +107,36 @@ func (x *index) add(entry Entry) {
 	for shared < min(len(sequence), len(x.sequence)) && sequence[shared] == x.sequence[shared] {
 		shared++
 	}
-	subAndFlag := entry.Position.Sub << 1
+	subAndFlags := entry.Position.Sub << flagBits
 	if entry.NotForTable {
-		subAndFlag |= 1
+		subAndFlags |= notForTable
+	}
+	if entry.SchemaVersion != x.version {
+		subAndFlags |= newVersion
 	}
 	x.putNumber(int64(shared))
 	x.putText(sequence[shared:])
-	x.putNumber(subAndFlag)
+	x.putNumber(subAndFlags)
+	if subAndFlags&newVersion != 0 {
+		x.encoded = append(x.encoded, entry.SchemaVersion[:]...)
+	}
 	x.putNumber(micros - x.micros)
 	x.putText(string(entry.Cause))
-	x.sequence, x.micros = sequence, micros
+	x.sequence, x.micros, x.version = sequence, micros, entry.SchemaVersion
 }
 
 // next takes the first entry off the index.
 func (x *index) next() Entry {
 	shared := x.number()
 	x.sequence = x.sequence[:shared] + string(x.text())
-	subAndFlag := x.number()
+	subAndFlags := x.number()
+	if subAndFlags&newVersion != 0 {
+		x.encoded = x.encoded[copy(x.version[:], x.encoded):]
+	}
 	x.micros += x.number()
 	return Entry{
-		Position: stream.Position{Sequence: x.sequence, Sub: subAndFlag >> 1}, NotForTable: subAndFlag&1 == 1,
-		Arrival: time.UnixMicro(x.micros).UTC(), Cause: record.Cause(x.text()),
+		Position: stream.Position{Sequence: x.sequence, Sub: subAndFlags >> flagBits}, NotForTable: subAndFlags&notForTable != 0,
+		Arrival: time.UnixMicro(x.micros).UTC(), Cause: record.Cause(x.text()), SchemaVersion: x.version,
 	}
 }
 

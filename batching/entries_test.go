@@ -44,6 +44,7 @@ func drawUnits(rng *rand.Rand, l lane, want ledger) (units []record.Unit) {
 		for range rng.IntN(4) {
 			u.Position.Sub += int64(rng.IntN(2) * rng.IntN(1000))
 			line := record.Line{Group: record.Group{Period: rng.Int64N(2)}, Sub: int32(u.Position.Sub), NotForTable: rng.IntN(4) == 0}
+			line.SchemaVersion[15] = byte(rng.IntN(3))
 			if rng.IntN(5) == 0 {
 				line.Group, line.NotForTable, line.Cause = record.Group{Bad: true}, false, record.Causes()[rng.IntN(len(record.Causes()))]
 			}
@@ -53,7 +54,7 @@ func drawUnits(rng *rand.Rand, l lane, want ledger) (units []record.Unit) {
 			}
 			u.Lines = append(u.Lines, line)
 			want[place{l, line.Group}] = append(want[place{l, line.Group}], batching.Entry{
-				Position: u.Position, Arrival: u.Arrival, Data: line.Data, Cause: line.Cause, NotForTable: line.NotForTable,
+				Position: u.Position, Arrival: u.Arrival, Data: line.Data, Cause: line.Cause, NotForTable: line.NotForTable, SchemaVersion: line.SchemaVersion,
 			})
 		}
 		units, previous = append(units, u), u.Position

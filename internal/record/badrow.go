@@ -23,24 +23,30 @@ const (
 	CauseExpansionTooLarge  Cause = "expansion_too_large"
 
 	// Only a table rejects a record for these.
-	CauseFieldCount   Cause = "field_count"
-	CauseMissingValue Cause = "missing_value"
-	CauseInvalidValue Cause = "invalid_value"
-	CauseInvalidUTF8  Cause = "invalid_utf8"
+	CauseFieldCount    Cause = "field_count"
+	CauseMissingValue  Cause = "missing_value"
+	CauseInvalidValue  Cause = "invalid_value"
+	CauseInvalidUTF8   Cause = "invalid_utf8"
+	CauseMissingField  Cause = "missing_field"
+	CauseTypeMismatch  Cause = "type_mismatch"
+	CauseUnknownSchema Cause = "unknown_schema"
 )
+
+var tableCauses = []Cause{
+	CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8, CauseMissingField, CauseTypeMismatch, CauseUnknownSchema,
+}
 
 // Causes lists every Cause, so that a metric can start at zero.
 func Causes() []Cause {
-	return []Cause{
+	return append([]Cause{
 		CauseLineBreak, CauseInvalidJSON, CauseJSONTooDeep, CauseNotAnObject, CauseInvalidSchema, CauseUnsafeSchema,
 		CauseUnsupportedVersion, CauseCorruptCompression, CausePayloadTooLarge, CauseExpansionTooLarge,
-		CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8,
-	}
+	}, tableCauses...)
 }
 
 // TableOnly reports whether only the good table rejects a record for this cause, so that the objects have it.
 func (c Cause) TableOnly() bool {
-	return slices.Contains([]Cause{CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8}, c)
+	return slices.Contains(tableCauses, c)
 }
 
 // The limits of Snowplow's bad row schemas.

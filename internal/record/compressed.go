@@ -35,6 +35,8 @@ func (w *worker) decompress(format compression, data []byte) {
 	var seen tally
 	head, err := w.text.Peek(headerBytes)
 	switch {
+	case format == zlibFormat:
+		err = w.readWhole(&seen)
 	case len(head) == headerBytes && head[0] == framedVersion:
 		err = w.readFrames(&seen)
 	case len(head) > 0 && (head[0] >= ' ' || isSpace(head[0])):
@@ -48,7 +50,7 @@ func (w *worker) decompress(format compression, data []byte) {
 		w.out.addBad(CauseUnsupportedVersion, w.rows.parsingError(message), data)
 		return
 	}
-	if errors.Is(err, errOverflow) {
+	if errors.Is(err, errStopped) {
 		return
 	}
 
@@ -184,7 +186,7 @@ func (w *worker) gather(inner *innerRecord, piece []byte, last bool) error {
 	}
 	if inner.size > w.out.unit.limit-w.out.unit.size {
 		w.out.charge(inner.size)
-		return errOverflow
+		return errStopped
 	}
 	return nil
 }

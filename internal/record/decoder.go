@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"s3-loader/internal/enriched"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/typed"
 )
 
 // Purpose is the kind of record that a stream carries.
@@ -53,6 +55,10 @@ type Options struct {
 	Layout Layout
 	// Table says that good lines go to a table too. One that does not fit it also makes a bad row.
 	Table bool
+	// Entities, for Enriched, and Records, for JSON, give the table's schemas, and may be nil.
+	// Records that are a GlueRegistry make the decoder take that registry's header off records.
+	Entities typed.Entities
+	Records  typed.Records
 	// MaxBytesInBatch is the size at which a group of units goes to emit.
 	MaxBytesInBatch int64
 	// MaxBytesSinglePayload limits each record inside a compressed one.
@@ -85,8 +91,9 @@ func NewDecoder(opts Options) *Decoder {
 		opts.Now = time.Now
 	}
 	d := &Decoder{idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1)}
+	glue, _ := opts.Records.(GlueRegistry)
 	for range cap(d.idle) {
-		d.idle <- &worker{opts: opts, rows: NewBadRows(opts.Version), schemas: map[string]schemaVerdict{}}
+		d.idle <- &worker{opts: opts, glue: glue, rows: NewBadRows(opts.Version), schemas: map[string]schemaVerdict{}}
 	}
 	return d
 }
@@ -100,14 +107,50 @@ type worker struct {
 	inflater
 	// arrival is that of the Kinesis record being expanded.
 	arrival time.Time
+
+	// ctx is that of the call that has the worker. Only schema lookups need it, far down the stack.
+	ctx context.Context
+	// patient says that a lookup may keep the worker for as long as it takes.
+	patient bool
+	memo    schemaMemo
+	glue    GlueRegistry
+	// header is that of the user record being judged.
+	header   glueHeader
+	walker   typed.Walker
+	splitter typed.Splitter
+	fields   enriched.Fields
 }
 
 // Decode makes a Unit of each record that holds a user record beyond after, and hands them to emit in order.
 // The units and their bytes are valid only until emit returns. The only errors are emit's and ctx's.
+// It waits for a registry that is down, having emitted the units before the one that needs it.
 func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after stream.Position, emit func([]Unit) error) error {
-	if len(records) == 0 {
-		return nil
+	c := call{records: records, after: after, previous: after, emit: emit}
+	for len(c.records) > 0 {
+		if err := d.work(ctx, &c); err != nil {
+			return err
+		}
+		// This holds no worker, so other shards go on. The answer is then in the registry's cache.
+		if c.stalled != nil {
+			if err := c.stalled(ctx); err != nil && !errors.Is(err, typed.ErrUnresolved) {
+				return err
+			}
+		}
 	}
+	return nil
+}
+
+// call is how far one Decode has got.
+type call struct {
+	records         []stream.Record
+	after, previous stream.Position
+	emit            func([]Unit) error
+	// stalled is the lookup that the first of records was put off for.
+	stalled lookup
+}
+
+// work decodes until the records end or one stalls.
+func (d *Decoder) work(ctx context.Context, c *call) error {
 	var w *worker
 	select {
 	case w = <-d.idle:
@@ -116,33 +159,39 @@ func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after str
 	}
 	defer func() {
 		w.out.reset()
+		w.memo.reset()
+		w.ctx = nil
 		d.idle <- w
 	}()
 
-	previous := after
-	for _, rec := range records {
+	for w.ctx = ctx; len(c.records) > 0; c.records = c.records[1:] {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		env, fresh := open(rec, after)
+		env, fresh := open(c.records[0], c.after)
 		if !fresh {
 			continue
 		}
-		if previous.IsZero() {
-			previous = stream.Position{Sequence: rec.Sequence, Sub: -1}
+		if c.previous.IsZero() {
+			c.previous = stream.Position{Sequence: env.Sequence, Sub: -1}
 		}
-		env.after, previous = previous, env.position()
+		// A record is put off only once, or a slow registry could keep it from ever finishing.
+		env.after, w.patient = c.previous, c.stalled != nil
 		var err error
 		if !w.expand(&env, w.opts.MaxBytesInBatch) {
-			err = d.emitLarge(ctx, w, &env, emit)
+			err = d.emitLarge(ctx, w, &env, c.emit)
 		} else if w.out.size >= w.opts.MaxBytesInBatch {
-			err = w.out.flush(emit)
+			err = w.out.flush(c.emit)
 		}
 		if err != nil {
 			return err
 		}
+		if c.stalled = env.stalled; c.stalled != nil {
+			break
+		}
+		c.previous = env.position()
 	}
-	return w.out.flush(emit)
+	return w.out.flush(c.emit)
 }
 
 // emitLarge expands again, and this time keeps, a record that expand has only measured.
@@ -175,6 +224,8 @@ type envelope struct {
 	// overflow, once set, is the size at which expansion was given up.
 	overflow  int64
 	lineCount int
+	// stalled, once set, is the lookup that expansion was put off for.
+	stalled lookup
 }
 
 func (e *envelope) position() stream.Position {
@@ -201,17 +252,21 @@ func open(rec stream.Record, after stream.Position) (env envelope, fresh bool) {
 }
 
 // expand adds env's unit to the output and reports true, unless the unit needs more than room.
+// A unit that stalls adds nothing.
 func (w *worker) expand(env *envelope, room int64) bool {
 	w.arrival = env.Arrival
 	if env.overflow == 0 {
 		limit := int64(unlimited)
-		if env.aggregate != nil || compressionOf(env.Data) != "" {
+		if env.aggregate != nil || w.isCompressed(env.Data) {
 			limit = w.opts.MaxBytesPerRecord
 		}
 		w.out.begin(room, limit)
-		if errors.Is(w.unpack(env), errOverflow) {
-			env.overflow = w.out.unit.size
+		if errors.Is(w.unpack(env), errStopped) {
 			w.out.abandon()
+			if env.stalled = w.out.unit.stalled; env.stalled != nil {
+				return true
+			}
+			env.overflow = w.out.unit.size
 		}
 	}
 	if env.overflow > 0 {
@@ -228,7 +283,7 @@ func (w *worker) expand(env *envelope, room int64) bool {
 	return true
 }
 
-// unpack adds the lines of env's user records. It stops with errOverflow at the unit's limit.
+// unpack adds the lines of env's user records. It stops with errStopped at the unit's limit.
 func (w *worker) unpack(env *envelope) error {
 	if env.aggregate == nil {
 		return w.userRecord(0, env.Data)
@@ -249,6 +304,8 @@ func (w *worker) userRecord(sub int64, data []byte) error {
 	w.out.sub = sub
 	if compression := compressionOf(data); compression != "" {
 		w.decompress(compression, data)
+	} else if w.hasGlueHeader(data) {
+		w.unwrap(data)
 	} else {
 		w.judge(data, borrowed)
 	}

@@ -95,6 +95,11 @@ func decodeAfter(t tester, decoder *record.Decoder, after stream.Position, paylo
 }
 
 func parseBadRow(t tester, line record.Line) badRow {
+	if failure, err := record.ReadFailure(line.Data); err != nil || failure.TableOnly != line.Cause.TableOnly() {
+		t.Fatalf("bad row %.600q of cause %s was read back as %+.300v, %v", line.Data, line.Cause, failure, err)
+	} else if slices.Contains([]record.Cause{record.CauseMissingField, record.CauseTypeMismatch, record.CauseUnknownSchema}, line.Cause) {
+		return badRow{line.Cause, string(line.Data), string(failure.Payload)}
+	}
 	var row struct{ Data struct{ Payload string } }
 	if err := json.Unmarshal(line.Data, &row); err != nil {
 		t.Fatalf("bad row %q: %v", line.Data, err)
@@ -104,7 +109,7 @@ func parseBadRow(t tester, line record.Line) badRow {
 		payload, err = []byte(row.Data.Payload), nil
 	}
 	if failure, err := record.ReadFailure(line.Data); err != nil || !bytes.Equal(failure.Payload, payload) || failure.Error == "" {
-		t.Fatalf("bad row %+.300v was read back as %+.300v, %v", line.Data, failure, err)
+		t.Fatalf("bad row %.300q was read back as %+.300v, %v", line.Data, failure, err)
 	}
 	if err != nil || !slices.Contains(record.Causes(), line.Cause) || line.Group != (record.Group{Bad: true}) {
 		t.Fatalf("bad row %q of cause %q and group %v: %v", line.Data, line.Cause, line.Group, err)

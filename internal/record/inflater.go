@@ -7,6 +7,7 @@ import (
 	"math/bits"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -16,6 +17,8 @@ type compression string
 const (
 	gzipFormat compression = "gzip"
 	zstdFormat compression = "zstd"
+	// zlibFormat follows a Glue header.
+	zlibFormat compression = "zlib"
 )
 
 // readBytes is the read buffer's size. A shorter inner record is judged where it lies in that buffer.
@@ -36,6 +39,7 @@ type inflater struct {
 	source bytes.Reader
 	gzip   gzip.Reader
 	zstd   *zstd.Decoder
+	zlib   io.Reader
 	stream stickyReader
 	text   *bufio.Reader
 	// long gathers an inner record that the read buffer cannot hold at once.
@@ -54,9 +58,13 @@ func zstdWindowLog(maxBytesPerRecord int64) int {
 func (f *inflater) start(format compression, data []byte, windowLog int) {
 	f.source.Reset(data)
 	f.narrowed = false
-	if format == gzipFormat {
+	switch format {
+	case gzipFormat:
 		f.stream = stickyReader{&f.gzip, f.gzip.Reset(&f.source)}
-	} else {
+	case zlibFormat:
+		err := f.startZlib(data[glueHeaderBytes:])
+		f.stream = stickyReader{f.zlib, err}
+	default:
 		err := f.startZstd(data, windowLog)
 		f.stream = stickyReader{f.zstd, err}
 	}
@@ -64,6 +72,15 @@ func (f *inflater) start(format compression, data []byte, windowLog int) {
 		f.text = bufio.NewReaderSize(nil, readBytes)
 	}
 	f.text.Reset(&f.stream)
+}
+
+func (f *inflater) startZlib(data []byte) (err error) {
+	f.source.Reset(data)
+	if used, ok := f.zlib.(zlib.Resetter); ok {
+		return used.Reset(&f.source, nil)
+	}
+	f.zlib, err = zlib.NewReader(&f.source)
+	return err
 }
 
 func (f *inflater) startZstd(data []byte, windowLog int) error {

@@ -36,6 +36,10 @@ func (w *worker) judge(data []byte, life lifetime) bool {
 			line.Data, life = compact.Bytes(), scratch
 		}
 	}
+	if w.header.record != nil {
+		data = w.header.record
+		rejected = w.blameVersion(rejected)
+	}
 	if rejected.cause != "" {
 		w.out.addBad(rejected.cause, w.rows.genericError(w.opts.Now(), rejected.message), data)
 		return false
@@ -43,7 +47,7 @@ func (w *worker) judge(data []byte, life lifetime) bool {
 	line.Group.Period = w.period(line.Collected)
 	var unfit misfit
 	if w.opts.Table {
-		unfit = w.judgeForTable(line.Data)
+		unfit = w.judgeForTable(&line, data)
 	}
 	line.NotForTable = unfit.cause != ""
 	w.out.addGood(line, life)

@@ -31,7 +31,12 @@ type Line struct {
 	Sub int32
 	// NotForTable marks a good line that a table cannot take. The next line is its bad row.
 	NotForTable bool
+	// SchemaVersion is the Glue schema version that a good line was judged by, or zero.
+	SchemaVersion VersionID
 }
+
+// VersionID is the UUID of a schema's version in Glue Schema Registry.
+type VersionID = [16]byte
 
 // Cause is a short name from a fixed set, fit for a metric's label.
 type Cause string

@@ -17,7 +17,8 @@ const (
 	unlimited    = math.MaxInt64
 )
 
-var errOverflow = errors.New("the record expands beyond its limit")
+// errStopped ends the expansion of a unit that has passed its limit, or is stalled.
+var errStopped = errors.New("the record's expansion was stopped")
 
 // lifetime says whether a record's bytes last until emit.
 type lifetime int
@@ -45,13 +46,15 @@ type output struct {
 		size, room, limit    int64
 		firstLine, lineCount int
 		start                cursor
+		// stalled is the lookup that the unit cannot be judged without.
+		stalled lookup
 	}
 }
 
 type cursor struct{ chunk, offset int }
 
 func (o *output) begin(room, limit int64) {
-	o.unit.size, o.unit.room, o.unit.limit = 0, room, limit
+	o.unit.size, o.unit.room, o.unit.limit, o.unit.stalled = 0, room, limit, nil
 	o.unit.firstLine, o.unit.lineCount, o.unit.start = len(o.lines), 0, o.free
 }
 
@@ -71,8 +74,8 @@ func (o *output) keeping() bool { return o.fits(0) }
 func (o *output) fits(n int64) bool { return o.unit.size+n <= min(o.unit.room, o.unit.limit) }
 
 func (o *output) check() error {
-	if o.unit.size > o.unit.limit {
-		return errOverflow
+	if o.unit.size > o.unit.limit || o.unit.stalled != nil {
+		return errStopped
 	}
 	return nil
 }

@@ -37,23 +37,28 @@ type Failure struct {
 func ReadFailure(line []byte) (Failure, error) {
 	var row struct {
 		Schema string
-		Data   struct {
-			Payload string
-			Failure struct {
-				Type, Expectation string
-				FieldCount        int
-				Errors            []json.RawMessage
-			}
-		}
+		Data   struct{ Payload, Failure json.RawMessage }
 	}
 	err := json.Unmarshal(line, &row)
 	uri := igluURI.FindStringSubmatch(row.Schema)
 	if err != nil || uri == nil {
 		return Failure{}, errNotBadRow
 	}
+	if uri[2] == igluErrorName {
+		return readIgluError(row.Data.Failure, row.Data.Payload)
+	}
+	var payload string
+	var details struct {
+		Type, Expectation string
+		FieldCount        int
+		Errors            []json.RawMessage
+	}
+	if json.Unmarshal(row.Data.Payload, &payload) != nil || json.Unmarshal(row.Data.Failure, &details) != nil {
+		return Failure{}, errNotBadRow
+	}
 
 	failure, payloadIsText := Failure{Type: uri[2]}, false
-	switch details := row.Data.Failure; {
+	switch {
 	case details.Type == notTSV || details.Type == fieldNumberMismatch:
 		failure.Error = fmt.Sprintf("expected %d tab-separated fields, found %d", enriched.FieldCount, max(details.FieldCount, 1))
 		payloadIsText = true
@@ -71,14 +76,30 @@ func ReadFailure(line []byte) (Failure, error) {
 		}
 	}
 
-	failure.TableOnly = payloadIsText || strings.HasSuffix(failure.Error, notTextMessage)
+	failure.TableOnly = payloadIsText || details.Type != "" && strings.HasSuffix(failure.Error, inBase64)
 	failure.Partial = !failure.TableOnly && partialTally.MatchString(failure.Error) && !strings.HasSuffix(failure.Error, tally{}.String())
 	if payloadIsText {
-		failure.Payload = []byte(row.Data.Payload)
-	} else if failure.Payload, err = base64.StdEncoding.DecodeString(row.Data.Payload); err != nil {
+		failure.Payload = []byte(payload)
+	} else if failure.Payload, err = base64.StdEncoding.DecodeString(payload); err != nil {
 		return Failure{}, errNotBadRow
 	}
 	return failure, nil
+}
+
+func readIgluError(details, event []byte) (Failure, error) {
+	var failures []struct {
+		SchemaKey, Message string
+		Error              struct{ DataReports []struct{ Message string } }
+	}
+	payload, ok := eventLine(event)
+	if !ok || json.Unmarshal(details, &failures) != nil || len(failures) == 0 {
+		return Failure{}, errNotBadRow
+	}
+	first := failures[0]
+	if reports := first.Error.DataReports; len(reports) > 0 {
+		first.Message = reports[0].Message
+	}
+	return Failure{Type: igluErrorName, Error: withSchema(first.Message, first.SchemaKey), Payload: payload, TableOnly: true}, nil
 }
 
 // Document is a self-describing line taken apart.
