@@ -47,7 +47,11 @@ func (l *loader) decodeText(s setting, written string) {
 	if s.key == "output.good.filenamePrefix" || s.key == "output.good.partitionFormat" {
 		text = strings.TrimRight(written, "\r\n") // spaces are part of an object's key
 	}
-	if s.key == partitionKey {
+	if s.key == resolverKey {
+		s.field.SetString(text) // it spans lines, and no message may quote it
+		return
+	}
+	if s.field.Kind() == reflect.Slice && s.key != columnTypesKey {
 		text = strings.Join(strings.Fields(text), " ") // a list in a variable may span lines
 	}
 	if text == "" && (s.field.IsZero() || mayBeEmpty[s.key]) {
@@ -59,7 +63,10 @@ func (l *loader) decodeText(s setting, written string) {
 			l.caution(s.key, "%s has no unit, so it counts milliseconds; write \"%s seconds\" if you mean those", quote(text), text)
 		}
 	}
-	err := checkPlain(text)
+	var err error
+	if s.key != columnTypesKey { // which is HOCON, and may span lines
+		err = checkPlain(text)
+	}
 	if err == nil {
 		err = s.set(text)
 	}
@@ -106,6 +113,10 @@ func (s setting) set(text string) error {
 		value, err = parseBool(text)
 	case []PartitionField:
 		value, err = parsePartitions(text)
+	case []ColumnType:
+		value, err = parseColumnTypes(text)
+	case []string:
+		value, err = parseCriteria(text)
 	default:
 		value, err = s.parseString(text)
 	}

@@ -40,7 +40,7 @@ func TestTheReferenceListsEveryKeyWithItsDefaultAndChoices(t *testing.T) {
 			if got := load(t, minimal+key+` = "`+strings.TrimSuffix(value, "`")+`"`); !reflect.DeepEqual(got, base) {
 				t.Errorf("%s: the default is %v, not %s", key, defaults[key], stated)
 			}
-		} else if !slices.Contains([]string{"", "<nil>", "map[]"}, fmt.Sprint(defaults[key])) {
+		} else if !slices.Contains([]string{"", "<nil>", "map[]", "[]"}, fmt.Sprint(defaults[key])) {
 			t.Errorf("%s: the default is %v, not %s", key, defaults[key], stated)
 		}
 		// With a second destination for each kind of row, none is required by itself.
@@ -100,6 +100,9 @@ func TestReferenceExamplesShowEveryKeyAndItsDefault(t *testing.T) {
 			t.Fatal(err)
 		}
 		for key, value := range flatten(t, cfg) {
+			if key == "output.good.schema" || key == "output.good.columnTypes" || strings.HasPrefix(key, "iglu.") && cfg.Purpose != config.EnrichedEvents {
+				continue // it is for another purpose
+			}
 			name := key[strings.LastIndex(key, ".")+1:]
 			if !regexp.MustCompile(`(?m)^ *`+name+`( =|:) `).MatchString(text) || slices.Contains([]string{"", "<nil>", "map[]"}, fmt.Sprint(value)) {
 				t.Errorf("%s lacks %s", file, key)
@@ -122,7 +125,7 @@ func TestEveryConfigInTheDocsLoads(t *testing.T) {
 		for i, block := range fence.FindAllStringSubmatch(read(t, page), -1) {
 			blocks++
 			t.Run(fmt.Sprintf("%s/%d", filepath.Base(page), i+1), func(t *testing.T) {
-				// A fragment may be for either purpose.
+				// A fragment may be for either purpose, or name its own.
 				if err := loadBlock(t, block[1], block[2], config.EnrichedEvents); err != nil && loadBlock(t, block[1], block[2], config.SelfDescribing) != nil {
 					t.Errorf("%s\n%v", block[0], err)
 				}

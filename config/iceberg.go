@@ -81,10 +81,8 @@ func (l *loader) validateTables(c *Config) {
 		if good.PartitionBy != nil && !l.refused[goodTableKey] {
 			l.caution(partitionKey, "has no effect without %s; output.good.partitionFormat puts objects in folders", goodTableKey)
 		}
-	case c.Purpose == JSON:
-		l.refuse(goodTableKey, "the purpose JSON cannot load a table, as nothing gives its columns; use output.good.path")
 	case c.Purpose != "":
-		l.validatePartitions(c.Purpose, good.PartitionBy)
+		l.validatePartitions(c.Purpose, good)
 	}
 	if !c.Output.HasTable() {
 		if catalog.Type != "" && !l.refused[goodTableKey] && !l.refused[badTableKey] {

@@ -109,7 +109,6 @@ func TestEachMistakeAboutTablesIsReportedOnce(t *testing.T) {
 		{`output.bad.table = Snowplow.Failures`, `write "snowplow.failures"`},
 		{`output.bad { table = null, streamName = bad }`, "could be kept nowhere"},
 		{`output.bad { table = x, streamName = bad }`, "write namespace.name"},
-		{`purpose = JSON`, "JSON cannot load a table"},
 		{`iceberg.catalog.type = null`, "a table needs a catalog"},
 		{`iceberg.catalog.type = hadoop`, "glue or s3tables or rest or local"},
 		{`iceberg.catalog.warehouse = /tmp/lake`, "not an S3 path"},

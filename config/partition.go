@@ -56,15 +56,18 @@ func (f PartitionField) String() string {
 func (f PartitionField) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
 func defaultPartitions(purpose Purpose) []PartitionField {
-	kind := "event_name"
-	if purpose == SelfDescribing {
-		kind = "schema_name"
+	fields := []PartitionField{{Transform: Day, Column: "load_tstamp"}}
+	switch purpose {
+	case JSON:
+		return fields
+	case SelfDescribing:
+		return append(fields, PartitionField{Transform: Identity, Column: "schema_name"})
 	}
-	return []PartitionField{{Transform: Day, Column: "load_tstamp"}, {Transform: Identity, Column: kind}}
+	return append(fields, PartitionField{Transform: Identity, Column: "event_name"})
 }
 
 // partitionText is a column, or a transform of one or two arguments, with the comma that follows it.
-var partitionText = regexp.MustCompile(`^\s*"?\s*(\w+)\s*(?:\(\s*(-?\w+)\s*(?:,\s*(-?\w+)\s*)?\))?\s*"?\s*(?:,\s*|$)`)
+var partitionText = regexp.MustCompile(`^\s*"?\s*([\w.]+)\s*(?:\(\s*(-?[\w.]+)\s*(?:,\s*(-?[\w.]+)\s*)?\))?\s*"?\s*(?:,\s*|$)`)
 
 // parsePartitions reads fields parted by commas. A variable may put them in brackets and quotes, as JSON does.
 func parsePartitions(text string) ([]PartitionField, error) {
@@ -112,6 +115,9 @@ func parsePartitionField(name, first, second string) (PartitionField, error) {
 
 // tableColumns gives the kind of each column in a purpose's good table.
 func tableColumns(purpose Purpose) map[string]enriched.Kind {
+	if purpose == JSON {
+		return map[string]enriched.Kind{"data": enriched.JSON, "load_tstamp": enriched.Timestamp}
+	}
 	if purpose == SelfDescribing {
 		return map[string]enriched.Kind{
 			"schema": enriched.String, "schema_vendor": enriched.String, "schema_name": enriched.String,
@@ -137,8 +143,8 @@ var transformsOf = map[enriched.Kind][]Transform{
 	enriched.Bool:      {Identity},
 }
 
-func (l *loader) validatePartitions(purpose Purpose, fields []PartitionField) {
-	columns := tableColumns(purpose)
+func (l *loader) validatePartitions(purpose Purpose, good Good) {
+	columns, fields := tableColumns(purpose), good.PartitionBy
 	for i, field := range fields {
 		kind, known := columns[field.Column]
 		repeated := slices.IndexFunc(fields[:i], func(earlier PartitionField) bool {
@@ -146,6 +152,10 @@ func (l *loader) validatePartitions(purpose Purpose, fields []PartitionField) {
 				(earlier.Transform == field.Transform || earlier.Transform.isTime() && field.Transform.isTime())
 		})
 		switch {
+		case repeated >= 0:
+			l.refuse(partitionKey, "%q and %q divide one column in the same way; keep one", fields[repeated], field)
+		case good.Schema != "" && field.Column != "load_tstamp":
+			// The table's sink checks it at start, against the schema.
 		case !known:
 			nearest := slices.MinFunc(slices.Sorted(maps.Keys(columns)), func(a, b string) int {
 				return cmp.Compare(editDistance(clip(field.Column), a), editDistance(clip(field.Column), b))
@@ -155,8 +165,6 @@ func (l *loader) validatePartitions(purpose Purpose, fields []PartitionField) {
 			l.refuse(partitionKey, "%s holds JSON, which cannot be a partition; choose another column", field.Column)
 		case !slices.Contains(transformsOf[kind], field.Transform):
 			l.refuse(partitionKey, "%q does not suit the column's type; choose from %v", field, transformsOf[kind])
-		case repeated >= 0:
-			l.refuse(partitionKey, "%q and %q divide one column in the same way; keep one", fields[repeated], field)
 		case field.Transform == Identity && (kind == enriched.UUID || kind == enriched.Timestamp):
 			l.caution(partitionKey, "%s makes a partition for every value, and so a great many small files; use a transform such as bucket or day", field)
 		}

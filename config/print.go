@@ -11,7 +11,7 @@ import (
 )
 
 // MaskedJSON renders every setting as indented JSON that ends in a line break and loads as a config.
-// The Sentry key, passwords in URLs, and catalog properties that may be secret are masked.
+// The Sentry key, passwords in URLs, the Iglu resolver, and catalog properties that may be secret are masked.
 func (c *Config) MaskedJSON() ([]byte, error) {
 	flat := map[string]any{}
 	for _, s := range settingsOf(c) {
@@ -35,6 +35,10 @@ func (s setting) printable() any {
 		if value.IsZero() {
 			return nil
 		}
+	case []ColumnType:
+		return append([]ColumnType{}, value...)
+	case []string:
+		return append([]string{}, value...)
 	case map[string]string:
 		if s.key == propertiesKey {
 			return maskProperties(value)
@@ -43,6 +47,9 @@ func (s setting) printable() any {
 			return map[string]string{}
 		}
 	case string:
+		if s.key == resolverKey && value != "" {
+			return mask
+		}
 		if form := s.tag.Get("as"); form == "url" || form == "dsn" {
 			u, err := url.Parse(value)
 			if err != nil {

@@ -11,6 +11,7 @@ type Config struct {
 	Input    Input    `koanf:"input"`
 	Output   Output   `koanf:"output"`
 	Iceberg  Iceberg  `koanf:"iceberg"`
+	Iglu     Iglu     `koanf:"iglu"`
 	Batching Batching `koanf:"batching"`
 	// CPUParallelismFactor times the CPUs, rounded up, is how many fetches are unpacked at once.
 	CPUParallelismFactor float64 `koanf:"cpuParallelismFactor"`
@@ -105,6 +106,12 @@ type Good struct {
 	Table string `koanf:"table" as:"iceberg"`
 	// PartitionBy already holds the purpose's default if Table is set. Empty means unpartitioned.
 	PartitionBy []PartitionField `koanf:"partitionBy"`
+	// Schema types a table of JSON records. It is a file's path, or the ARN of a Glue schema or registry.
+	Schema string `koanf:"schema"`
+	// ColumnTypes are in order, and need a Schema.
+	ColumnTypes []ColumnType `koanf:"columnTypes"`
+	// MaxColumns is where schemas stop adding to the table. It counts leaf fields.
+	MaxColumns int `koanf:"maxColumns" min:"1" max:"100000"`
 	// PartitionFormat already holds the purpose's default. Empty means no directory.
 	PartitionFormat  string        `koanf:"partitionFormat"`
 	PartitionTime    PartitionTime `koanf:"partitionTime" oneof:"upload collector arrival"`
@@ -248,7 +255,7 @@ func Defaults() Config {
 			APICallAttemptTimeout:            15 * time.Second,
 		},
 		Output: Output{
-			Good: Good{PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 6},
+			Good: Good{MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 6},
 			Bad:  Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
 		},
 		Iceberg: Iceberg{Maintenance: Maintenance{

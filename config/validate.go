@@ -14,6 +14,7 @@ func (l *loader) complete(c *Config) {
 		c.Input.WorkerIdentifier, _ = l.hostName()
 	}
 	l.completeGood(c.Purpose, &c.Output.Good)
+	l.completeIglu(c)
 	c.Output.Bad.KMSKeyID = cmp.Or(c.Output.Bad.KMSKeyID, c.Output.Good.KMSKeyID)
 	prometheus := &c.Monitoring.Metrics.Prometheus
 	prometheus.Tags = l.prometheusLabels(prometheus.Tags)
@@ -49,6 +50,7 @@ func (l *loader) validate(c *Config) {
 	l.validateBad(c.Output.Bad, c.Input, good)
 	l.validateKeeper(c.Output)
 	l.validateTables(c)
+	l.validateSchema(c.Purpose, c.Output.Good)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
 		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
 	}

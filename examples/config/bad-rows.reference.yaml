@@ -61,6 +61,9 @@ output:
     #table: snowplow.bad_rows
     #partitionBy: ["day(load_tstamp)", "schema_name"]
 
+    # Schemas stop adding columns to the table at this many, nested fields included.
+    maxColumns: 2000
+
     # Folders below the path. Default: {vendor}.{schema}.
     partitionFormat: "{vendor}.{schema}/date={yyyy}-{MM}-{dd}"
 

@@ -61,6 +61,9 @@ output:
     #table: snowplow.events
     #partitionBy: ["day(load_tstamp)", "event_name"]
 
+    # Schemas stop adding columns to the table at this many, nested fields included.
+    maxColumns: 2000
+
     # Folders below the path. Default: none.
     partitionFormat: "date={yyyy}-{MM}-{dd}"
 
@@ -208,3 +211,12 @@ monitoring:
 
 # The time to store what is buffered after SIGTERM. Keep it below the platform's grace period.
 shutdownTimeout: 25 seconds
+
+# With output.good.table: a column for each entity, as in Snowplow's Lake Loader.
+iglu:
+  # A resolver file, which is what --iglu-config sets. Or else the resolver itself.
+  #config: /etc/s3-loader/resolver.json
+  #resolver: { schema: "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3", data: { repositories: [{ name: local, connection: { embedded: { path: /etc/iglu } } }] } }
+
+  # These are not looked up and get no column.
+  #skipSchemas: ["iglu:com.acme/debug/jsonschema/1-*-*"]

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"s3-loader/config/hocon"
+	"s3-loader/internal/typed"
+)
+
+const (
+	schemaKey      = "output.good.schema"
+	columnTypesKey = "output.good.columnTypes"
+	igluConfigKey  = "iglu.config"
+	resolverKey    = "iglu.resolver"
+	skipSchemasKey = "iglu.skipSchemas"
+)
+
+// Iglu says where the schemas of enriched events' entities are. Load leaves it empty where it has no effect.
+type Iglu struct {
+	// Config is the path of a resolver file. It wins over Resolver.
+	Config string `koanf:"config"`
+	// Resolver is such a file's text, which may hold API keys.
+	Resolver string `koanf:"resolver"`
+	// SkipSchemas are Iglu URIs in whose version a part may be *.
+	SkipSchemas []string `koanf:"skipSchemas"`
+}
+
+// IsSet reports whether entities get columns of their own.
+func (i Iglu) IsSet() bool { return i.Config != "" || i.Resolver != "" }
+
+// ColumnType overrides the type of the columns whose names match a pattern.
+type ColumnType struct {
+	Match string `json:"match"`
+	Type  string `json:"type"`
+}
+
+// HasSchemaARN reports whether Schema is in Glue Schema Registry, and not a file.
+func (g Good) HasSchemaARN() bool { return strings.HasPrefix(g.Schema, "arn:") }
+
+// collectDocument keeps a structured value as text, which is how a variable gives it.
+func (l *loader) collectDocument(into layer, key string, value any, at string) {
+	text, _ := json.Marshal(value) // the parsers give nothing that JSON lacks
+	l.put(into, key, entry{string(text), at})
+}
+
+// parseList reads a list in HOCON, whose brackets may be left out.
+func parseList(text string) (items []any, ok bool) {
+	if !strings.HasPrefix(text, "[") {
+		text = "[" + text + "]"
+	}
+	document, err := hocon.NewParser("", func(string, bool) (string, bool) { return "", false }).Unmarshal([]byte("list = " + text))
+	items, ok = document["list"].([]any)
+	return items, ok && err == nil && len(document) == 1
+}
+
+func parseColumnTypes(text string) ([]ColumnType, error) {
+	errShape := errors.New(`is not a list of overrides; write it like [{ match = "*_id", type = "long" }]`)
+	items, ok := parseList(text)
+	if !ok {
+		return nil, errShape
+	}
+	var overrides []ColumnType
+	for _, item := range items {
+		members, _ := item.(map[string]any)
+		texts := map[string]string{}
+		for name, value := range members {
+			texts[fold(name)], _ = value.(string)
+		}
+		override := ColumnType{texts["match"], texts["type"]}
+		if len(members) != 2 || override.Match == "" || override.Type == "" {
+			return nil, errShape
+		}
+		if _, err := typed.ParseOverride(override.Match, override.Type); err != nil {
+			return nil, fmt.Errorf("has a wrong entry: %w", err)
+		}
+		overrides = append(overrides, override)
+	}
+	return overrides, nil
+}
+
+var schemaCriterion = regexp.MustCompile(`^iglu:[\w.-]+/[\w-]+/[\w-]+/(\*|[1-9]\d*)(-(\*|0|[1-9]\d*)){2}$`)
+
+func parseCriteria(text string) (criteria []string, err error) {
+	for criterion := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(`[]", `, r) }) {
+		if !schemaCriterion.MatchString(criterion) {
+			return nil, errors.New(`is not a list of schemas; write it like ["iglu:com.acme/click/jsonschema/1-*-*"]`)
+		}
+		criteria = append(criteria, criterion)
+	}
+	return criteria, nil
+}
+
+var schemaARN = regexp.MustCompile(`^arn:aws[a-z-]*:glue:[a-z0-9-]+:\d{12}:(registry|schema/[\w$#.-]{1,255})/[\w$#.-]{1,255}$`)
+
+func (l *loader) validateSchema(purpose Purpose, good Good) {
+	switch {
+	case good.Schema == "":
+		if good.ColumnTypes != nil && !l.refused[schemaKey] {
+			l.refuse(columnTypesKey, "needs %s, whose columns it overrides; set that, or remove the key", schemaKey)
+		}
+	case purpose != JSON && purpose != "":
+		l.refuse(schemaKey, "needs the purpose JSON; enriched events get typed columns from --iglu-config")
+	case good.Table == "" && !l.refused[goodTableKey]:
+		l.refuse(schemaKey, "needs %s, as objects are not checked against a schema; set that, or remove the key", goodTableKey)
+	case good.HasSchemaARN() && !schemaARN.MatchString(good.Schema):
+		l.refuse(schemaKey, `%s is not in Glue Schema Registry; write "arn:aws:glue:REGION:ACCOUNT:schema/REGISTRY/NAME", or end with "registry/REGISTRY"`, quote(good.Schema))
+	case strings.Contains(good.Schema, "://") || strings.HasPrefix(good.Schema, "iglu:"):
+		l.refuse(schemaKey, "%s is neither a file's path nor an ARN; save the schema as a file, or register it in Glue", quote(good.Schema))
+	}
+}
+
+func (l *loader) completeIglu(c *Config) {
+	iglu, key := &c.Iglu, igluConfigKey
+	if iglu.Config == "" {
+		key = resolverKey
+	}
+	switch {
+	case !iglu.IsSet():
+		if iglu.SkipSchemas != nil {
+			l.caution(skipSchemasKey, "has no effect without --iglu-config or %s", resolverKey)
+		}
+	case c.Purpose != EnrichedEvents || c.Output.Good.Table == "":
+		l.warn("", key, "ignored: a resolver (--iglu-config) serves only the purpose ENRICHED_EVENTS with %s", goodTableKey)
+		*iglu = Iglu{}
+	case iglu.Config != "" && iglu.Resolver != "":
+		l.caution(resolverKey, "ignored, because --iglu-config or %s names a file", igluConfigKey)
+	case iglu.Resolver == mask:
+		l.caution(resolverKey, "still masked by print-config; put the real resolver back")
+	}
+}

@@ -1,0 +1,94 @@
+package config_test
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"s3-loader/config"
+)
+
+const (
+	enrichedTable = minimal + "output.good.table = a.b, iceberg.catalog.type = glue\n"
+	jsonTable     = enrichedTable + "purpose = JSON\n"
+	typedTable    = jsonTable + "output.good.schema = order.json\n"
+)
+
+func TestColumnTypesKeepTheirOrderInEverySpelling(t *testing.T) {
+	const variable = "S3_LOADER_OUTPUT__GOOD__COLUMN_TYPES="
+	want := []config.ColumnType{{Match: "*_id", Type: "long"}, {Match: "price", Type: "decimal(9, 2)"}}
+	inFile := load(t, typedTable+`output.good.columnTypes = [{ match = "*_id", type = long }, { Match = price, TYPE = "decimal(9, 2)" }]`)
+	for _, cfg := range []*config.Config{
+		inFile, load(t, printed(t, inFile)),
+		load(t, typedTable, variable+"[{\"match\": \"*_id\", \"type\": \"long\"},\n {\"match\": \"price\", \"type\": \"decimal(9, 2)\"}]\n"),
+		load(t, typedTable, variable+"{ match = \"*_id\"\n type = long }\n{ match = price, type = \"decimal(9, 2)\" }"),
+	} {
+		if got := cfg.Output.Good.ColumnTypes; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestAJSONTableIsPartitionedByDayOrByItsSchemasColumns(t *testing.T) {
+	if got := load(t, jsonTable).Output.Good.PartitionBy; !slices.Equal(got, []config.PartitionField{{Transform: config.Day, Column: "load_tstamp"}}) {
+		t.Errorf("the default is %v", got)
+	}
+	if got := load(t, typedTable+`output.good.partitionBy = ["day(placed_at)", "bucket(4, address.country)"]`).Output.Good.PartitionBy; len(got) != 2 || got[1].Column != "address.country" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestSchemaMistakes(t *testing.T) {
+	for _, arn := range []string{"schema/shop/orders.v1", "registry/shop"} {
+		if !load(t, jsonTable+`output.good.schema = "arn:aws:glue:us-east-1:123456789012:`+arn+`"`).Output.Good.HasSchemaARN() {
+			t.Errorf("%s is not taken for an ARN", arn)
+		}
+	}
+	for text, want := range map[string]string{
+		enrichedTable + "output.good.schema = a.json":                                          "needs the purpose JSON",
+		typedTable + "output.good.table = null, iceberg = null":                                "needs output.good.table",
+		jsonTable + `output.good.schema = "arn:aws:glue:us-east-1:123456789012:schema/orders"`: "schema/REGISTRY/NAME",
+		jsonTable + `output.good.schema = "s3://bucket/order.json"`:                            "neither a file's path nor an ARN",
+		jsonTable + "output.good.columnTypes = [{ match = a, type = long }]":                   "needs output.good.schema",
+		jsonTable + "output.good.partitionBy = [country]":                                      `no column "country"`,
+		typedTable + `output.good.partitionBy = ["day(a)", "hour(a)"]`:                         "keep one",
+		typedTable + "output.good.columnTypes = [{ match = a, type = huge }]":                  "not a column type",
+		typedTable + "output.good.columnTypes = [{ name = a, type = long }]":                   "not a list of overrides",
+		typedTable + "output.good.columnTypes = { a = long }":                                  "not a list of overrides",
+		enrichedTable + `iglu { config = a, skipSchemas = ["com.acme/*"] }`:                    "not a list of schemas",
+	} {
+		wantMistake(t, text, want)
+	}
+}
+
+func TestAResolverIsKeptSecretAndServesOnlyAnEnrichedTable(t *testing.T) {
+	const resolver = "schema = x\ndata.apikey = hunter2"
+	cfg := load(t, enrichedTable+`iglu.skipSchemas = ["iglu:com.acme/click/jsonschema/1-*-*"]`, "S3_LOADER_IGLU__RESOLVER="+resolver+"\n")
+	if want := (config.Iglu{Resolver: resolver, SkipSchemas: []string{"iglu:com.acme/click/jsonschema/1-*-*"}}); !reflect.DeepEqual(cfg.Iglu, want) {
+		t.Errorf("got %+v", cfg.Iglu)
+	}
+	if strings.Contains(printed(t, cfg), "hunter2") {
+		t.Error("the resolver is printed")
+	}
+	wantWarning(t, printed(t, cfg), "still masked")
+	if got := load(t, enrichedTable+"iglu.resolver { data.cacheSize = 5 }").Iglu.Resolver; got != `{"data":{"cacheSize":5}}` {
+		t.Errorf("an object gave %s", got)
+	}
+	wantWarning(t, enrichedTable+"iglu { config = a, resolver = b }", "names a file")
+	for _, text := range []string{minimal, jsonTable} {
+		if wantWarning(t, text+"iglu.config = resolver.json", "ignored", "--iglu-config").Iglu.IsSet() {
+			t.Errorf("%s keeps the resolver", text)
+		}
+	}
+}
+
+func TestOnlyACommandThatReadsAStreamNeedsAnInput(t *testing.T) {
+	path := write(t, "files.hocon", strings.Replace(minimal, "input.streamName = events", "", 1))
+	if _, warnings, err := config.LoadWithoutInput(path, nil); err != nil || len(warnings) > 0 {
+		t.Errorf("got %q, %v", warnings, err)
+	}
+	if _, _, err := config.Load(path, nil); err == nil {
+		t.Error("Load needs no stream")
+	}
+}
