@@ -27,6 +27,7 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 	}
 	deployment = inspect.Deployment{
 		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: w.inputClient(), BadKinesis: w.badClient(), Destinations: out.plain,
+		Registries: out.schemas.checks,
 	}
 	for _, t := range out.tables {
 		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{Setting: t.setting, Name: t.name, Check: t.sink.Check})

@@ -28,6 +28,7 @@ type outputs struct {
 	catalog *catalog.Catalog
 	// objects groups the good records, whether or not a path keeps them.
 	objects *layout.Layout
+	schemas schemas
 }
 
 // describer lists a stream's shards. It is nil for a command that reads no stream.
@@ -40,6 +41,9 @@ func (w wiring) outputs(describe describer) (out *outputs, err error) {
 	good, bad := w.cfg.Output.Good, w.cfg.Output.Bad
 	out = &outputs{}
 	if out.objects, err = newLayout(good.Path, good.PartitionFormat, good.FilenamePrefix); err != nil {
+		return nil, err
+	}
+	if out.schemas, err = w.schemas(); err != nil {
 		return nil, err
 	}
 	if w.cfg.Output.HasTable() {
@@ -91,7 +95,7 @@ func (w wiring) outputs(describe describer) (out *outputs, err error) {
 		out.add("output.good.path", good.Path, goodPath)
 	}
 	if good.Table != "" {
-		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(describe))
+		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(out.schemas, describe))
 	}
 	return out, err
 }
@@ -107,6 +111,9 @@ func (o *outputs) add(setting, address string, s checkedSink) {
 
 // checks are what a start tries, in order. Tables come last, so that a start that the others refuse creates none.
 func (o *outputs) checks() (checks []func(context.Context) error) {
+	for _, check := range o.schemas.checks {
+		checks = append(checks, check.Run)
+	}
 	for _, d := range o.plain {
 		checks = append(checks, d.Check)
 	}

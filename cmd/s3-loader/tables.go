@@ -35,11 +35,14 @@ func (w wiring) catalog() (*catalog.Catalog, error) {
 	})
 }
 
-func (w wiring) goodTable(describe describer) iceberg.Options {
+func (w wiring) goodTable(from schemas, describe describer) iceberg.Options {
+	shapes := map[config.Purpose]iceberg.Shape{
+		config.EnrichedEvents: iceberg.Enriched, config.SelfDescribing: iceberg.SelfDescribing, config.JSON: iceberg.JSON,
+	}
 	// An empty list is an unpartitioned table, where nil would be the sink's default.
-	options := iceberg.Options{Shape: iceberg.Enriched, PartitionBy: []iceberg.PartitionField{}, Describe: describe}
-	if w.cfg.Purpose == config.SelfDescribing {
-		options.Shape = iceberg.SelfDescribing
+	options := iceberg.Options{
+		Shape: shapes[w.cfg.Purpose], PartitionBy: []iceberg.PartitionField{}, Describe: describe,
+		Entities: from.entities, Records: from.records, MaxColumns: w.cfg.Output.Good.MaxColumns,
 	}
 	for _, p := range w.cfg.Output.Good.PartitionBy {
 		options.PartitionBy = append(options.PartitionBy, iceberg.PartitionField{Transform: string(p.Transform), Width: p.Width, Column: p.Column})

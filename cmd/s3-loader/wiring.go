@@ -117,6 +117,8 @@ func (w wiring) decoder(out *outputs) *record.Decoder {
 	return record.NewDecoder(record.Options{
 		Purpose: purposes[w.cfg.Purpose], PartitionTime: clocks[w.cfg.Output.Good.PartitionTime], Layout: out.objects,
 		Table:                 w.cfg.Output.Good.Table != "",
+		Entities:              out.schemas.entities,
+		Records:               out.schemas.records,
 		MaxBytesInBatch:       int64(w.cfg.Decompression.MaxBytesInBatch),
 		MaxBytesSinglePayload: int64(w.cfg.Decompression.MaxBytesSinglePayload),
 		MaxBytesPerRecord:     int64(w.cfg.Decompression.MaxBytesPerRecord),

@@ -43,6 +43,16 @@ type failing struct {
 	Error    string    `json:"error"`
 }
 
+// extended returns a new run with one more failure. f may be nil.
+func (f *failing) extended(err error) *failing {
+	now := time.Now().UTC()
+	run := failing{Since: now, Latest: now, Attempts: 1, Error: err.Error()}
+	if f != nil {
+		run.Since, run.Attempts = f.Since, f.Attempts+1
+	}
+	return &run
+}
+
 func (d *destination) Stored(receipt sink.Receipt) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -58,13 +68,8 @@ func (d *destination) Failed(err error) {
 	d.log.Warn("cannot store a batch; trying again", zap.Error(err))
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now := time.Now().UTC()
-	run := failing{Since: now, Latest: now, Attempts: 1, Error: err.Error()}
-	if earlier := d.totals.Failing; earlier != nil {
-		run.Since, run.Attempts = earlier.Since, earlier.Attempts+1
-	}
 	d.totals.Failures++
-	if d.totals.Failing = &run; errors.Is(err, sink.ErrPartial) {
+	if d.totals.Failing = d.totals.Failing.extended(err); errors.Is(err, sink.ErrPartial) {
 		// Restarting a loader that is working through a throttled batch would only begin it again.
 		d.totals.Failing = nil
 	}

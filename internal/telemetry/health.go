@@ -60,8 +60,14 @@ func (l limits) judge(s snapshot, began time.Time) verdict {
 // fault names a cause before its effects: a failing sink also blocks shards, and a failing table holds up batches.
 func (l limits) fault(s snapshot) string {
 	lasted := func(since time.Time) time.Duration { return age(since, s.at).Round(time.Second) }
+	persists := func(f *failing) bool {
+		return f != nil && f.Attempts >= failuresToDegrade && f.Latest.Sub(f.Since) >= l.failingSink
+	}
+	if f := s.lookups; persists(f) {
+		return fmt.Sprintf("looking up a schema has been failing for %s: %s", lasted(f.Since), f.Error)
+	}
 	for _, d := range s.destinations {
-		if f := d.Failing; f != nil && f.Attempts >= failuresToDegrade && f.Latest.Sub(f.Since) >= l.failingSink {
+		if f := d.Failing; persists(f) {
 			return fmt.Sprintf("%s has been failing for %s: %s", d.Setting, lasted(f.Since), f.Error)
 		}
 	}

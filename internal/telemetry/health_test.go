@@ -11,7 +11,9 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
+	"s3-loader/config"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/telemetry"
 	"s3-loader/loader"
 	"s3-loader/sink"
 )
@@ -154,5 +156,27 @@ func TestStatusPageHasShardsAndDestinations(t *testing.T) {
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %s (%v), want %v", body, err, want)
 		}
+	})
+}
+
+func TestARegistryDegradesHealthOnlyWhileALookupWaitsForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, func(cfg *config.Config, _ *telemetry.Options) { cfg.Iglu.Config = "resolver.json" })
+		fail := func() {
+			for range 3 {
+				time.Sleep(3 * time.Second)
+				r.Registry().Failed(errOutage)
+			}
+		}
+		fail()
+		r.wantState("ACTIVE", "spare", 0)
+
+		first, second := r.Registry().Stalled(), r.Registry().Stalled()
+		fail()
+		first()
+		r.wantState("DEGRADED", "looking up a schema has been failing for 6s: an outage", 1)
+		second()
+		r.wantState("ACTIVE", "spare", 0)
+		r.wantSeries(map[string]float64{"s3loader_schema_lookup_failures_total": 6})
 	})
 }

@@ -91,6 +91,12 @@ func (m *Monitor) metrics(s snapshot) []metric {
 	if m.options.Config.Output.HasTable() {
 		metrics = append(metrics, tableMetrics(s.tables)...)
 	}
+	if cfg := m.options.Config; cfg.Iglu.IsSet() || cfg.Output.Good.HasSchemaARN() {
+		metrics = append(metrics, metric{
+			"s3loader_schema_lookup_failures_total", "schema_lookup_failures", "SchemaLookupFailures", counter, "",
+			"Failed attempts to ask a schema registry.", only(s.lookupFailures),
+		})
+	}
 	return metrics
 }
 

@@ -41,6 +41,7 @@ type Monitor struct {
 	latency, endToEnd, flushTime                      timer
 	flushSeconds                                      prometheus.Histogram
 	registry                                          *prometheus.Registry
+	schemas                                           *Registry
 
 	mu           sync.Mutex // guards the fields below
 	status       func() loader.Status
@@ -54,6 +55,7 @@ func New(options Options) *Monitor {
 		options: options, began: time.Now(), limits: newLimits(options.Config),
 		badRows: newCounters(record.Causes()), flushes: newCounters(batching.Reasons()),
 		retries: newCounters([]string{"kinesis", "dynamodb", "s3"}),
+		schemas: &Registry{log: options.Log},
 		status:  func() loader.Status { return loader.Status{Phase: loader.Starting} },
 	}
 	m.register()
@@ -139,6 +141,9 @@ type snapshot struct {
 	at           time.Time
 	destinations []destinationStatus
 	tables       []tableReading
+	// lookups is nil unless a schema's lookup is stalled.
+	lookups        *failing
+	lookupFailures int64
 }
 
 func (m *Monitor) snapshot() snapshot {
@@ -155,6 +160,7 @@ func (m *Monitor) snapshot() snapshot {
 	for _, t := range tables {
 		s.tables = append(s.tables, t.read())
 	}
+	s.lookupFailures, s.lookups = m.schemas.status()
 	s.verdict = m.limits.judge(s, m.began)
 	return s
 }

@@ -14,6 +14,8 @@ type TableStats struct {
 	Conflicts                    int64
 	SkippedRows                  int64
 	OverflowRows                 int64
+	UnmappedRows                 int64
+	CappedColumns                int64
 	Rollbacks                    int64
 	CommitTime, LastCommitTime   time.Duration
 	LastCommit, LastSchemaChange time.Time
@@ -54,6 +56,8 @@ type tableStatus struct {
 	Conflicts         int64             `json:"conflicts"`
 	SkippedRows       int64             `json:"skippedRows"`
 	OverflowRows      int64             `json:"overflowRows"`
+	UnmappedRows      int64             `json:"unmappedRows"`
+	CappedColumns     int64             `json:"cappedColumns"`
 	Rollbacks         int64             `json:"rollbacks"`
 	CommitSeconds     float64           `json:"commitSeconds"`
 	LastCommitSeconds float64           `json:"lastCommitSeconds"`
@@ -114,7 +118,7 @@ func (r tableReading) status() tableStatus {
 	}
 	return tableStatus{
 		Setting: r.setting, Table: r.name, Rows: r.Rows, Files: r.Files, Bytes: r.Bytes, Commits: r.Commits, Conflicts: r.Conflicts,
-		SkippedRows: r.SkippedRows, OverflowRows: r.OverflowRows, Rollbacks: r.Rollbacks,
+		SkippedRows: r.SkippedRows, OverflowRows: r.OverflowRows, UnmappedRows: r.UnmappedRows, CappedColumns: r.CappedColumns, Rollbacks: r.Rollbacks,
 		CommitSeconds: seconds(r.CommitTime), LastCommitSeconds: seconds(r.LastCommitTime),
 		LastCommit: orNull(r.LastCommit), LastSchemaChange: orNull(r.LastSchemaChange), Maintenance: r.maintenance,
 	}
@@ -147,6 +151,11 @@ func tableMetrics(tables []tableReading) []metric {
 		count("conflicts", "TableConflicts", "Commits that another writer's overtook.", func(t tableReading) int64 { return t.Conflicts }),
 		count("skipped_rows", "TableSkippedRows", "Rows skipped as already loaded.", func(t tableReading) int64 { return t.SkippedRows }),
 		count("overflow_rows", "", "Rows committed without a partition.", func(t tableReading) int64 { return t.OverflowRows }),
+		count("unmapped_rows", "", "Rows committed with values that no typed column took.", func(t tableReading) int64 { return t.UnmappedRows }),
+		{
+			"s3loader_table_capped_columns", "table_capped_columns", "", gauge, "table",
+			"Fields that the cap on columns kept out in the last batch.", each(func(t tableReading) int64 { return t.CappedColumns }),
+		},
 		count("rollbacks", "TableRollbacks", "Rollbacks noticed.", func(t tableReading) int64 { return t.Rollbacks }),
 		{
 			"s3loader_table_commit_seconds_total", "table_commit_millis", "TableCommitSeconds", elapsed, "table",

@@ -18,6 +18,7 @@ import (
 
 func withTables(cfg *config.Config, _ *telemetry.Options) {
 	cfg.Output.Good.Table, cfg.Output.Bad.Table, cfg.Monitoring.Metrics.EMF.Enabled = "lake.events", "lake.bad", true
+	cfg.Iglu.Config = "resolver.json"
 }
 
 // busyTable has a different figure in each field.
@@ -25,7 +26,7 @@ func (r *rig) busyTable() *telemetry.Table {
 	table := r.Table("output.good.table", "lake.events")
 	table.Watch(func() telemetry.TableStats {
 		return telemetry.TableStats{
-			Rows: 1, Files: 2, Bytes: 3, Commits: 4, Conflicts: 5, SkippedRows: 6, OverflowRows: 7, Rollbacks: 8,
+			Rows: 1, Files: 2, Bytes: 3, Commits: 4, Conflicts: 5, SkippedRows: 6, OverflowRows: 7, Rollbacks: 8, UnmappedRows: 15, CappedColumns: 16,
 			CommitTime: 9500 * time.Millisecond, LastCommitTime: 250 * time.Millisecond, LastCommit: time.Unix(2000, 0), LastSchemaChange: time.Unix(1000, 0),
 		}
 	})
@@ -44,10 +45,10 @@ func TestEachTableHasItsSeries(t *testing.T) {
 		"rows_total": 1, "files_total": 2, "commits_total": 4, "conflicts_total": 5, "skipped_rows_total": 6, "overflow_rows_total": 7,
 		"rollbacks_total": 8, "commit_seconds_total": 9.5, "last_commit_timestamp_seconds": 2000, "last_schema_change_timestamp_seconds": 1000,
 		"maintenance_rounds_total": 2, "compacted_files_total": 20, "compaction_outputs_total": 22, "expired_snapshots_total": 24,
-		"deleted_files_total": 26, "maintenance_failures_total": 28,
+		"deleted_files_total": 26, "maintenance_failures_total": 28, "unmapped_rows_total": 15, "capped_columns": 16,
 	} {
 		r.wantSeries(map[string]float64{"s3loader_table_" + name + "{table=lake.events}": want})
-		if idle, found := series["s3loader_table_"+name+"{table=lake.bad}"]; idle != 0 || found != strings.HasSuffix(name, "_total") {
+		if idle, found := series["s3loader_table_"+name+"{table=lake.bad}"]; idle != 0 || found == strings.Contains(name, "timestamp") {
 			t.Errorf("the idle table's %s = %v (found: %v), want counters at 0 and no times", name, idle, found)
 		}
 	}
@@ -66,7 +67,7 @@ func TestStatusShowsEachTable(t *testing.T) {
 		}
 		if err := json.Unmarshal([]byte(`{
 			"setting": "output.good.table", "table": "lake.events", "rows": 1, "files": 2, "bytes": 3, "commits": 4, "conflicts": 5,
-			"skippedRows": 6, "overflowRows": 7, "rollbacks": 8, "commitSeconds": 9.5, "lastCommitSeconds": 0.25,
+			"skippedRows": 6, "overflowRows": 7, "unmappedRows": 15, "cappedColumns": 16, "rollbacks": 8, "commitSeconds": 9.5, "lastCommitSeconds": 0.25,
 			"lastCommit": "1970-01-01T00:33:20Z", "lastSchemaChange": "1970-01-01T00:16:40Z",
 			"maintenance": {"rounds": 2, "filesCompacted": 20, "filesWritten": 22, "snapshotsExpired": 24, "filesDeleted": 26, "failures": 28,
 				"lastRound": "2000-01-01T00:00:00Z"}}`), &want); err != nil {

@@ -91,6 +91,9 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 			list.try(ctx, fmt.Sprintf("s3:PutObject on %s (%s)", destination.Address, destination.Setting), destination.Check)
 		}
 	}
+	for _, check := range d.Registries {
+		list.try(ctx, check.Subject, check.Run)
+	}
 	for _, table := range d.IcebergTables {
 		d.checkIcebergTable(ctx, list, table)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/checkpoint"
 	"s3-loader/config"
+	"s3-loader/internal/registry"
 	"s3-loader/loader/kcl"
 )
 
@@ -21,6 +22,7 @@ type Deployment struct {
 	Kinesis, BadKinesis *kinesis.Client
 	Destinations        []Destination
 	IcebergTables       []IcebergTable
+	Registries          []registry.Check
 }
 
 // Destination is a sink, with the setting that asked for it.
