@@ -22,7 +22,7 @@ func withTables(cfg *config.Config, _ *telemetry.Options) {
 }
 
 // busyTable has a different figure in each field.
-func (r *rig) busyTable() *telemetry.Table {
+func (r *rig) busyTable() {
 	table := r.Table("output.good.table", "lake.events")
 	table.Watch(func() telemetry.TableStats {
 		return telemetry.TableStats{
@@ -33,7 +33,6 @@ func (r *rig) busyTable() *telemetry.Table {
 	for range 2 {
 		table.Maintained(telemetry.Maintenance{FilesCompacted: 10, FilesWritten: 11, SnapshotsExpired: 12, FilesDeleted: 13, Failures: 14})
 	}
-	return table
 }
 
 func TestEachTableHasItsSeries(t *testing.T) {
