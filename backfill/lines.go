@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -49,7 +50,9 @@ func (r *run) read(file File, maxLine int, visit func(line []byte) error) error 
 	}
 	defer body.Close()
 	counted.from = body
-	text, err := textOf(strings.ToLower(file.Name), bufio.NewReaderSize(counted, int(min(file.Size+headBytes, readBytes))))
+	u := unpackers.Get().(*unpacker)
+	defer unpackers.Put(u)
+	text, err := u.textOf(strings.ToLower(file.Name), counted)
 	if err == nil {
 		err = eachLine(text, maxLine, visit)
 	}
@@ -60,8 +63,20 @@ func (r *run) read(file File, maxLine int, visit func(line []byte) error) error 
 	return err
 }
 
+// unpacker is the buffers that one file is read through. They are larger than many a file.
+type unpacker struct {
+	raw, text *bufio.Reader
+	gzip      gzip.Reader
+}
+
+var unpackers = sync.Pool{New: func() any {
+	return &unpacker{raw: bufio.NewReaderSize(nil, readBytes), text: bufio.NewReaderSize(nil, readBytes)}
+}}
+
 // textOf goes by the content, since a download may have unpacked a file and kept its name.
-func textOf(name string, raw *bufio.Reader) (*bufio.Reader, error) {
+func (u *unpacker) textOf(name string, file io.Reader) (*bufio.Reader, error) {
+	raw, text := u.raw, u.text
+	raw.Reset(file)
 	peeked, err := raw.Peek(headBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -77,11 +92,12 @@ func textOf(name string, raw *bufio.Reader) (*bufio.Reader, error) {
 	case strings.HasSuffix(name, ".gz") && len(head) < len(gzipMagic):
 		return nil, io.ErrUnexpectedEOF
 	case begins(gzipMagic):
-		if content, err = gzip.NewReader(raw); err != nil {
+		if err := u.gzip.Reset(raw); err != nil {
 			return nil, err
 		}
+		content = &u.gzip
 	}
-	text := bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), readBytes)
+	text.Reset(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 	// Peek would use up an error, but the reader below it repeats one.
 	if peeked, _ = text.Peek(headBytes); bytes.HasPrefix(peeked, []byte(gzipMagic)) || !begins(gzipMagic) && bytes.IndexByte(peeked, 0) >= 0 {
 		return nil, errNotText

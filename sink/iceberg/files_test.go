@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"runtime/metrics"
 	"slices"
 	"strings"
@@ -264,45 +263,42 @@ func TestTheBadTableIsReplayedOnceRowByRow(t *testing.T) {
 	l.want(badRows, "payload", lines[:3])
 }
 
-// BenchmarkBackfill loads one folder of files with 10 records each, and then loads it again.
+// BenchmarkBackfill loads one folder of files with a record each, and then loads it again. It reports
+// the most live heap at any call to the catalog, when a window's files, claims and batch are all held.
 func BenchmarkBackfill(b *testing.B) {
-	for _, files := range []int{5_000, 50_000} {
+	for _, files := range []int{3_000, 30_000} {
 		b.Run(fmt.Sprint(files, " files"), func(b *testing.B) {
 			folder := b.TempDir()
 			for i := range files {
-				lines, _, _ := documents(fmt.Sprint(i), 10)
-				check(b, os.WriteFile(filepath.Join(folder, fmt.Sprint(i)), []byte(strings.Join(lines, "\n")), 0o600))
+				lines, _, _ := documents(fmt.Sprint(i), 1)
+				check(b, os.WriteFile(filepath.Join(folder, fmt.Sprint(i)), []byte(lines[0]), 0o600))
 			}
 			for b.Loop() {
 				l := newLake(b)
-				var first, second backfill.Summary
-				b.ReportMetric(peakLiveMiB(func() { first = l.backfill(folder) }), "first-live-MiB")
-				b.ReportMetric(peakLiveMiB(func() { second = l.backfill(folder) }), "again-live-MiB")
-				if first.Loaded != int64(10*files) || second.Known != first.Loaded {
-					b.Fatalf("%+v, and then %+v", first, second)
+				for again, unit := range []string{"first-live-MiB", "again-live-MiB"} {
+					f := l.newFiller()
+					var peak uint64
+					f.good.step = func(_ context.Context, name string) error {
+						if name == "load" || name == "commit" {
+							peak = max(peak, liveHeap())
+						}
+						return nil
+					}
+					if check(b, f.try(folder)); f.Summary().Known != int64(again*files) || f.Summary().Loaded != int64((1-again)*files) {
+						b.Fatalf("%+v", f.Summary())
+					}
+					b.ReportMetric(float64(peak)/(1<<20), unit)
 				}
 			}
 		})
 	}
 }
 
-// peakLiveMiB collects often, since the live heap is only known after a collection.
-func peakLiveMiB(work func()) float64 {
-	defer debug.SetGCPercent(debug.SetGCPercent(50))
+// liveHeap collects twice, which empties pools too.
+func liveHeap() uint64 {
 	runtime.GC()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	var peak uint64
-	for sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}; ; {
-		metrics.Read(sample)
-		peak = max(peak, sample[0].Value.Uint64())
-		select {
-		case <-done:
-			return float64(peak) / (1 << 20)
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
+	runtime.GC()
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
