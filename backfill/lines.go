@@ -38,9 +38,9 @@ var (
 
 // read hands visit a file's records: its lines that are not blank, without their line ends. Each is
 // valid until visit returns. A line that an error cut short is never one.
-func (r *run) read(file File, maxLine int, visit func(line []byte) error) error {
-	counted := &countingReader{run: r}
-	defer func() { r.advance(file.Size - counted.bytes) }()
+func (r *run) read(file File, maxLine int, work int64, visit func(line []byte) error) error {
+	counted := &countingReader{run: r, work: work}
+	defer func() { r.advance(work * (file.Size - counted.bytes)) }()
 	if err := r.reading.Err(); err != nil {
 		return err
 	}
@@ -139,9 +139,10 @@ func eachLine(text *bufio.Reader, maxLine int, visit func([]byte) error) error {
 
 // countingReader reports progress, and ends with a stop.
 type countingReader struct {
-	run   *run
-	from  io.Reader
-	bytes int64
+	run  *run
+	from io.Reader
+	// work is that of each byte.
+	work, bytes int64
 }
 
 func (c *countingReader) Read(p []byte) (int, error) {
@@ -150,6 +151,6 @@ func (c *countingReader) Read(p []byte) (int, error) {
 	}
 	n, err := c.from.Read(p)
 	c.bytes += int64(n)
-	c.run.advance(int64(n))
+	c.run.advance(c.work * int64(n))
 	return n, err
 }

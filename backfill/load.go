@@ -81,7 +81,7 @@ func (r *run) survey(files []File, maxLine int) []surveyed {
 	found := make([]surveyed, len(files))
 	inParallel(len(files), func(i int) {
 		hash, s := sha256.New(), surveyed{File: files[i]}
-		err := r.read(s.File, maxLine, func(line []byte) error {
+		err := r.read(s.File, maxLine, surveyWork, func(line []byte) error {
 			s.records++
 			hash.Write(line)
 			hash.Write(newline)
@@ -89,7 +89,7 @@ func (r *run) survey(files []File, maxLine int) []surveyed {
 		})
 		if err != nil {
 			r.fail(s.File, err)
-			r.advance(s.Size)
+			r.advance(loadWork * s.Size)
 			return
 		}
 		s.content = hex.EncodeToString(hash.Sum(nil))
@@ -116,7 +116,7 @@ func (r *run) loadWindow(files []surveyed) error {
 			continue
 		}
 		r.count(func(s *Summary) { s.KnownFiles++; s.Known += file.records })
-		r.advance(file.Size)
+		r.advance(loadWork * file.Size)
 	}
 	inParallel(len(wanted), func(i int) {
 		if err := r.loadFile(wanted[i], loaded[wanted[i].content]); err != nil {
@@ -156,7 +156,7 @@ func (r *run) loadFile(file surveyed, known [][2]int64) error {
 		records, text = records[:0], text[:0]
 		return err
 	}
-	err := r.read(file.File, r.opts.MaxLineBytes, func(line []byte) error {
+	err := r.read(file.File, r.opts.MaxLineBytes, loadWork, func(line []byte) error {
 		if number++; len(known) > 0 && known[0][0] <= number {
 			if skipped++; known[0][1] == number {
 				known = known[1:]

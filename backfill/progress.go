@@ -19,9 +19,15 @@ const (
 	eraseLine = "\r\x1b[K"
 )
 
+// The work of a byte, when its file is surveyed and when it is loaded.
+const (
+	surveyWork = 1
+	loadWork   = 9
+)
+
 // Progress is how far reading has got. Storing follows it.
 type Progress struct {
-	// Work is the bytes to read, and so counts each file twice. It is 0 until the files are listed.
+	// Work is in proportion to the bytes. It is 0 until the files are listed.
 	Work, Done       int64
 	Files, DoneFiles int64
 	Records          int64
@@ -39,13 +45,13 @@ func (b *Backfill) Progress() Progress {
 func (b *Backfill) begin(total extent) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.stored.Files, b.progress.Work = total.files, 2*total.bytes
+	b.stored.Files, b.progress.Work = total.files, (surveyWork+loadWork)*total.bytes
 }
 
-func (b *Backfill) advance(bytes int64) {
+func (b *Backfill) advance(work int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.progress.Done += bytes
+	b.progress.Done += work
 }
 
 // Display shows progress: on a terminal as a bar, and elsewhere as a line now and then. It is safe for concurrent use.

@@ -62,7 +62,7 @@ func (b *Backfill) Replay(ctx context.Context, source *Source) error {
 			for _, file := range files {
 				var number int64
 				var failure error
-				err := r.read(file.File, maxLine, func(line []byte) error {
+				err := r.read(file.File, maxLine, loadWork, func(line []byte) error {
 					number++
 					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), line)
 					return failure

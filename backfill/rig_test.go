@@ -156,7 +156,7 @@ func (r *rig) try(ctx context.Context, paths ...string) (backfill.Summary, error
 	} else {
 		err = job.Load(ctx, source)
 	}
-	if p := job.Progress(); err == nil && !r.source.BadRows && p.Done != p.Work {
+	if p := job.Progress(); err == nil && p.Done != p.Work {
 		r.t.Errorf("progress ended at %d of %d", p.Done, p.Work)
 	}
 	return job.Summary(), err
