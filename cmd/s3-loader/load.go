@@ -1,0 +1,229 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"s3-loader/backfill"
+	"s3-loader/config"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/container"
+	"s3-loader/internal/layout"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+func loadCommand() *cobra.Command {
+	var replay bool
+	cmd := &cobra.Command{
+		Use:   "load [--replay] PATH...",
+		Short: "Backfill from local or s3:// files, or replay bad rows",
+		Long: "Loads files with a record on each line, plain or gzip, into the destinations of the settings, which need no input section.\n" +
+			"A PATH is a file, a folder, - for standard input, or an s3:// object, folder or prefix that ends in *.\n" +
+			"A table gets each file once, known by its content, so running it again loads only what is missing.",
+		Example: "  s3-loader load --config loader.hocon s3://archive/enriched/\n" +
+			"  s3-loader load --config loader.hocon --replay s3://archive/bad/",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			cfg, warnings, err := config.LoadWithoutInput(configPath(cmd), environ(cmd))
+			if printWarnings(cmd, warnings); err != nil {
+				return err
+			}
+			job := &loadJob{cmd: cmd, paths: paths, replay: replay}
+			if err := job.setUp(cfg); err != nil {
+				return err
+			}
+			return job.run(cmd.Context())
+		},
+	}
+	cmd.Flags().BoolVar(&replay, "replay", false, "load the records inside the bad rows at PATH or, with no PATH, in output.bad.table")
+	return cmd
+}
+
+// loadJob is one use of the load command.
+type loadJob struct {
+	wiring
+	cmd     *cobra.Command
+	paths   []string
+	replay  bool
+	display *backfill.Display
+}
+
+func (j *loadJob) setUp(cfg *config.Config) error {
+	switch {
+	case len(j.paths) > 0:
+	case !j.replay:
+		return errors.New("load needs a PATH: a file, a folder, an s3:// prefix, or - for standard input")
+	case cfg.Output.Bad.Table == "":
+		return errors.New("--replay needs the PATH of the bad rows, such as output.bad.path, since there is no output.bad.table")
+	}
+	limit := container.MemoryLimit(os.DirFS("/"))
+	if err := container.Fit(cfg.Batching.MaxBytes, limit); err != nil {
+		return err
+	}
+	container.TuneCollector(limit)
+
+	if j.display = backfill.NewLines(os.Stderr); isTerminal(os.Stderr) {
+		j.display = backfill.NewBar(os.Stderr)
+	}
+	log, err := newLog(cfg.Monitoring.Logging)
+	if err != nil {
+		return err
+	}
+	log = log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return aboveBar{core, j.display} }))
+	captureLibraryLogs(log)
+	var cloud aws.Config
+	if j.needsAWS(cfg) {
+		cloud, err = awsclient.Load(j.cmd.Context(), log)
+	}
+	j.wiring = wiring{cfg: cfg, cloud: cloud, log: log, monitor: newMonitor(cfg, log)}
+	return err
+}
+
+func (j *loadJob) needsAWS(cfg *config.Config) bool {
+	good, bad := cfg.Output.Good, cfg.Output.Bad
+	return good.Path != "" || bad.Path != "" || bad.StreamName != "" || catalog.Type(cfg.Iceberg.Catalog.Type) != catalog.Local ||
+		good.HasSchemaARN() || slices.ContainsFunc(j.paths, backfill.InS3)
+}
+
+func (j *loadJob) files() (*backfill.Source, error) {
+	good := j.cfg.Output.Good
+	options := backfill.SourceOptions{
+		Paths: j.paths, Stdin: j.cmd.InOrStdin(), Warehouse: j.cfg.Iceberg.Catalog.Warehouse, BadRows: j.replay,
+		Retrying: func(err error) { j.log.Warn("cannot read from S3; trying again", zap.Error(err)) },
+		S3: awsclient.S3(j.cloud, j.tuning(good.CustomEndpoint, 1), func(o *awss3.Options) {
+			o.UsePathStyle, o.DisableLogOutputChecksumValidationSkipped = o.UsePathStyle || good.PathStyle, true
+		}),
+	}
+	// A path that is set has been validated, and an empty one gives the zero location.
+	options.Good, _ = layout.ParseLocation(good.Path)
+	options.Bad, _ = layout.ParseLocation(j.cfg.Output.Bad.Path)
+	return backfill.NewSource(options)
+}
+
+func (j *loadJob) run(ctx context.Context) error {
+	source, err := j.files()
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	out, err := j.outputs(nil)
+	if err != nil {
+		return err
+	}
+	defer out.close()
+	to, err := j.route(out, source)
+	if err == nil {
+		err = j.prepare(ctx, out, to)
+	}
+	if err != nil {
+		return err
+	}
+	job, began := backfill.New(to.Options), time.Now()
+
+	beside, stop := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { j.display.Run(beside, job.Progress) })
+	for _, t := range slices.Concat(to.tables, to.companions) {
+		helpers.Go(func() { j.maintainer(out.catalog, t, nil).Run(beside) })
+	}
+	switch {
+	case !j.replay:
+		err = job.Load(ctx, source)
+	case len(j.paths) > 0:
+		err = job.Replay(ctx, source)
+	default:
+		err = job.ReplayTable(ctx, to.badTable.sink)
+	}
+	stop()
+	helpers.Wait()
+	// A running loader does not know these tables, and a short backfill ends before its first round.
+	for _, t := range to.companions {
+		if _, failure := j.maintainer(out.catalog, t, nil).Round(ctx); failure != nil && ctx.Err() == nil {
+			j.log.Warn("table maintenance failed", zap.String("table", t.name), zap.Error(failure))
+		}
+	}
+	return j.conclude(job.Summary(), to.tables, time.Since(began), err)
+}
+
+// prepare stops only at a Mistake. The sinks wait out an outage.
+func (j *loadJob) prepare(ctx context.Context, out *outputs, to *route) error {
+	const checkTimeout = 30 * time.Second
+	for _, check := range append(out.checks(), to.checks...) {
+		bounded, cancel := context.WithTimeout(ctx, checkTimeout)
+		err := check(bounded)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return backfill.ErrStopped
+		case awsclient.IsMistake(err):
+			return err
+		case err != nil:
+			j.log.Warn("cannot check a destination; starting all the same", zap.Error(err))
+		}
+	}
+	return nil
+}
+
+func (j *loadJob) conclude(summary backfill.Summary, tables []*table, took time.Duration, err error) error {
+	if err != nil && summary.Files == 0 && len(j.paths) > 0 {
+		return err
+	}
+	text := summary.OfLoad()
+	if j.replay {
+		text = summary.OfReplay()
+	}
+	for _, t := range tables {
+		stats := t.sink.Stats()
+		if text += fmt.Sprintf("table:    %s gained %d rows", t.name, stats.Rows); stats.SkippedRows > 0 {
+			text += fmt.Sprintf(", and had %d more already", stats.SkippedRows)
+		}
+		text += "\n"
+	}
+	fmt.Fprintf(j.cmd.OutOrStdout(), "%stime:     %s\n", text, took.Round(100*time.Millisecond))
+
+	again := "running it again loads only what is missing"
+	if j.cfg.Output.Good.Table == "" {
+		again = "with no output.good.table, running it again writes every record again"
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; %s", err, again)
+	case summary.FailedFiles > 0:
+		return fmt.Errorf("not every file was loaded; %s", again)
+	case j.replay && summary.RejectedTotal() > 0:
+		return fmt.Errorf("not every bad row was replayed; %s", again)
+	}
+	return nil
+}
+
+// aboveBar keeps log lines and the progress bar apart.
+type aboveBar struct {
+	zapcore.Core
+	display *backfill.Display
+}
+
+func (a aboveBar) With(fields []zapcore.Field) zapcore.Core {
+	return aboveBar{a.Core.With(fields), a.display}
+}
+
+func (a aboveBar) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if a.Enabled(entry.Level) {
+		return checked.AddCore(entry, a)
+	}
+	return checked
+}
+
+func (a aboveBar) Write(entry zapcore.Entry, fields []zapcore.Field) (err error) {
+	a.display.Above(func() { err = a.Core.Write(entry, fields) })
+	return err
+}
