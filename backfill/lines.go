@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,10 @@ var (
 		"with Elephant Bird's reader in Spark or Hadoop, and load those")
 	errNotText = errors.New("it is neither lines of text nor gzip of them; unpack or convert it, and load the result")
 
+	errDocument = errors.New("it is a JSON array or pretty-printed JSON; put each record on a line with jq -c, whose filter for an array is '.[]'")
+
+	// documentStart finds JSON whose lines are not records, though some might pass for one.
+	documentStart = regexp.MustCompile(`^\s*([\[{] *\r?\n|\[ *\{ *("|\r?\n))`)
 	// otherFormats begin zstd, bzip2, xz, zip, Parquet and Avro files.
 	otherFormats = []string{"\x28\xb5\x2f\xfd", "BZh91AY", "\xfd7zXZ", "PK\x03\x04", "PAR1\x15", "Obj\x01"}
 )
@@ -102,7 +107,16 @@ func (u *unpacker) textOf(name string, file io.Reader) (*bufio.Reader, error) {
 	if peeked, _ = text.Peek(headBytes); bytes.HasPrefix(peeked, []byte(gzipMagic)) || !begins(gzipMagic) && bytes.IndexByte(peeked, 0) >= 0 {
 		return nil, errNotText
 	}
+	// A field of an enriched event can hold anything, but a tab follows it.
+	if opening, _ := text.Peek(readBytes); documentStart.Match(peeked) && !bytes.Contains(firstLine(opening), []byte("\t")) {
+		return nil, errDocument
+	}
 	return text, nil
+}
+
+func firstLine(text []byte) []byte {
+	line, _, _ := bytes.Cut(bytes.TrimSpace(text), newline)
+	return line
 }
 
 func eachLine(text *bufio.Reader, maxLine int, visit func([]byte) error) error {

@@ -57,7 +57,7 @@ func TestFoldersAreWalkedOnceWithoutHiddenNamesOrTheWarehouse(t *testing.T) {
 	}
 	r.write("copy of a", text(records("a.gz", 2)))
 	r.write("empty", nil)
-	r.write("mixed", []byte("{\n{}\n[]\n{\"a\":\"\xff\"}\n"))
+	r.write("mixed", []byte("{,\n{}\n[]\n{\"a\":\"\xff\"}\n"))
 	must(0, os.Symlink(r.folder, filepath.Join(r.folder, "x=1/up")))
 	must(0, os.Symlink("nowhere", filepath.Join(r.folder, "broken")))
 
@@ -105,6 +105,9 @@ func TestAFileThatCannotBeReadToItsEndLoadsNothingAndStopsNoOther(t *testing.T) 
 	refuse("part.parquet", []byte("PAR1\x15\x04"), "neither lines of text")
 	refuse("old", []byte("\x89LZO\x00\r\n\x1a\n"), "Elephant Bird's reader")
 	refuse("old.lzo.index", make([]byte, 8), "Elephant Bird's reader")
+	for name, content := range map[string]string{"array": `[{"a":1}]`, "rows": "\r\n[\r\n\t{},\r\n\t{}\r\n]", "pretty": "{\n\"a\": [\n{}\n]\n}"} {
+		refuse(name, []byte(content), "jq -c")
+	}
 	refuse("long", []byte("{}\n\n"+strings.Repeat("x", 101)+"\n"), "line 3 is longer than 100 bytes")
 	refuse("endless.gz", packed(bytes.Repeat([]byte("x"), 1<<20)), "line 1 is longer than 100 bytes")
 	longest := `{"a":"` + strings.Repeat("x", 92) + `"}`
@@ -239,7 +242,7 @@ func TestADestinationThatGivesUpEndsTheLoad(t *testing.T) {
 func TestEnrichedLinesKeepTheirEmptyFields(t *testing.T) {
 	r := newRig(t)
 	r.table, r.decoding = nil, record.Options{Purpose: record.Enriched}
-	lines := []string{"\tweb\t\t", " a\x00\xff \t"}
+	lines := []string{"[{\"app\tweb", "\tweb\t\t", " a\x00\xff \t"}
 	r.load(r.write("a.gz", packed(text(lines))))
 	r.objects.want(t, lines)
 }
