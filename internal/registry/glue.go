@@ -162,7 +162,7 @@ func (g *Glue) explain(err error, action string) error {
 
 // Checks try the configured schema or registry, and the lookup that a record's header needs.
 func (g *Glue) Checks() []Check {
-	return []Check{{g.arn + " (output.good.schema)", func(ctx context.Context) (err error) {
+	return []Check{{g.arn, func(ctx context.Context) (err error) {
 		id := uuid.New()
 		if g.members == "" {
 			id, err = g.fetchLatest(ctx)

@@ -91,16 +91,21 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 			list.try(ctx, fmt.Sprintf("s3:PutObject on %s (%s)", destination.Address, destination.Setting), destination.Check)
 		}
 	}
+	resolved := true
 	for _, check := range d.Registries {
-		list.try(ctx, check.Subject, check.Run)
+		resolved = list.try(ctx, check.Subject, check.Run) && resolved
 	}
 	for _, table := range d.IcebergTables {
-		d.checkIcebergTable(ctx, list, table)
+		if !resolved && table.Setting == "output.good.table" && d.Config.Output.Good.Schema != "" {
+			list.Skip(table.String(), "its columns come from output.good.schema")
+		} else {
+			d.checkIcebergTable(ctx, list, table)
+		}
 	}
 }
 
 func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, table IcebergTable) {
-	subject := fmt.Sprintf("Iceberg table %q (%s)", table.Name, table.Setting)
+	subject := table.String()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	finding, err := table.Check(ctx)

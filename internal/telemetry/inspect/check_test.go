@@ -16,6 +16,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/fakeaws"
+	"s3-loader/internal/registry"
 	"s3-loader/internal/telemetry/inspect"
 	"s3-loader/loader/kcl"
 	"s3-loader/sink/kinesis"
@@ -33,7 +34,7 @@ func ignoreDryRun(stack *middleware.Stack) error {
 }
 
 // check looks at the stream "in", the table "app" and the stream "bad".
-func check(ctx context.Context, cloud *fakeaws.Cloud, mode config.RetrievalType) (lines []string, passed bool) {
+func check(ctx context.Context, cloud *fakeaws.Cloud, mode config.RetrievalType, changes ...func(*inspect.Deployment)) (lines []string, passed bool) {
 	cfg := config.Defaults()
 	cfg.Input.StreamName, cfg.Input.AppName, cfg.Input.RetrievalMode.Type = "in", "app", mode
 	once := awsclient.Tuning{Attempts: 1}
@@ -42,13 +43,17 @@ func check(ctx context.Context, cloud *fakeaws.Cloud, mode config.RetrievalType)
 	client := awsclient.Kinesis(emulator, once)
 	var out strings.Builder
 	list := &inspect.Checklist{Out: &out}
-	inspect.Deployment{
+	deployment := inspect.Deployment{
 		Config: &cfg, Kinesis: client, BadKinesis: client, Source: kcl.New(client, kcl.Options{StreamName: "in", Log: zap.NewNop()}),
 		Table: checkpoint.NewTable(awsclient.DynamoDB(cloud.Config("check"), once), "app"),
 		Destinations: []inspect.Destination{
 			{Setting: "output.bad.streamName", Address: "bad", Check: kinesis.New(client, kinesis.Options{Stream: "bad"}).Check},
 		},
-	}.Check(ctx, list)
+	}
+	for _, change := range changes {
+		change(&deployment)
+	}
+	deployment.Check(ctx, list)
 	passed = list.Finish()
 	return strings.Split(out.String(), "\n"), passed
 }
@@ -145,4 +150,24 @@ func TestServiceThatHangsOrFailsDoesNotHideTheOthers(t *testing.T) {
 		wantLine(t, lines, "FAILED", "dynamodb:Scan", "check the network")
 		wantLine(t, lines, "ok", `stream "bad"`)
 	})
+}
+
+func TestAMissingSchemaIsNamedOnceAndItsTableLeftUntried(t *testing.T) {
+	cloud, _ := streams()
+	lines, passed := check(t.Context(), cloud, config.Polling, func(d *inspect.Deployment) {
+		d.Config.Output.Good.Schema = "orders"
+		d.Registries = []registry.Check{{Subject: "orders", Run: func(context.Context) error {
+			return &awsclient.Mistake{Problem: "orders does not exist", Remedy: "register it"}
+		}}}
+		found := func(context.Context) (string, error) { return "it fits", nil }
+		d.IcebergTables = []inspect.IcebergTable{
+			{Setting: "output.good.table", Name: "a.good", Check: found}, {Setting: "output.bad.table", Name: "a.bad", Check: found},
+		}
+	})
+	if passed {
+		t.Error("the check passed")
+	}
+	wantLine(t, lines, "FAILED", "orders does not exist; register it")
+	wantLine(t, lines, "untried", "a.good", "output.good.schema")
+	wantLine(t, lines, "ok", "a.bad")
 }

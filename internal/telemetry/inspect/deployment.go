@@ -4,6 +4,7 @@ package inspect
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
@@ -37,3 +38,5 @@ type IcebergTable struct {
 	// Check says what a start would find in the catalog, and changes nothing.
 	Check func(context.Context) (finding string, err error)
 }
+
+func (t IcebergTable) String() string { return fmt.Sprintf("Iceberg table %q (%s)", t.Name, t.Setting) }
