@@ -125,8 +125,10 @@ func TestEveryConfigInTheDocsLoads(t *testing.T) {
 		for i, block := range fence.FindAllStringSubmatch(read(t, page), -1) {
 			blocks++
 			t.Run(fmt.Sprintf("%s/%d", filepath.Base(page), i+1), func(t *testing.T) {
-				// A fragment may be for either purpose, or name its own.
-				if err := loadBlock(t, block[1], block[2], config.EnrichedEvents); err != nil && loadBlock(t, block[1], block[2], config.SelfDescribing) != nil {
+				// A fragment may be for any purpose.
+				const typedJSON = "JSON, output.good { table = a.b, schema = a.json }, iceberg.catalog.type = glue"
+				if err := loadBlock(t, block[1], block[2], "ENRICHED_EVENTS"); err != nil &&
+					loadBlock(t, block[1], block[2], "SELF_DESCRIBING") != nil && loadBlock(t, block[1], block[2], typedJSON) != nil {
 					t.Errorf("%s\n%v", block[0], err)
 				}
 			})
@@ -138,7 +140,7 @@ func TestEveryConfigInTheDocsLoads(t *testing.T) {
 }
 
 // loadBlock lays a block over the least that a config needs. A warning counts as an error.
-func loadBlock(t *testing.T, language, block string, purpose config.Purpose) error {
+func loadBlock(t *testing.T, language, block, purpose string) error {
 	var environ []string
 	for _, name := range requiredName.FindAllStringSubmatch(block, -1) {
 		environ = append(environ, name[1]+"=example")
