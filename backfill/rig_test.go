@@ -67,7 +67,7 @@ func (s *shelf) claim(content string, first, last int64) {
 	if s.loaded == nil {
 		s.loaded = map[string][][2]int64{}
 	}
-	all := append(s.loaded[content], [2]int64{first, last})
+	all := slices.Concat(s.loaded[content], [][2]int64{{first, last}})
 	slices.SortFunc(all, func(a, b [2]int64) int { return int(a[0] - b[0]) })
 	var merged [][2]int64
 	for _, in := range all {

@@ -28,7 +28,7 @@ func (j *loadJob) route(out *outputs, source *backfill.Source) (*route, error) {
 	cfg, stderr := j.cfg, j.cmd.ErrOrStderr()
 	to := &route{Options: backfill.Options{
 		Decoder: j.decoder(out), Buffer: j.buffer(), Uploads: perCPU(cfg.UploadParallelismFactor),
-		MaxLineBytes: int(cfg.Decompression.MaxBytesSinglePayload), ShutdownTimeout: cfg.ShutdownTimeout,
+		MaxLineBytes: cfg.Decompression.MaxBytesSinglePayload, ShutdownTimeout: cfg.ShutdownTimeout,
 		Report: func(subject string, problem error) {
 			j.display.Above(func() { fmt.Fprintf(stderr, "not loaded: %q: %v\n", subject, problem) })
 		},
