@@ -47,6 +47,26 @@ func (v Value) Elements() iter.Seq[Value] {
 	}
 }
 
+// Seek finds a field of a Struct, or nil. rest is the Struct without the fields before that one.
+func (v Value) Seek(index int) (field, rest Value) {
+	for len(v) > 0 {
+		at, size := binary.Uvarint(v)
+		if int(at) > index {
+			break
+		}
+		if field, rest = v[size:].cut(); int(at) == index {
+			return field, v
+		}
+		v = rest
+	}
+	return nil, v
+}
+
+// AppendField adds to a Struct, by rising index. The field is not null.
+func AppendField(fields Value, index int, field Value) Value {
+	return AppendElement(binary.AppendUvarint(fields, uint64(index)), field)
+}
+
 // AppendElement adds to a List.
 func AppendElement(list, element Value) Value {
 	list = append(list, make([]byte, lengthSize)...)

@@ -198,7 +198,7 @@ func writeClaims(ctx context.Context, tbl *table.Table, listings []listing, now 
 	}
 	args := table.DataFileArgs{
 		Schema: tbl.Schema(), Spec: tbl.Spec(), FilePath: catalog.NewDataPath(tbl), FileSize: int64(content.Len()),
-		Format: ice.ParquetFile, Content: ice.EntryContentData, FormatVersion: 2, Properties: metricsModes(tbl),
+		Format: ice.ParquetFile, Content: ice.EntryContentData, FormatVersion: 2, Properties: catalog.MetricsModes(tbl),
 	}
 	if args.Metadata, err = writer.FileMetadata(); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 
 	"s3-loader/internal/retry"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/typed"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg/ledger"
 )
@@ -40,6 +41,12 @@ type Catalog interface {
 type Options struct {
 	Table table.Identifier
 	Shape Shape
+	// Entities gives the entities of enriched events columns of their own. It may be nil.
+	Entities typed.Entities
+	// Records types the JSON shape. Without it, a record is kept as text.
+	Records typed.Records
+	// MaxColumns is the most leaf fields that schemas can grow the table to. Zero means 2,000.
+	MaxColumns int
 	// PartitionBy applies when the table is created. Nil means the shape's default, and empty means none.
 	PartitionBy []PartitionField
 	// App keeps this loader's positions apart from those of others that fill the same table.
@@ -67,7 +74,11 @@ type Stats struct {
 	SkippedRows int64
 	// OverflowRows were committed unpartitioned, because their batch had too many partition values.
 	OverflowRows int64
-	Rollbacks    int64
+	// UnmappedRows were committed with values that no typed column could take.
+	UnmappedRows int64
+	// CappedColumns is how many leaf fields MaxColumns kept out of the table in the last batch.
+	CappedColumns int64
+	Rollbacks     int64
 	// A commit's time runs from its first try until it is known to have landed. CommitTime is their sum.
 	CommitTime, LastCommitTime time.Duration
 	// These are zero until the sink has seen one.
@@ -97,7 +108,8 @@ type Sink struct {
 
 // New returns a sink, and calls nothing yet.
 func New(catalog Catalog, opts Options) *Sink {
-	name, shape := strings.Join(opts.Table, "."), shapeOf(opts.Shape)
+	name, shape := strings.Join(opts.Table, "."), shapeOf(opts)
+	opts.MaxColumns = cmp.Or(opts.MaxColumns, defaultMaxColumns)
 	opts.Backoff = cmp.Or(opts.Backoff, retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second})
 	opts.Log = cmp.Or(opts.Log, zap.NewNop()).With(zap.String("table", name))
 	if opts.Now == nil {

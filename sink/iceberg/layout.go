@@ -42,6 +42,8 @@ type layout struct {
 	spec    ice.PartitionSpec
 	// targets are in the table's order. Files leave out the table's other fields, which read as null.
 	targets []target
+	// typed are those other fields, for a shape that fills them by schemas. A file has the ones that its rows use.
+	typed []ice.NestedField
 	// dropped columns are no longer loaded, and absent ones must be added before any row is.
 	dropped []string
 	absent  []column
@@ -65,6 +67,10 @@ func (l *layout) target(name string) (target, bool) {
 	return l.targets[i], true
 }
 
+func (l *layout) fills(field ice.NestedField) bool {
+	return slices.ContainsFunc(l.targets, func(t target) bool { return t.field.ID == field.ID })
+}
+
 // newLayout returns a Mistake if the table cannot take the shape's rows.
 func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 	l := &layout{version: versionOf(tbl), schema: tbl.Schema(), spec: tbl.Spec()}
@@ -78,6 +84,7 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 		switch {
 		case found:
 			ids[c.name], filled[field.ID] = field.ID, target{field, c, value}
+		case c.spare:
 		case wasKnown && !c.essential:
 			l.dropped = append(l.dropped, c.name)
 		case c.addable && !slices.ContainsFunc(fields, named(c.name)):
@@ -93,6 +100,10 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 		t, isFilled := filled[field.ID]
 		if isFilled {
 			l.targets = append(l.targets, t)
+		} else if shape.typed {
+			if l.typed = append(l.typed, field); shape.requires {
+				continue
+			}
 		}
 		if isFilled && !holds(field.Type, t.column.kind) {
 			misfits = append(misfits, misfit{

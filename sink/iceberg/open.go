@@ -26,7 +26,7 @@ func (s *Sink) Prepare(ctx context.Context) error {
 func (s *Sink) Check(ctx context.Context) (finding string, err error) {
 	tbl, err := s.catalog.LoadTable(ctx, s.opts.Table)
 	if errors.Is(err, catalog.ErrNoSuchTable) {
-		schema, spec, _, err := s.blueprint()
+		schema, spec, _, err := s.blueprint(ctx)
 		if err != nil {
 			return "", err
 		}
@@ -71,7 +71,7 @@ func (s *Sink) open(ctx context.Context) (tbl *table.Table, err error) {
 }
 
 func (s *Sink) create(ctx context.Context) (*table.Table, error) {
-	schema, spec, properties, err := s.blueprint()
+	schema, spec, properties, err := s.blueprint(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,33 +84,42 @@ func (s *Sink) create(ctx context.Context) (*table.Table, error) {
 	return tbl, nil
 }
 
-// blueprint is the table that the sink creates.
-func (s *Sink) blueprint() (*ice.Schema, ice.PartitionSpec, ice.Properties, error) {
-	partitionBy := s.opts.PartitionBy
-	if partitionBy == nil {
-		partitionBy = s.shape.partitionBy
+func (s *Sink) partitionBy() []PartitionField {
+	if s.opts.PartitionBy == nil {
+		return s.shape.partitionBy
 	}
+	return s.opts.PartitionBy
+}
+
+// blueprint is the table that the sink creates.
+func (s *Sink) blueprint(ctx context.Context) (*ice.Schema, ice.PartitionSpec, ice.Properties, error) {
 	// Metrics for every column would make manifests many times larger, and each commit slower.
 	properties := ice.Properties{table.ParquetCompressionKey: "zstd", table.DefaultWriteMetricsModeKey: "none"}
 	var fields []ice.NestedField
 	// Addable columns come last, where they are in a table that was adopted.
 	for _, addable := range []bool{false, true} {
 		for _, c := range s.shape.columns {
-			if c.addable == addable {
+			if c.addable == addable && !c.spare {
 				fields = append(fields, ice.NestedField{ID: len(fields) + 1, Name: c.name, Type: c.kind, Required: c.required})
 			}
 		}
 	}
-	for _, c := range s.shape.columns {
-		if c.bounded || slices.ContainsFunc(partitionBy, func(p PartitionField) bool { return p.Column == c.name }) {
-			properties[metricsProperty(c.name)] = "full"
-			if c.kind.Equals(types.String) {
-				properties[metricsProperty(c.name)] = "truncate(32)"
+	typedColumns, err := s.typedColumns(ctx, fields)
+	if err != nil {
+		return nil, ice.PartitionSpec{}, nil, err
+	}
+	schema := ice.NewSchema(0, append(typedColumns, fields...)...)
+	for _, field := range schema.Fields() {
+		isBounded := slices.ContainsFunc(s.shape.columns, func(c column) bool { return c.bounded && c.name == field.Name }) ||
+			slices.ContainsFunc(s.partitionBy(), func(p PartitionField) bool { return p.Column == field.Name })
+		if isBounded || field.Type.Equals(types.TimestampTz) || field.Type.Equals(types.Date) {
+			properties[metricsProperty(field.Name)] = "full"
+			if field.Type.Equals(types.String) {
+				properties[metricsProperty(field.Name)] = "truncate(32)"
 			}
 		}
 	}
-	schema := ice.NewSchema(0, fields...)
-	spec, err := newSpec(schema, partitionBy)
+	spec, err := newSpec(schema, s.partitionBy())
 	if err != nil {
 		err = &awsclient.Mistake{Problem: "table " + s.name + " cannot be partitioned as asked", Remedy: "correct output.good.partitionBy", Cause: err}
 	}
@@ -157,7 +166,7 @@ func (s *Sink) follow(l *layout) {
 	if s.layout != nil {
 		s.opts.Log.Info("following a change to the table", zap.Int("schema", l.version.schema), zap.String("partitioning", partitioning))
 		s.noteSchemaChange()
-	} else if schema, spec, _, err := s.blueprint(); err == nil && describeSpec(spec, schema) != partitioning {
+	} else if spec, err := newSpec(l.schema, s.partitionBy()); err != nil || describeSpec(spec, l.schema) != partitioning {
 		s.opts.Log.Info("the table keeps its own partitioning; partitionBy only applies to a new table", zap.String("partitioning", partitioning))
 	}
 	if len(l.dropped) > 0 {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -17,21 +16,24 @@ import (
 
 // output makes a data file of each partition's row groups.
 type output struct {
-	sink    *Sink
-	table   *table.Table
-	modes   ice.Properties
-	encoder *encoder
-	uploads *errgroup.Group
-	written *written
+	sink        *Sink
+	table       *table.Table
+	modes       ice.Properties
+	encoder     *encoder
+	partitioner partitioner
+	uploads     *errgroup.Group
+	written     *written
 
 	// These belong to the open file, if there is one.
 	file      catalog.File
 	partition *partition
+	used      int // how many typed columns it has
 	args      table.DataFileArgs
 }
 
 func (o *output) write(ctx context.Context, p *partition, group []byte) error {
-	if p != o.partition {
+	// Only a partition that is written while the batch is still being read can gain a column, and need another file.
+	if p != o.partition || len(p.used) != o.used {
 		if err := o.finish(); err != nil {
 			return err
 		}
@@ -47,6 +49,9 @@ func (o *output) begin(ctx context.Context, p *partition) (err error) {
 		Schema: o.sink.layout.schema, Spec: o.sink.layout.spec, PartitionValues: p.values, FilePath: catalog.NewDataPath(o.table),
 		Format: ice.ParquetFile, Content: ice.EntryContentData, FormatVersion: 2, Properties: maps.Clone(o.modes),
 	}
+	if o.used = len(p.used); o.sink.shape.typed {
+		o.args.Schema = o.schemaWith(p.used)
+	}
 	if p.overflow {
 		if o.args.Spec, err = o.sink.unpartitionedSpec(ctx, o.table); err != nil {
 			return err
@@ -55,7 +60,27 @@ func (o *output) begin(ctx context.Context, p *partition) (err error) {
 	if o.file, err = catalog.Create(ctx, o.table, o.args.FilePath); err != nil {
 		return err
 	}
-	return o.encoder.begin(o.file)
+	return o.encoder.begin(o.file, o.sink.layout.typed, p.used)
+}
+
+// schemaWith leaves out the typed columns that neither a file nor its partition needs, since the
+// library takes time for each.
+func (o *output) schemaWith(used []int) *ice.Schema {
+	l := o.sink.layout
+	var fields []ice.NestedField
+	for _, t := range l.targets {
+		fields = append(fields, t.field)
+	}
+	needed := slices.Clone(used)
+	for _, field := range o.partitioner {
+		if field.path != nil && !slices.Contains(needed, field.path[0]) {
+			needed = append(needed, field.path[0])
+		}
+	}
+	for _, i := range needed {
+		fields = append(fields, l.typed[i])
+	}
+	return ice.NewSchema(l.schema.ID, fields...)
 }
 
 // finish leaves the end of the open file's upload to the background.
@@ -67,7 +92,8 @@ func (o *output) finish() (err error) {
 		return err
 	}
 	// The library miscounts the values of a column whose statistics are incomplete.
-	for name := range o.encoder.unbounded {
+	for _, id := range o.encoder.unbounded {
+		name, _ := o.args.Schema.FindColumnName(id)
 		o.args.Properties[metricsProperty(name)] = "none"
 	}
 	dataFile, err := table.DataFileFromMetadata(o.args)
@@ -75,7 +101,7 @@ func (o *output) finish() (err error) {
 		return err
 	}
 	if o.written.files = append(o.written.files, dataFile); o.partition.overflow {
-		o.written.overflow = dataFile.Count()
+		o.written.overflow += dataFile.Count()
 	}
 	file := o.file
 	o.file = nil
@@ -107,21 +133,3 @@ func (s *Sink) unpartitionedSpec(ctx context.Context, tbl *table.Table) (ice.Par
 }
 
 func metricsProperty(column string) string { return table.MetricsModeColumnConfPrefix + "." + column }
-
-// metricsModes is the table's metrics properties, with the limit on inferred columns, which the library ignores, spelt out.
-func metricsModes(tbl *table.Table) ice.Properties {
-	modes := ice.Properties{}
-	maps.Copy(modes, tbl.Properties())
-	maps.DeleteFunc(modes, func(name, _ string) bool { return !strings.HasPrefix(name, "write.metadata.metrics.") })
-	if _, hasDefault := modes[table.DefaultWriteMetricsModeKey]; hasDefault {
-		return modes
-	}
-	spelt, inferred := ice.Properties{}, modes.GetInt("write.metadata.metrics.max-inferred-column-defaults", 100)
-	for i, field := range tbl.Schema().Fields() {
-		if i >= inferred {
-			spelt[metricsProperty(field.Name)] = "none"
-		}
-	}
-	maps.Copy(spelt, modes)
-	return spelt
-}

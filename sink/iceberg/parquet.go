@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -17,7 +18,8 @@ import (
 )
 
 const (
-	// maxInt64Precision is the largest decimal that Iceberg stores as a 64-bit number.
+	// These are the largest decimals that Iceberg stores as plain numbers.
+	maxInt32Precision = 9
 	maxInt64Precision = 18
 	// maxBoundBytes is the longest value that the Parquet writer keeps as a bound.
 	maxBoundBytes = int(parquet.DefaultMaxStatsSize)
@@ -26,35 +28,26 @@ const (
 // encoder writes the sorter's rows as Parquet: a file at a time, and a column at a time.
 type encoder struct {
 	targets []target
-	root    *schema.GroupNode
+	// unmapped counts the rows that had a value in _unmapped.
+	unmapped int64
 
 	// These belong to the open file.
+	typed  []*node
 	writer *file.Writer
 	out    *tally
-	// unbounded names the fields that some row group has no statistics for.
-	unbounded map[string]bool
+	// unbounded has the id of each field that some row group has no statistics for, by its path.
+	unbounded map[string]int
 
 	// The rest is reused from column to column.
 	rows    [][]byte // what is left of each row
+	longest int      // of those, when only typed columns are left
 	levels  []int16
+	repeats []int16
 	values  []parquet.ByteArray
 	bools   []bool
 	int32s  []int32
 	int64s  []int64
 	doubles []float64
-}
-
-func newEncoder(l *layout) (*encoder, error) {
-	var nodes schema.FieldList
-	for _, t := range l.targets {
-		node, err := parquetNode(t.field)
-		if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, node)
-	}
-	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
-	return &encoder{targets: l.targets, root: root}, err
 }
 
 // parquetNode follows the Iceberg specification's appendix on Parquet.
@@ -70,13 +63,17 @@ func parquetNode(field ice.NestedField) (schema.Node, error) {
 		physical = parquet.Types.Boolean
 	case ice.Int32Type:
 		physical = parquet.Types.Int32
+	case ice.DateType:
+		physical, logical = parquet.Types.Int32, schema.DateLogicalType{}
 	case ice.Float64Type:
 		physical = parquet.Types.Double
 	case ice.TimestampType, ice.TimestampTzType:
 		logical = schema.NewTimestampLogicalType(kind.Equals(types.TimestampTz), schema.TimeUnitMicros)
 	case ice.DecimalType:
 		logical = schema.NewDecimalLogicalType(int32(kind.Precision()), int32(kind.Scale()))
-		if kind.Precision() > maxInt64Precision {
+		if kind.Precision() <= maxInt32Precision {
+			physical = parquet.Types.Int32
+		} else if kind.Precision() > maxInt64Precision {
 			physical, length = parquet.Types.FixedLenByteArray, int(pqarrow.DecimalSize(int32(kind.Precision())))
 		}
 	}
@@ -87,14 +84,30 @@ func parquetNode(field ice.NestedField) (schema.Node, error) {
 	return schema.NewPrimitiveNodeLogical(field.Name, repetition, logical, physical, length, int32(field.ID))
 }
 
-func (e *encoder) begin(to io.Writer) (err error) {
-	e.out, e.unbounded = &tally{to: to}, map[string]bool{}
+// begin starts a file that has the targets, and those of the typed columns that are used.
+func (e *encoder) begin(to io.Writer, columns []ice.NestedField, used []int) error {
+	e.out, e.unbounded, e.typed = &tally{to: to}, map[string]int{}, nil
+	var nodes schema.FieldList
 	for _, t := range e.targets {
-		if t.column.bulky {
-			e.unbounded[t.field.Name] = true
+		leaf, err := parquetNode(t.field)
+		if err != nil {
+			return err
+		}
+		if nodes = append(nodes, leaf); t.column.bulky {
+			e.unbounded[t.field.Name] = t.field.ID
 		}
 	}
-	e.writer, err = file.NewParquetWriterWithError(e.out, e.root, file.WithWriterProps(e.properties()))
+	for _, i := range used {
+		column, err := newNode(columns[i], i, "", 0, 0)
+		if err != nil {
+			return err
+		}
+		nodes, e.typed = append(nodes, column.parquet), append(e.typed, column)
+	}
+	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
+	if err == nil {
+		e.writer, err = file.NewParquetWriterWithError(e.out, root, file.WithWriterProps(e.properties()))
+	}
 	return err
 }
 
@@ -104,11 +117,20 @@ func (e *encoder) properties() *parquet.WriterProperties {
 		if t.column.bulky {
 			options = append(options, parquet.WithDictionaryFor(t.field.Name, false))
 		}
-		if e.unbounded[t.field.Name] {
-			options = append(options, parquet.WithStatsFor(t.field.Name, false))
-		}
+	}
+	for path := range e.unbounded {
+		options = append(options, parquet.WithStatsFor(path, false))
 	}
 	return parquet.NewWriterProperties(options...)
+}
+
+// dropBounds is for a column with a value too long to be a bound. The writer would drop one bound and
+// keep the other. Readers take the missing one for empty text, and queries miss rows.
+func (e *encoder) dropBounds(path string, id int) {
+	if _, dropped := e.unbounded[path]; !dropped {
+		e.unbounded[path] = id
+		*e.writer.Properties() = *e.properties()
+	}
 }
 
 func (e *encoder) writeGroup(rows []byte) error {
@@ -118,21 +140,23 @@ func (e *encoder) writeGroup(rows []byte) error {
 	}
 	e.rows = splitRows(e.rows[:0], rows)
 	for _, t := range e.targets {
-		if e.nextColumn() > maxBoundBytes && !e.unbounded[t.field.Name] {
-			// The writer would drop one bound and keep the other. Readers take the missing one
-			// for empty text, and queries miss rows.
-			e.unbounded[t.field.Name] = true
-			*e.writer.Properties() = *e.properties()
+		if e.nextColumn() > maxBoundBytes {
+			e.dropBounds(t.field.Name, t.field.ID)
+		}
+		if t.column.name == unmappedColumn {
+			e.unmapped += int64(len(e.values))
 		}
 		chunk, err := group.NextColumn()
 		if err == nil {
-			err = e.writeColumn(chunk)
+			err = e.writeColumn(chunk, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("encode column %s: %w", t.field.Name, err)
 		}
 	}
-	err = group.Close()
+	if err = e.writeTyped(group); err == nil {
+		err = group.Close()
+	}
 	return cmp.Or(e.out.err, err)
 }
 
@@ -159,24 +183,24 @@ func (e *encoder) nextColumn() (longest int) {
 	return longest
 }
 
-func (e *encoder) writeColumn(chunk file.ColumnChunkWriter) (err error) {
+func (e *encoder) writeColumn(chunk file.ColumnChunkWriter, repeats []int16) (err error) {
 	switch chunk := chunk.(type) {
 	case *file.ByteArrayColumnChunkWriter:
-		_, err = chunk.WriteBatch(e.values, e.levels, nil)
+		_, err = chunk.WriteBatch(e.values, e.levels, repeats)
 	case *file.BooleanColumnChunkWriter:
 		e.bools = convert(e.bools, e.values, func(n int64) bool { return n == 1 })
-		_, err = chunk.WriteBatch(e.bools, e.levels, nil)
+		_, err = chunk.WriteBatch(e.bools, e.levels, repeats)
 	case *file.Int32ColumnChunkWriter:
 		e.int32s = convert(e.int32s, e.values, func(n int64) int32 { return int32(n) })
-		_, err = chunk.WriteBatch(e.int32s, e.levels, nil)
+		_, err = chunk.WriteBatch(e.int32s, e.levels, repeats)
 	case *file.Int64ColumnChunkWriter:
 		e.int64s = convert(e.int64s, e.values, func(n int64) int64 { return n })
-		_, err = chunk.WriteBatch(e.int64s, e.levels, nil)
+		_, err = chunk.WriteBatch(e.int64s, e.levels, repeats)
 	case *file.Float64ColumnChunkWriter:
 		e.doubles = convert(e.doubles, e.values, func(n int64) float64 { return math.Float64frombits(uint64(n)) })
-		_, err = chunk.WriteBatch(e.doubles, e.levels, nil)
+		_, err = chunk.WriteBatch(e.doubles, e.levels, repeats)
 	case *file.FixedLenByteArrayColumnChunkWriter:
-		_, err = chunk.WriteBatch(wideDecimals(e.values, chunk.Descr().TypeLength()), e.levels, nil)
+		_, err = chunk.WriteBatch(wideDecimals(e.values, chunk.Descr().TypeLength()), e.levels, repeats)
 	}
 	return err
 }
@@ -192,10 +216,21 @@ func convert[T any](room []T, values []parquet.ByteArray, from func(int64) T) []
 // wideDecimals gives big-endian two's complement numbers of a length from 9 to 16 bytes.
 func wideDecimals(values []parquet.ByteArray, length int) []parquet.FixedLenByteArray {
 	room := make([]byte, 0, 16*len(values))
-	return convert(make([]parquet.FixedLenByteArray, 0, len(values)), values, func(n int64) parquet.FixedLenByteArray {
-		room = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(room, uint64(n>>63)), uint64(n))
-		return room[len(room)-length:]
-	})
+	wide := make([]parquet.FixedLenByteArray, len(values))
+	for i, value := range values {
+		n := decimal(value)
+		room = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(room, uint64(n.HighBits())), n.LowBits())
+		wide[i] = room[len(room)-length:]
+	}
+	return wide
+}
+
+// decimal reads 8 bytes, or the 16 of a typed column.
+func decimal(value []byte) decimal128.Num {
+	if len(value) == 8 {
+		return decimal128.FromI64(number(value))
+	}
+	return decimal128.New(number(value[8:]), uint64(number(value)))
 }
 
 // tally counts bytes, and keeps the first error to itself: the Parquet writer turns some into panics.

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	ice "github.com/apache/iceberg-go"
 )
 
@@ -35,12 +34,24 @@ func newSpec(schema *ice.Schema, partitionBy []PartitionField) (ice.PartitionSpe
 		case "truncate":
 			text, name = fmt.Sprintf("truncate[%d]", p.Width), fmt.Sprintf("%s_trunc_%d", p.Column, p.Width)
 		}
+		// A manifest's names cannot have dots, and Iceberg keeps a column's name for its identity.
+		name = strings.ReplaceAll(name, ".", "_")
+		for name != p.Column && slices.ContainsFunc(schema.Fields(), named(name)) {
+			name += "_"
+		}
 		transform, err := ice.ParseTransform(text)
 		if err != nil {
 			return ice.PartitionSpec{}, err
 		}
-		if field, found := schema.FindFieldByName(p.Column); found && !transform.CanTransform(field.Type) {
-			return ice.PartitionSpec{}, fmt.Errorf("%s does not apply to %s, whose type is %s", p.Transform, p.Column, field.Type)
+		field, found := schema.FindFieldByName(p.Column)
+		_, isNested := field.Type.(ice.NestedType)
+		switch path, _ := pathTo(field.ID, schema.Fields()); {
+		case !found:
+			return ice.PartitionSpec{}, fmt.Errorf("it has no column %s", p.Column)
+		case path == nil:
+			return ice.PartitionSpec{}, fmt.Errorf("%s is inside a list", p.Column)
+		case isNested || !transform.CanTransform(field.Type):
+			return ice.PartitionSpec{}, fmt.Errorf("%s does not apply to %s, whose type is %s", p.Transform, p.Column, field.Type.Type())
 		}
 		options = append(options, ice.AddPartitionFieldByName(p.Column, name, transform, schema, nil))
 	}
@@ -76,7 +87,10 @@ type partitioner []*partitionField
 type partitionField struct {
 	id        int
 	transform ice.Transform
-	source    target
+	kind      ice.Type
+	// The source is at path in a row's typed columns or, with no path, at value among its others.
+	path  []int
+	value int
 	// Neighbouring rows often agree, and the library's transforms allocate, so the last result is kept.
 	input, result []byte
 }
@@ -84,16 +98,25 @@ type partitionField struct {
 func newPartitioner(l *layout) (p partitioner) {
 	for _, field := range l.spec.Fields() {
 		if i := slices.IndexFunc(l.targets, func(t target) bool { return t.field.ID == field.SourceID() }); i >= 0 {
-			p = append(p, &partitionField{id: field.FieldID, transform: field.Transform, source: l.targets[i]})
+			p = append(p, &partitionField{id: field.FieldID, transform: field.Transform, kind: l.targets[i].field.Type, value: l.targets[i].value})
+		} else if path, source := pathTo(field.SourceID(), l.typed); path != nil {
+			p = append(p, &partitionField{id: field.FieldID, transform: field.Transform, kind: source.Type, path: path})
 		}
 	}
 	return p
 }
 
+func (f *partitionField) source(r *row) []byte {
+	if f.path != nil {
+		return valueAtPath(r.typed, f.path)
+	}
+	return r.values[f.value]
+}
+
 // appendKey appends bytes that are equal for two rows exactly if they share a partition.
 func (p partitioner) appendKey(key []byte, r *row) []byte {
 	for _, field := range p {
-		key = appendValue(key, field.apply(r.values[field.source.value]))
+		key = appendValue(key, field.apply(field.source(r)))
 	}
 	return key
 }
@@ -102,7 +125,7 @@ func (p partitioner) appendKey(key []byte, r *row) []byte {
 func (p partitioner) values(r *row) map[int]any {
 	values := map[int]any{}
 	for _, field := range p {
-		if value := r.values[field.source.value]; value != nil {
+		if value := field.source(r); value != nil {
 			if result := field.transformed(bytes.Clone(value)); result.Valid {
 				values[field.id] = result.Val.Any()
 			}
@@ -116,7 +139,7 @@ func (f *partitionField) apply(value []byte) []byte {
 		return value
 	}
 	input := value
-	if _, ofTime := f.transform.(ice.TimeTransform); ofTime {
+	if _, ofTime := f.transform.(ice.TimeTransform); ofTime && !f.kind.Equals(types.Date) {
 		// No transform of time is finer than the hour.
 		var hour [8]byte
 		input = binary.LittleEndian.AppendUint64(hour[:0], uint64(time.UnixMicro(number(value)).Truncate(time.Hour).Unix()))
@@ -129,7 +152,7 @@ func (f *partitionField) apply(value []byte) []byte {
 }
 
 func (f *partitionField) transformed(value []byte) ice.Optional[ice.Literal] {
-	return f.transform.Apply(ice.Optional[ice.Literal]{Valid: true, Val: literal(f.source.field.Type, value)})
+	return f.transform.Apply(ice.Optional[ice.Literal]{Valid: true, Val: literal(f.kind, value)})
 }
 
 func literal(kind ice.Type, value []byte) ice.Literal {
@@ -146,8 +169,10 @@ func literal(kind ice.Type, value []byte) ice.Literal {
 		return ice.Int64Literal(number(value))
 	case ice.Float64Type:
 		return ice.Float64Literal(math.Float64frombits(uint64(number(value))))
+	case ice.DateType:
+		return ice.DateLiteral(number(value))
 	case ice.DecimalType:
-		return ice.DecimalLiteral{Val: decimal128.FromI64(number(value)), Scale: kind.Scale()}
+		return ice.DecimalLiteral{Val: decimal(value), Scale: kind.Scale()}
 	}
 	return ice.TimestampLiteral(number(value))
 }
@@ -166,7 +191,7 @@ func appendResult(to []byte, result ice.Optional[ice.Literal]) []byte {
 	case ice.Int64Literal:
 		return binary.AppendVarint(to, int64(value))
 	case ice.DecimalLiteral:
-		return binary.AppendUvarint(to, value.Val.LowBits())
+		return binary.AppendUvarint(binary.AppendVarint(to, value.Val.HighBits()), value.Val.LowBits())
 	}
 	return to
 }

@@ -15,7 +15,8 @@ import (
 // scanBatchRows is small because one bad row's payload can be megabytes.
 const scanBatchRows = 64
 
-// Row maps column names to nil, string, []byte, bool, int64, float64 or time.Time. A decimal is its text.
+// Row maps column names to nil, string, []byte, bool, int64, float64 or time.Time. A decimal is its text,
+// a list is []any, and a struct is a map[string]any without its nulls.
 type Row map[string]any
 
 // Rows reads the named columns of a table's current rows, or all columns if none is named. It stops after an error.
@@ -85,6 +86,22 @@ func valueAt(values arrow.Array, i int) any {
 		return values.Value(i)
 	case *array.Timestamp:
 		return values.Value(i).ToTime(values.DataType().(*arrow.TimestampType).Unit)
+	case *array.Date32:
+		return values.Value(i).ToTime()
+	case *array.Struct:
+		fields := map[string]any{}
+		for f, field := range values.DataType().(*arrow.StructType).Fields() {
+			if value := valueAt(values.Field(f), i); value != nil {
+				fields[field.Name] = value
+			}
+		}
+		return fields
+	case array.ListLike:
+		elements := []any{}
+		for at, end := values.ValueOffsets(i); at < end; at++ {
+			elements = append(elements, valueAt(values.ListValues(), int(at)))
+		}
+		return elements
 	case *array.Decimal128:
 		return values.Value(i).ToString(values.DataType().(*arrow.Decimal128Type).Scale)
 	}

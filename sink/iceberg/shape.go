@@ -11,6 +11,7 @@ import (
 	"s3-loader/batching"
 	"s3-loader/internal/enriched"
 	"s3-loader/internal/record"
+	"s3-loader/internal/typed"
 )
 
 // Shape says which lines of a batch a table takes, and which columns it has.
@@ -21,6 +22,7 @@ const (
 	Enriched Shape = iota
 	SelfDescribing
 	BadRows
+	JSON
 )
 
 // The columns that the sink reads back.
@@ -34,16 +36,20 @@ const (
 	payloadColumn     = "payload"
 )
 
+const unmappedColumn = "_unmapped"
+
 var types = ice.PrimitiveTypes
 
 type column struct {
 	name     string
 	kind     ice.Type
 	required bool
-	// essential columns cannot be dropped, since replays are told by them.
+	// essential columns cannot be dropped, since replays are told by them or values would be lost. One that is addable comes back.
 	essential bool
 	// addable columns are added to a table that has never had them.
 	addable bool
+	// spare columns repeat what typed ones hold. They are filled if the table has them, and never added.
+	spare bool
 	// bulky values are long and rarely equal, so dictionaries and bounds would be wasted on them.
 	bulky bool
 	// bounded columns have their bounds in the manifests of a table that we create.
@@ -58,6 +64,10 @@ type shape struct {
 	partitionBy []PartitionField
 	// read fills in a row, apart from its load_tstamp.
 	read func(*row, batching.Entry, batching.Lane) error
+	// typed shapes fill the table's other columns by schemas, and have _unmapped just before load_tstamp.
+	typed bool
+	// requires is whether those other columns may be required.
+	requires bool
 }
 
 // row is one line's values. A null is nil, and anything but text and binary is 8 bytes: see number.
@@ -65,6 +75,8 @@ type row struct {
 	values  [][]byte
 	numbers [][8]byte
 	fields  enriched.Fields
+	// typed is a struct of the layout's typed columns.
+	typed typed.Value
 }
 
 func newRow(columns int) *row {
@@ -79,10 +91,19 @@ func (r *row) setNumber(column int, n int64) {
 // number is a whole number, a double's bits, a decimal without its point, microseconds, or 1 for true.
 func number(value []byte) int64 { return int64(binary.LittleEndian.Uint64(value)) }
 
-func shapeOf(s Shape) *shape {
+func shapeOf(opts Options) *shape {
 	loadTstamp := column{name: loadTstampColumn, kind: types.TimestampTz, required: true, essential: true, bounded: true}
 	byDay := PartitionField{Transform: "day", Column: loadTstampColumn}
-	switch s {
+	unmapped := column{name: unmappedColumn, kind: types.String, essential: true, addable: true, bulky: true}
+	switch opts.Shape {
+	case JSON:
+		if opts.Records != nil {
+			return &shape{rows: "JSON records", typed: true, requires: true, partitionBy: []PartitionField{byDay}, columns: []column{unmapped, loadTstamp}}
+		}
+		return &shape{
+			rows: "JSON text", read: readText, partitionBy: []PartitionField{byDay},
+			columns: []column{{name: "data", kind: types.String, essential: true, addable: true, bulky: true}, loadTstamp},
+		}
 	case SelfDescribing:
 		return &shape{
 			rows: "self-describing JSON", read: readDocument,
@@ -94,7 +115,7 @@ func shapeOf(s Shape) *shape {
 				{name: "schema_format", kind: types.String, required: true},
 				{name: "schema_version", kind: types.String, required: true},
 				{name: "data", kind: types.String, bulky: true},
-				{name: "_unmapped", kind: types.String, bulky: true, addable: true},
+				{name: unmappedColumn, kind: types.String, bulky: true, addable: true},
 				loadTstamp,
 			},
 		}
@@ -115,13 +136,17 @@ func shapeOf(s Shape) *shape {
 			},
 		}
 	}
+	columns := eventColumns(opts.Entities != nil)
+	if opts.Entities != nil {
+		columns = append(columns, unmapped)
+	}
 	return &shape{
-		rows: "enriched events", read: readEvent, columns: append(eventColumns(), loadTstamp),
+		rows: "enriched events", read: readEvent, columns: append(columns, loadTstamp), typed: opts.Entities != nil,
 		partitionBy: []PartitionField{byDay, {Transform: "identity", Column: "event_name"}},
 	}
 }
 
-func eventColumns() []column {
+func eventColumns(hasEntities bool) []column {
 	kinds := map[enriched.Kind]ice.Type{
 		enriched.String: types.String, enriched.UUID: types.String, enriched.JSON: types.String,
 		enriched.Timestamp: types.TimestampTz, enriched.Int: types.Int32, enriched.Double: types.Float64,
@@ -131,7 +156,7 @@ func eventColumns() []column {
 	for _, c := range enriched.Columns {
 		columns = append(columns, column{
 			name: c.Name, kind: kinds[c.Kind], required: c.Required,
-			addable: c.Kind == enriched.JSON, bulky: c.Kind == enriched.JSON,
+			addable: c.Kind == enriched.JSON, spare: c.Kind == enriched.JSON && hasEntities, bulky: c.Kind == enriched.JSON,
 			bounded: c.Kind == enriched.Timestamp || c.Name == "app_id" || c.Name == "event_name",
 		})
 	}
@@ -179,6 +204,11 @@ func parseNumber(kind enriched.Kind, text []byte) (int64, bool) {
 		return 1, ok
 	}
 	return 0, ok
+}
+
+func readText(r *row, entry batching.Entry, _ batching.Lane) error {
+	r.values[0] = entry.Data
+	return nil
 }
 
 func readDocument(r *row, entry batching.Entry, _ batching.Lane) error {

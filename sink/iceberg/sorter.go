@@ -39,7 +39,7 @@ type sorter struct {
 	skip func(batching.Entry) (bool, error)
 	read func(batching.Entry) (*row, error)
 	// emit takes a partition's next rows, which are valid until it returns. Each row is its length
-	// in 4 bytes and then a value for each target.
+	// in 4 bytes, a value for each target, and then its typed columns.
 	emit    func(p *partition, group []byte) error
 	targets []target
 	// room is for the compressed rows that wait.
@@ -64,6 +64,8 @@ type partition struct {
 	// overflow marks the rows that go unpartitioned.
 	overflow     bool
 	done, putOff bool
+	// used lists, in order, the typed columns that its rows so far have values in.
+	used []int
 
 	chunks [][]byte
 	packed int
@@ -104,6 +106,7 @@ func (s *sorter) pass() error {
 		for i := range s.targets {
 			encoded = appendValue(encoded, r.values[s.targets[i].value])
 		}
+		encoded = append(encoded, r.typed...)
 		binary.LittleEndian.PutUint32(encoded, uint32(len(encoded)))
 		s.scratch = encoded
 		if first = cmp.Or(first, p); p == first {
@@ -140,10 +143,23 @@ func (s *sorter) place(n int, entry batching.Entry) (*partition, *row, error) {
 		return nil, nil, err
 	}
 	p := s.partitionOf(r)
+	p.use(r)
 	if s.assigned[n] = p.index; p.putOff {
 		return nil, nil, nil
 	}
 	return p, r, nil
+}
+
+func (p *partition) use(r *row) {
+	at := 0
+	for column := range r.typed.Fields() {
+		for at < len(p.used) && p.used[at] < column {
+			at++
+		}
+		if at == len(p.used) || p.used[at] != column {
+			p.used = slices.Insert(p.used, at, column)
+		}
+	}
 }
 
 func (s *sorter) partitionOf(r *row) *partition {

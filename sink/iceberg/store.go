@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,14 +57,15 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 	})
 }
 
-// contend tries until the batch is stored, or fails for some other reason than a lost race.
+// contend tries until the batch is stored, or fails for some other reason than a lost race or a change of schema.
 func (s *Sink) contend(ctx context.Context, d *delivery) error {
 	for conflicts := 1; ; conflicts++ {
 		err := s.try(ctx, d)
-		if !errors.Is(err, catalog.ErrConflict) {
+		if errors.Is(err, catalog.ErrConflict) {
+			s.count(func(stats *Stats) { stats.Conflicts++ })
+		} else if !errors.Is(err, errOutgrown) {
 			return err
 		}
-		s.count(func(stats *Stats) { stats.Conflicts++ })
 		if err := retry.Sleep(ctx, conflictBackoff.Delay(conflicts)); err != nil {
 			return err
 		}
@@ -93,7 +95,9 @@ func (s *Sink) try(ctx context.Context, d *delivery) error {
 		case justWritten:
 			return errOvertaken
 		}
-		if d.written, err = s.write(ctx, d.batch, now, held); err != nil {
+		if d.written, err = s.write(ctx, d.batch, now, held); errors.Is(err, errOutgrown) {
+			return cmp.Or(s.evolve(ctx, d.batch, now.table, held), err)
+		} else if err != nil {
 			return err
 		}
 		if d.written.rows == 0 {
@@ -236,6 +240,7 @@ func (s *Sink) finish(d *delivery, w *written) {
 		s.opts.Log.Warn("a batch had too many partition values, or too long ones, so some rows went into an unpartitioned file",
 			zap.Int64("rows", w.overflow), zap.Int("maxPartitions", maxPartitions))
 	}
+	s.reportUnmapped(w)
 	s.opts.Observer.Stored(receipt)
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"s3-loader/batching"
+	"s3-loader/sink/iceberg/catalog"
 )
 
 const (
@@ -28,6 +29,9 @@ type written struct {
 
 	files                   []ice.DataFile
 	rows, skipped, overflow int64
+	unmapped                int64
+	// capped is as in draft.
+	capped map[string]int
 }
 
 // write stores the rows that the table does not hold. It never deletes a file: orphan removal does.
@@ -51,18 +55,15 @@ func (s *Sink) write(ctx context.Context, batch *batching.Batch, state *state, h
 }
 
 func (s *Sink) writeFiles(ctx context.Context, batch *batching.Batch, tbl *table.Table, w *written) error {
-	enc, err := newEncoder(s.layout)
-	if err != nil {
-		return err
-	}
 	uploads, ctx := errgroup.WithContext(ctx)
 	uploads.SetLimit(parallelUploads)
-	out := &output{sink: s, table: tbl, modes: metricsModes(tbl), encoder: enc, uploads: uploads, written: w}
+	out := &output{sink: s, table: tbl, modes: catalog.MetricsModes(tbl), uploads: uploads, written: w}
+	out.encoder, out.partitioner = &encoder{targets: s.layout.targets}, newPartitioner(s.layout)
 
-	r, isHeld := newRow(len(s.shape.columns)), w.held.filter(batch)
+	reader, r, isHeld := s.newReader(tbl), newRow(len(s.shape.columns)), w.held.filter(batch)
 	r.setNumber(len(r.values)-1, w.stamp.UnixMicro())
 	sorted := sorter{
-		targets: s.layout.targets, partitioner: newPartitioner(s.layout), room: sortingRoom(batch),
+		targets: s.layout.targets, partitioner: out.partitioner, room: sortingRoom(batch),
 		each: func(visit func(batching.Entry) error) error { return s.eachEntry(ctx, batch, visit) },
 		skip: func(entry batching.Entry) (bool, error) {
 			held, err := isHeld(entry)
@@ -74,13 +75,19 @@ func (s *Sink) writeFiles(ctx context.Context, batch *batching.Batch, tbl *table
 			return held, err
 		},
 		read: func(entry batching.Entry) (*row, error) {
-			return r, s.shape.read(r, entry, batch.Marks[entry.Mark].Lane)
+			err := reader.read(ctx, r, entry, batch.Marks[entry.Mark].Lane)
+			if err == nil && reader.draft.changed() {
+				err = errOutgrown
+			}
+			return r, err
 		},
 		emit: func(p *partition, group []byte) error { return out.write(ctx, p, group) },
 	}
-	if err = sorted.run(); err == nil {
+	err := sorted.run()
+	if err == nil {
 		err = out.finish()
 	}
+	w.unmapped, w.capped = out.encoder.unmapped, reader.draft.capped
 	if out.file != nil {
 		out.file.Abort()
 	}

@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"maps"
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/sink/iceberg/catalog"
 )
 
 // A Parquet file ends with its footer, the footer's length and this.
@@ -49,7 +50,7 @@ func finish(writer *pqarrow.FileWriter, out *counted) (*metadata.FileMetaData, e
 // metricsModes drops the bounds of a column that lacks them in some row group. The library would
 // take them from the other row groups, and queries would then miss rows.
 func metricsModes(tbl *table.Table, footer *metadata.FileMetaData) iceberg.Properties {
-	modes := maps.Collect(maps.All(tbl.Properties()))
+	modes := catalog.MetricsModes(tbl)
 	for _, group := range footer.RowGroups {
 		for i, chunk := range group.Columns {
 			stats := chunk.MetaData.Statistics

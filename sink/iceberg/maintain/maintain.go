@@ -131,7 +131,7 @@ func (m *Maintainer) Round(ctx context.Context) (Report, error) {
 	for _, step := range []struct {
 		name string
 		run  func(context.Context, *table.Table, *Report) error
-	}{{"expire snapshots", m.expire}, {"compact", m.compact}, {"remove orphans", m.sweep}} {
+	}{{"expire snapshots", m.expire}, {"drop unused schemas", m.dropSchemas}, {"compact", m.compact}, {"remove orphans", m.sweep}} {
 		if !m.active() || ctx.Err() != nil {
 			break
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -33,6 +34,9 @@ const (
 	maxStatistic = 256
 )
 
+// narrowLeaves is the size of a table whose unused columns cost less than reading footers twice.
+const narrowLeaves = 150
+
 // counted hides a file's Close from writers that would call it after a failure too.
 type counted struct {
 	to    io.Writer
@@ -51,7 +55,11 @@ func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile
 	if err != nil {
 		return nil, err
 	}
-	columns, err := table.SchemaToArrowSchema(tbl.Schema(), nil, true, false)
+	schema, err := usedColumns(files, tbl.Schema(), job.inputs)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := table.SchemaToArrowSchema(schema, nil, true, false)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +81,7 @@ func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile
 	var want int64
 	for _, in := range job.inputs {
 		want += in.rows
-		if err := copyRows(ctx, files, in.path, tbl.Schema(), rows); err != nil {
+		if err := copyRows(ctx, files, in.path, schema, rows); err != nil {
 			return nil, fmt.Errorf("copy %s: %w", path.Base(in.path), err)
 		}
 		if rows.count != want {
@@ -95,6 +103,35 @@ func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile
 		return nil, err
 	}
 	return described, created.Close()
+}
+
+// usedColumns leaves out the optional columns that no input has. A table can have hundreds of
+// entity columns, of which a partition uses few, and each would take memory and time.
+func usedColumns(files iceio.IO, schema *iceberg.Schema, inputs []input) (*iceberg.Schema, error) {
+	fields, unused := schema.Fields(), map[int]bool{}
+	if len(catalog.Leaves(fields)) <= narrowLeaves {
+		return schema, nil
+	}
+	for _, field := range fields {
+		if !field.Required {
+			unused[field.ID] = true
+		}
+	}
+	for i := 0; i < len(inputs) && len(unused) > 0; i++ {
+		opened, err := files.Open(inputs[i].path)
+		if err != nil {
+			return nil, err
+		}
+		source, err := file.NewParquetReader(opened)
+		if err = cmp.Or(err, opened.Close()); err != nil {
+			return nil, fmt.Errorf("read the footer of %s: %w", path.Base(inputs[i].path), err)
+		}
+		root := source.MetaData().Schema.Root()
+		for column := range root.NumFields() {
+			delete(unused, int(root.Field(column).FieldID()))
+		}
+	}
+	return iceberg.NewSchema(schema.ID, slices.DeleteFunc(fields, func(f iceberg.NestedField) bool { return unused[f.ID] })...), nil
 }
 
 func copyRows(ctx context.Context, files iceio.IO, name string, schema *iceberg.Schema, to *rowWriter) error {
