@@ -2,6 +2,7 @@ package iceberg_test
 
 import (
 	"context"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -55,10 +56,11 @@ func TestPositionsOutliveAnotherEnginesCompactionAndExpiry(t *testing.T) {
 	l.appendForeign("y")
 	l.expire(events)
 	r := l.replica(iceberg.Enriched)
+	r.once("open data", func(context.Context) error { return errInjected })
 	r.store(batch("a", 1, 8))
 	l.wantEvents(ids("a", 1, 8), []string{"x", "y"})
-	if r.Stats().Rollbacks != 0 {
-		t.Error("expiry was taken for a rollback")
+	if r.Stats().Rollbacks != 0 || len(r.failures) != 1 {
+		t.Errorf("%d rollbacks, and failures %v", r.Stats().Rollbacks, r.failures)
 	}
 }
 
@@ -127,6 +129,24 @@ func TestACommitAndItsRollbackWhileAnotherIsUnderWay(t *testing.T) {
 	l.wantEvents(ids("a", 1, 4), ids("b", 1, 2))
 }
 
+func TestACommitIsRolledBackAndItsFilesDeletedBeforeItsReplyIsMissed(t *testing.T) {
+	l := newLake(t)
+	r := l.replica(iceberg.Enriched)
+	r.store(batch("a", 1, 2))
+	good, kept := l.head(events), l.files(events)[0].File.FilePath()
+	r.once("reply", func(context.Context) error {
+		for _, task := range l.files(events) {
+			if name := task.File.FilePath(); name != kept {
+				check(t, os.Remove(name))
+			}
+		}
+		l.rollBack(events, good)
+		return errInjected
+	})
+	r.store(batch("a", 3, 4))
+	l.wantEvents(ids("a", 1, 4))
+}
+
 // judged gives records 1 to n of a shard, each good (g) or bad (b), whatever its text.
 func judged(verdicts string) *batching.Batch {
 	r := read("a", 1, len(verdicts))
@@ -182,6 +202,7 @@ func TestTheBadTableIsExactAfterARollbackCompactionAndExpiry(t *testing.T) {
 	l.rollBack(badRows, good)
 	l.rewrite(badRows)
 	l.expire(badRows)
+	r.once("open data", func(context.Context) error { return errInjected })
 	r.store(judged("bbbbb"))
 	l.want(badRows, "payload", ids("a", 1, 5))
 }

@@ -155,6 +155,30 @@ func TestNoPartitionValueSteersAFile(t *testing.T) {
 	}
 }
 
+func TestExtremeValuesAreStoredAndFound(t *testing.T) {
+	l := newLake(t)
+	r := l.replica(iceberg.Enriched, partitionBy(
+		iceberg.PartitionField{Transform: "hour", Column: "etl_tstamp"}, iceberg.PartitionField{Transform: "day", Column: "true_tstamp"},
+		iceberg.PartitionField{Transform: "identity", Column: "derived_tstamp"}, iceberg.PartitionField{Transform: "truncate", Width: 10, Column: "txn_id"}))
+	apps := []string{strings.Repeat("\U0010FFFF", 40), strings.Repeat("\uD7FF", 40)}
+	times := []time.Time{time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)}
+	for i, txn := range []string{"-2147483648", "2147483647"} {
+		at := times[i].Format(time.DateTime)
+		r.store(batchOfEvents(1+i, event("e", "app_id", apps[i], "txn_id", txn, "etl_tstamp", at, "true_tstamp", at, "derived_tstamp", at)))
+	}
+	for i, app := range apps {
+		filters := []ice.BooleanExpression{ice.EqualTo(ice.Reference("app_id"), app)}
+		for _, column := range []string{"etl_tstamp", "true_tstamp", "derived_tstamp"} {
+			filters = append(filters, ice.EqualTo(ice.Reference(column), ice.Timestamp(times[i].UnixMicro())))
+		}
+		for _, filter := range filters {
+			if rows, _ := l.matching(filter); rows != 1 {
+				t.Errorf("%s finds %d rows", filter, rows)
+			}
+		}
+	}
+}
+
 func TestTooManyPartitionValuesShareOneFile(t *testing.T) {
 	l := newLake(t)
 	// The narrow table keeps a thousand files cheap.
@@ -189,18 +213,18 @@ func TestOverflowingRowsAreFoundByQueries(t *testing.T) {
 func TestALargeBatchMakesOneFileForEachPartition(t *testing.T) {
 	l := newLake(t)
 	names, long := ids("a", 1, 2400), strings.Repeat("z", 5000)
-	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 12<<10)
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 16<<10)
 	var payloads [][]byte
 	for i, name := range names {
-		app, partition := "shop", 0
+		app, partition, url := "shop", 0, strings.Repeat("x", 16<<10)
 		if i%2 == 1 {
-			partition = i % 40
+			must(random.Read(noise))
+			partition, url = i%40, base64.StdEncoding.EncodeToString(noise)
 		}
 		if i == len(names)-2 {
 			app = long
 		}
-		must(random.Read(noise))
-		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", base64.StdEncoding.EncodeToString(noise), "app_id", app))
+		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", url, "app_id", app))
 	}
 	// The first two are skipped in every pass.
 	l.replica(iceberg.Enriched).store(batchOfEvents(1, payloads[:2]...), batchOfEvents(1, payloads...))

@@ -190,6 +190,15 @@ type steppedFiles struct {
 	step func(string) error
 }
 
+func (f steppedFiles) Open(name string) (io.File, error) {
+	if strings.HasSuffix(name, ".parquet") {
+		if err := f.step("open data"); err != nil {
+			return nil, err
+		}
+	}
+	return f.WriteFileIO.Open(name)
+}
+
 func (f steppedFiles) Create(name string) (io.FileWriter, error) {
 	kind := "manifest"
 	if strings.HasSuffix(name, ".parquet") {

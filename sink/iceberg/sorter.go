@@ -38,8 +38,7 @@ type sorter struct {
 	// skip is asked once about each entry.
 	skip func(batching.Entry) (bool, error)
 	read func(batching.Entry) (*row, error)
-	// emit takes a partition's next rows, which are valid until it returns. Each row is its length
-	// in 4 bytes and then a value for each target.
+	// emit takes a partition's next rows, which are valid until it returns.
 	emit    func(p *partition, group []byte) error
 	targets []target
 	// room is for the compressed rows that wait.
@@ -100,16 +99,11 @@ func (s *sorter) pass() error {
 		if seen++; err != nil || r == nil {
 			return err
 		}
-		encoded := append(s.scratch[:0], 0, 0, 0, 0)
-		for i := range s.targets {
-			encoded = appendValue(encoded, r.values[s.targets[i].value])
-		}
-		binary.LittleEndian.PutUint32(encoded, uint32(len(encoded)))
-		s.scratch = encoded
+		s.scratch = appendRow(s.scratch[:0], r, s.targets)
 		if first = cmp.Or(first, p); p == first {
-			return s.handOn(p, encoded)
+			return s.handOn(p, s.scratch)
 		}
-		s.keep(p, encoded)
+		s.keep(p, s.scratch)
 		return nil
 	})
 	if err != nil || first == nil {
@@ -229,6 +223,17 @@ func (s *sorter) finish(p *partition) (err error) {
 	s.release(p)
 	s.group, p.done = s.group[:0], true
 	return err
+}
+
+// appendRow appends the row's length in 4 bytes, and then a value for each target.
+func appendRow(to []byte, r *row, targets []target) []byte {
+	start := len(to)
+	to = append(to, 0, 0, 0, 0)
+	for i := range targets {
+		to = appendValue(to, r.values[targets[i].value])
+	}
+	binary.LittleEndian.PutUint32(to[start:], uint32(len(to)-start))
+	return to
 }
 
 // appendValue appends 0 for a null, or else one more than the value's length, and the value.

@@ -143,14 +143,18 @@ func (l *lake) lakeLoaders(change func([]ice.NestedField) []ice.NestedField, pro
 	scratch := table.Identifier{"atomic", "scratch"}
 	check(l.t, l.replica(iceberg.Enriched, func(o *iceberg.Options) { o.Table = scratch }).Prepare(l.t.Context()))
 	entity := &ice.StructType{FieldList: []ice.NestedField{{ID: 201, Name: "_schema_version", Type: types.String, Required: true}}}
-	fields := append(l.table(scratch).Schema().Fields()[:129],
+	fields := slices.Insert(l.table(scratch).Schema().Fields()[:129], 129,
 		ice.NestedField{ID: 200, Name: "contexts_com_acme_user_1", Type: &ice.ListType{ElementID: 202, Element: entity, ElementRequired: true}})
 	must(l.CreateTable(l.t.Context(), events, ice.NewSchema(0, change(fields)...), l.table(scratch).Spec(), properties))
 }
 
 func TestALakeLoadersTableIsAdopted(t *testing.T) {
 	l := newLake(t)
-	l.lakeLoaders(slices.Clone, ice.Properties{
+	zoneless := func(f []ice.NestedField) []ice.NestedField {
+		f[3].Type, f[1].Name = types.Timestamp, "PLATFORM"
+		return f
+	}
+	l.lakeLoaders(zoneless, ice.Properties{
 		"write.metadata.metrics.max-inferred-column-defaults": "0", "write.metadata.metrics.column.load_tstamp": "full",
 		"write.metadata.compression-codec": "gzip", "write.object-storage.enabled": "true",
 	})
@@ -161,8 +165,8 @@ func TestALakeLoadersTableIsAdopted(t *testing.T) {
 	}
 	r.once("commit", func(ctx context.Context) error { return l.replica(iceberg.Enriched).Prepare(ctx) })
 	check(t, r.Prepare(t.Context()))
-	r.store(batchOfEvents(1, event("e", "contexts", "{}", "app_id", "shop")))
-	wantRow(t, l.event("e"), iceberg.Row{"contexts": "{}", "app_id": "shop", "contexts_com_acme_user_1": nil})
+	r.store(batchOfEvents(1, event("e", "contexts", "{}", "platform", "web")))
+	wantRow(t, l.event("e"), iceberg.Row{"contexts": "{}", "PLATFORM": "web", "collector_tstamp": arrival, "contexts_com_acme_user_1": nil})
 	if bounds := l.files(events)[0].File.LowerBoundValues(); len(bounds) != 1 {
 		t.Errorf("%d columns have bounds, and the table asks for one", len(bounds))
 	}
@@ -176,11 +180,12 @@ func TestAnIncompatibleTableIsRefusedWithTheFix(t *testing.T) {
 		"make app_id optional":                     func(f fields) fields { f[0].Required = true; return f },
 		"make contexts_com_acme_user_1 optional":   func(f fields) fields { f[129].Required = true; return f },
 		"lacks platform string":                    func(f fields) fields { f[1].Name = "other"; return f },
-		"format-version to 2":                      slices.Clone[fields],
+		"format version is 1":                      slices.Clone[fields],
+		"format version is 3":                      slices.Clone[fields],
 	} {
 		l, properties := newLake(t), ice.Properties{}
-		if strings.HasPrefix(want, "format") {
-			properties["format-version"] = "1"
+		if version, found := strings.CutPrefix(want, "format version is "); found {
+			properties["format-version"] = version
 		}
 		l.lakeLoaders(change, properties)
 		r, before := l.replica(iceberg.Enriched), l.table(events).MetadataLocation()
