@@ -86,17 +86,24 @@ func (t *table) prepareLater(ctx context.Context, log *zap.Logger) error {
 	case err = <-t.firstTry:
 	case <-ctx.Done():
 	}
-	for failures := 1; err != nil; failures++ {
-		if awsclient.IsMistake(err) {
-			return err
-		}
-		if failures > 1 && ctx.Err() == nil {
-			log.Warn("cannot open the table yet; trying again", zap.String("table", t.name), zap.Error(err))
-		}
-		if retry.Sleep(ctx, prepareBackoff.Delay(failures)) != nil {
-			break
-		}
-		err = t.sink.Prepare(ctx)
+	if err != nil && !awsclient.IsMistake(err) {
+		err = t.waitOut(ctx, log)
+	}
+	if awsclient.IsMistake(err) {
+		return err
 	}
 	return nil
+}
+
+func (t *table) waitOut(ctx context.Context, log *zap.Logger) error {
+	for failures := 1; ; failures++ {
+		if err := retry.Sleep(ctx, prepareBackoff.Delay(failures)); err != nil {
+			return err
+		}
+		err := t.sink.Prepare(ctx)
+		if err == nil || awsclient.IsMistake(err) || ctx.Err() != nil {
+			return err
+		}
+		log.Warn("cannot open the table yet; trying again", zap.String("table", t.name), zap.Error(err))
+	}
 }

@@ -21,7 +21,7 @@ func withTables(cfg *config.Config, _ *telemetry.Options) {
 }
 
 // busyTable has a different figure in each field.
-func (r *rig) busyTable() *telemetry.Table {
+func (r *rig) busyTable() {
 	table := r.Table("output.good.table", "lake.events")
 	table.Watch(func() telemetry.TableStats {
 		return telemetry.TableStats{
@@ -32,7 +32,6 @@ func (r *rig) busyTable() *telemetry.Table {
 	for range 2 {
 		table.Maintained(telemetry.Maintenance{FilesCompacted: 10, FilesWritten: 11, SnapshotsExpired: 12, FilesDeleted: 13, Failures: 14})
 	}
-	return table
 }
 
 func TestEachTableHasItsSeries(t *testing.T) {
@@ -84,7 +83,7 @@ func TestOnlyALoaderWithATableReportsOnTables(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := newRig(t, withTables)
-	r.run(func() { r.busyTable() })
+	r.run(r.busyTable)
 	for _, want := range []string{`"TableCommits":4,`, `"TableCommitSeconds":9.5,`, `{"Name":"TableCommitSeconds","Unit":"Seconds"}`} {
 		if !strings.Contains(r.stdout.String(), want) {
 			t.Errorf("no %s in %s", want, r.stdout.String())
