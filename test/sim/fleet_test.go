@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 16, "run the seeds from 1 to this one")
-	onlySeed = flag.Uint64("seed", 0, "run only this seed")
+	seeds     = flag.Uint64("seeds", 16, "run the seeds from 1 to this one")
+	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
+	allTables = flag.Bool("tables", false, "give every seed Iceberg tables")
 )
 
 func TestMain(m *testing.M) {
@@ -42,11 +43,13 @@ func TestFleet(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			s := drawSchedule(seed)
+			// Tables make a run several times dearer, so one clean and one rough seed in eight have them.
+			s := drawSchedule(seed, *allTables || seed%8 == 3 || seed%8 == 4)
 			o := s.run(t, sabotage{})
 			switch {
 			case len(o.violations) > 0:
-				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t\n%s\n%s",
+					seed, s.Tables, s, o.explain())
 			case *onlySeed != 0:
 				t.Logf("%s\n%s", s, o.explain())
 			}
@@ -54,6 +57,9 @@ func TestFleet(t *testing.T) {
 			kind := "rough runs"
 			if s.clean {
 				kind = "clean runs"
+			}
+			if s.Tables {
+				kind += " with tables"
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,10 @@ const (
 	fleetSettles             rule = "the fleet ends evenly balanced"
 	stopsCleanly             rule = "a worker runs until it is stopped, and then drains in time"
 	noLeak                   rule = "no goroutine outlives its worker"
+
+	checkpointFollowsCommit rule = "a checkpoint passes only committed rows"
+	rowsOnce                rule = "every record is in exactly one table, exactly once"
+	noFalseRollback         rule = "no rollback is seen where there was none"
 )
 
 type violation struct {
@@ -58,6 +63,7 @@ type ledger struct {
 	shards        map[string]*shardLedger
 	bySequence    map[string]*entry
 	objects       map[string][]byte
+	commits       commits
 	unzip         gzip.Reader
 	violations    []violation
 	removedRows   int
@@ -97,7 +103,9 @@ func (e *entry) stored() bool {
 }
 
 func newLedger(s settings, log *zap.Logger) *ledger {
-	l := &ledger{settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}}
+	l := &ledger{
+		settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}, commits: newCommits(),
+	}
 	switch s.Position {
 	case checkpoint.AtTimestamp:
 		l.earliest = time.Now().Add(s.Timestamp)
@@ -208,6 +216,9 @@ func (l *ledger) written(w fakeaws.Write) {
 			if l.missing(e) {
 				l.broken(checkpointFollowsStorage, w.Key, "is checkpointed by %s past record %d", w.Caller, e.index)
 			}
+			if l.uncommitted(e) {
+				l.broken(checkpointFollowsCommit, w.Key, "is checkpointed by %s past record %d", w.Caller, e.index)
+			}
 		}
 		shard.checkpointed = passed
 	}
@@ -287,7 +298,9 @@ func (l *ledger) stored(object fakeaws.Object) {
 		}
 		return
 	}
-	l.objects[object.Key] = object.Body
+	if l.objects[object.Key] = object.Body; strings.HasPrefix(object.Key, lakeFolder) {
+		return // a table's file counts once it is committed
+	}
 	ids, err := readObject(&l.unzip, bytes.NewReader(object.Body))
 	if err != nil {
 		l.broken(nothingExtra, "", "in %s: %v", object.Key, err)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ const maxStreak = 2
 // network carries every call between the processes and the cloud.
 type network struct {
 	settings
+	cloud   *fakeaws.Cloud
 	ledger  *ledger
 	landing sync.WaitGroup // delayed writes
 
@@ -46,9 +48,9 @@ type fate struct {
 	spoil           fakeaws.Break
 }
 
-func newNetwork(s settings, seed uint64, l *ledger) *network {
+func newNetwork(s settings, seed uint64, cloud *fakeaws.Cloud, l *ledger) *network {
 	return &network{
-		settings: s, ledger: l, dice: newDice(seed, 1),
+		settings: s, cloud: cloud, ledger: l, dice: newDice(seed, 1),
 		links: map[string]*link{}, streaks: map[route]int{}, struck: map[action]int{},
 	}
 }
@@ -71,7 +73,8 @@ func (n *network) downSince(then time.Time) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, f := range n.faults {
-		if (f.do == outage || f.do == blackout) && f.until.After(then) {
+		// Any fault of Glue is as bad as an outage, since a commit needs a run of calls to succeed.
+		if (f.do == outage || f.do == blackout || f.service == fakeaws.Glue) && f.until.After(then) {
 			return true
 		}
 	}
@@ -132,7 +135,8 @@ func canStrike(do action, call *fakeaws.Call) bool {
 }
 
 func isWrite(call *fakeaws.Call) bool {
-	return slices.Contains([]string{"PutItem", "UpdateItem", "DeleteItem", "PutObject"}, call.Action)
+	return slices.Contains([]string{"PutItem", "UpdateItem", "DeleteItem", "PutObject"}, call.Action) ||
+		call.Service == fakeaws.Glue && !strings.HasPrefix(call.Action, "Get")
 }
 
 func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
@@ -172,20 +176,23 @@ func (n *network) land(call *fakeaws.Call, f fate) error {
 	case outage, blackout, isolate:
 		return fakeaws.Fail(http.StatusServiceUnavailable, "ServiceUnavailable")
 	case throttle:
-		if call.Service == fakeaws.S3 {
+		switch call.Service {
+		case fakeaws.S3:
 			return fakeaws.Fail(http.StatusServiceUnavailable, "SlowDown")
+		case fakeaws.Glue:
+			return fakeaws.Fail(http.StatusBadRequest, "ThrottlingException")
 		}
 		return fakeaws.Fail(http.StatusBadRequest, "ProvisionedThroughputExceededException")
 	case refuseListings:
 		return fakeaws.Fail(http.StatusBadRequest, "LimitExceededException")
 	case loseReplies:
-		_ = call.Apply()
+		_ = n.apply(call)
 		return fakeaws.ErrDropped
 	case delayWrites:
 		late := *call // the fake goes on using the original
 		n.landing.Go(func() {
 			time.Sleep(f.late)
-			_ = late.Apply()
+			_ = n.apply(&late)
 		})
 		return fakeaws.ErrDropped
 	case spoilReads:
@@ -194,7 +201,18 @@ func (n *network) land(call *fakeaws.Call, f fate) error {
 		}
 		call.Break = f.spoil
 	}
-	return call.Apply()
+	return n.apply(call)
+}
+
+// apply shows the ledger each commit to a table at the moment when it lands.
+func (n *network) apply(call *fakeaws.Call) error {
+	err := call.Apply()
+	if err == nil && call.Service == fakeaws.Glue && call.Action == "UpdateTable" {
+		n.ledger.committed(call.Caller, strings.TrimPrefix(call.Resource, namespace+"."), func() string {
+			return n.cloud.GlueParameters(call.Resource)["metadata_location"].(string)
+		})
+	}
+	return err
 }
 
 // link is one process's connection to the network.

@@ -20,6 +20,8 @@ import (
 	"s3-loader/loader"
 	"s3-loader/loader/kcl"
 	"s3-loader/sink"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/maintain"
 	"s3-loader/sink/s3"
 )
 
@@ -37,6 +39,9 @@ type process struct {
 	link   *link
 	cancel context.CancelFunc
 	exited chan struct{}
+	// These are empty without tables.
+	tables      []*iceberg.Sink
+	maintainers []*maintain.Maintainer
 
 	// Set before exited is closed.
 	exitedAt time.Time
@@ -44,9 +49,10 @@ type process struct {
 	// Only the goroutine that drives the world touches this.
 	stoppedAt time.Time
 
-	mu       sync.Mutex // guards the fields below
-	buffered map[string]bool
-	flushes  int
+	mu          sync.Mutex // guards the fields below
+	buffered    map[string]bool
+	flushes     int
+	maintenance []maintain.Report
 }
 
 func processID(number int) string { return fmt.Sprintf("p%d", number) }
@@ -84,6 +90,9 @@ type sabotage struct {
 	sink   func(*world, sink.Sink) sink.Sink
 	stream func(checkpoint.Stream) checkpoint.Stream
 	source func(loader.Source) loader.Source
+	// sink wraps the sinks of objects, and table those of tables.
+	table        func(*world, sink.Sink) sink.Sink
+	tableOptions func(*process, *iceberg.Options)
 }
 
 // wire puts a loader together as the s3-loader command does, with its default retries and timeouts.
@@ -127,25 +136,25 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 	}
 	good, bad := folder("good", "{vendor}.{schema}"), folder("bad", "")
 
-	return loader.New(loader.Options{
+	options := loader.Options{
 		Source: source,
 		Leases: checkpoint.NewCoordinator(checkpoint.NewTable(awsclient.DynamoDB(cloud, tuning), tableName), listing, leasing),
 		Decoder: record.NewDecoder(record.Options{
-			Purpose: record.SelfDescribing, Layout: good, Parallelism: 2, Version: "0.0.0", Now: wallClock,
+			Purpose: record.SelfDescribing, Layout: good, Parallelism: 2, Version: "0.0.0", Table: w.Tables, Now: wallClock,
 		}),
 		// The buffer's clock only measures delays, which a skewed wall clock leaves alone.
-		Buffer:  batching.New(batching.Options{MaxBytes: w.MaxBytes, MaxDelay: w.MaxDelay, Level: 1, Parallelism: 1, Now: time.Now}),
+		Buffer:  batching.New(batching.Options{MaxBytes: w.MaxBytes, MaxDelay: w.MaxDelay, Level: 1, Parallelism: 1, Index: w.Tables, Now: time.Now}),
 		Sinks:   []sink.Sink{batchInspector{w.ledger, p.id}, destination(s3.BadRows, bad), destination(s3.GoodRecords, good)},
 		Uploads: w.Uploads, LeaseDuration: w.Lease, ShutdownTimeout: shutdownTimeout, Observer: p, Log: log,
-	})
+	}
+	if w.Tables {
+		w.addTables(p, &options, cloud, wallClock)
+	}
+	return loader.New(options)
 }
 
 func folder(prefix, partitionFormat string) *layout.Layout {
-	objects, err := layout.New(layout.Location{Bucket: bucketName, Prefix: prefix}, partitionFormat, "")
-	if err != nil {
-		panic(err)
-	}
-	return objects
+	return must(layout.New(layout.Location{Bucket: bucketName, Prefix: prefix}, partitionFormat, ""))
 }
 
 // batchInspector shows the ledger whole batches, of which S3 sees only single objects.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -31,8 +32,13 @@ func drawRecord(d dice, s settings, shard string, index int) (data []byte, parts
 		if s.BadRecords && d.chance(0.05) {
 			return fmt.Appendf(nil, "not JSON: %s", id)
 		}
-		return fmt.Appendf(nil, `{"schema":"iglu:com.example/event_%d/jsonschema/1-0-0","data":{"id":"%s","noise":"%x%x"}}`,
+		text := fmt.Appendf(nil, `{"schema":"iglu:com.example/event_%d/jsonschema/1-0-0","data":{"id":"%s","noise":"%x%x"}}`,
 			d.IntN(s.Schemas), id, d.Uint64(), d.Uint64())
+		if s.Tables && s.BadRecords && d.chance(0.05) {
+			// An object keeps invalid UTF-8, which only a table rejects.
+			return bytes.Replace(text, []byte("noise"), []byte("\xff"), 1)
+		}
+		return text
 	}
 	if !s.Aggregates || d.chance(0.6) {
 		return line(0), 1
@@ -53,7 +59,17 @@ func drawRecord(d dice, s settings, shard string, index int) (data []byte, parts
 
 var idPattern = regexp.MustCompile(`shardId-(\d+)/(\d+)\.(\d+)`)
 
-// readObject returns the ids of an object's good records or bad rows, in order.
+func findID(text []byte) (id lineID, found bool) {
+	groups := idPattern.FindSubmatch(text)
+	if groups == nil {
+		return id, false
+	}
+	number := func(group int) int { n, _ := strconv.Atoi(string(groups[group])); return n }
+	return lineID{fakeaws.ShardID(number(1)), number(2), number(3)}, true
+}
+
+// readObject returns the ids of an object's good records or bad rows, in order. It leaves out the
+// bad row of a record that only a table rejects, since a good object has that record too.
 func readObject(unzip *gzip.Reader, object io.Reader) ([]lineID, error) {
 	if err := unzip.Reset(object); err != nil {
 		return nil, err
@@ -64,15 +80,18 @@ func readObject(unzip *gzip.Reader, object io.Reader) ([]lineID, error) {
 	}
 	var ids []lineID
 	for line := range bytes.Lines(text) {
-		found := idPattern.FindSubmatch(line)
-		if found == nil {
-			found = idPattern.FindSubmatch(badRowPayload(line))
+		id, found := findID(line)
+		if !found {
+			payload := badRowPayload(line)
+			if !utf8.Valid(payload) {
+				continue
+			}
+			id, found = findID(payload)
 		}
-		if found == nil {
+		if !found {
 			return nil, fmt.Errorf("nobody put the line %q", line)
 		}
-		number := func(group int) int { n, _ := strconv.Atoi(string(found[group])); return n }
-		ids = append(ids, lineID{fakeaws.ShardID(number(1)), number(2), number(3)})
+		ids = append(ids, id)
 	}
 	return ids, nil
 }

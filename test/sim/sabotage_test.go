@@ -4,11 +4,13 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
@@ -16,6 +18,7 @@ import (
 	"s3-loader/internal/stream"
 	"s3-loader/loader"
 	"s3-loader/sink"
+	"s3-loader/sink/iceberg"
 )
 
 // hastySink acknowledges a batch at once, and uploads it a lease period later.
@@ -151,4 +154,65 @@ func (o outcome) wantBroken(t *testing.T, want rule) {
 	if !slices.ContainsFunc(o.violations, func(v violation) bool { return v.rule == want }) {
 		t.Errorf("nothing broke the rule that %s: %v", want, o.violations)
 	}
+}
+
+// leakySink keeps every other batch from its table, but acknowledges it.
+type leakySink struct {
+	sink.Sink
+	batches int
+}
+
+func (s *leakySink) Store(ctx context.Context, batch *batching.Batch) error {
+	if s.batches++; s.batches%2 == 0 {
+		return nil
+	}
+	return s.Sink.Store(ctx, batch)
+}
+
+// The first worker commits on while it cannot checkpoint, so the second reads those records again.
+func TestTableSabotageIsCaught(t *testing.T) {
+	s := schedule{settings: plainSettings(1), events: []event{
+		{do: start, name: "a"},
+		{at: 3 * time.Second, do: start, process: 1, name: "b"},
+		{at: 4 * time.Second, do: isolate, service: fakeaws.DynamoDB, lasts: 25 * time.Second},
+	}}
+	s.Tables, s.BadRecords, s.Aggregates, s.MaxDelay, s.PutEvery = true, true, true, 3*time.Second, 200*time.Millisecond
+
+	for name, c := range map[string]struct {
+		sabotage
+		afterwards func(*world)
+		want       rule
+	}{
+		"none": {},
+		"checkpointing before the commit": {
+			sabotage: sabotage{table: func(w *world, s sink.Sink) sink.Sink { return hastySink{s, w} }}, want: checkpointFollowsCommit,
+		},
+		"dropping a batch": {sabotage: sabotage{table: func(_ *world, s sink.Sink) sink.Sink { return &leakySink{Sink: s} }}, want: rowsOnce},
+		"ignoring another worker's positions": {
+			sabotage: sabotage{tableOptions: func(p *process, options *iceberg.Options) { options.App = p.id }}, want: rowsOnce,
+		},
+		"deleting a live file": {afterwards: deleteDataFile, want: rowsOnce},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := simulate(t, s, c.sabotage, func(w *world) {
+				if w.play(s.events); c.afterwards != nil {
+					c.afterwards(w)
+				}
+			})
+			if c.want != "" {
+				o.wantBroken(t, c.want)
+			} else if len(o.violations) > 0 || o.counts["table rows skipped"] == 0 || o.counts["rows in the bad table"] == 0 {
+				t.Errorf("want a sound run that replays rows, got %v\n%s", o.counts, o.explain())
+			}
+		})
+	}
+}
+
+func deleteDataFile(w *world) {
+	objects := w.cloud.Objects(bucketName)
+	first := slices.IndexFunc(objects, func(o fakeaws.Object) bool { return strings.Contains(o.Key, "/"+goodTable+"/data/") })
+	w.network.connect("meddler")
+	client := s3.NewFromConfig(w.cloud.Config("meddler"), func(o *s3.Options) { o.UsePathStyle = true })
+	must(client.DeleteObject(context.Background(), &s3.DeleteObjectInput{Bucket: new(bucketName), Key: &objects[first].Key}))
 }

@@ -31,6 +31,10 @@ type settings struct {
 	// With QuietShards, every third shard gets no record.
 	Aggregates, BadRecords, QuietShards bool
 
+	// With Tables, good and bad rows also go to Iceberg tables in Glue. MaintainEvery is 0 for the default.
+	Tables        bool
+	MaintainEvery time.Duration
+
 	// Latency is the longest that a request, or a reply, is under way.
 	Latency time.Duration
 	// A page size of 0 is AWS's own.
@@ -136,9 +140,12 @@ type planner struct {
 	outageOver, stopsOver time.Duration
 }
 
-func drawSchedule(seed uint64) schedule {
+func drawSchedule(seed uint64, tables bool) schedule {
 	d := newDice(seed, 0)
 	p := &planner{dice: d, schedule: schedule{seed: seed, clean: seed%2 == 0, settings: drawSettings(d)}}
+	if tables {
+		p.Tables, p.BadRecords, p.MaintainEvery = true, true, oneOf(d, 10*time.Second, 30*time.Second)
+	}
 
 	// The stream has a past, so that the initial positions differ.
 	for range p.IntN(3) {
@@ -150,6 +157,9 @@ func drawSchedule(seed uint64) schedule {
 
 	moves := []func(){p.scale, p.scale, p.deploy, p.reshard, p.reshard, p.downtime}
 	faults := []func(){p.flakiness, p.flakiness, p.flakiness, p.outage, p.pause}
+	if tables {
+		faults = append(faults, p.catalogFault, p.catalogFault, p.catalogFault)
+	}
 	if !p.clean {
 		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.isolate)
 		if p.chance(0.3) {
@@ -269,7 +279,7 @@ func (p *planner) crash() {
 	}
 	index := p.IntN(len(p.running))
 	if victim := p.running[index].process; p.chance(0.6) {
-		p.add(event{do: doom, process: victim, writes: 1 + p.IntN(5)})
+		p.add(event{do: doom, process: victim, writes: 1 + p.IntN(p.writesPerBatch())})
 		// The kill comes in the middle of a drain, or of a reshard.
 		if p.chance(0.5) {
 			p.add(event{do: stop, process: victim})
@@ -282,6 +292,14 @@ func (p *planner) crash() {
 		p.wait(0, p.Lease)
 		p.start(name)
 	}
+}
+
+// writesPerBatch is roughly how many writes lie between two checkpoints.
+func (p *planner) writesPerBatch() int {
+	if p.Tables {
+		return 15
+	}
+	return 5
 }
 
 // falseStart kills a worker among its first writes, as it makes rows or takes leases.
@@ -359,11 +377,23 @@ func (p *planner) outage() {
 	if e.service == fakeaws.Kinesis && p.chance(0.4) {
 		e.do = refuseListings
 	}
+	p.addOutage(e)
+}
+
+func (p *planner) catalogFault() {
+	e := event{service: fakeaws.Glue, lasts: p.between(p.Lease, 4*p.Lease), share: oneOf(p.dice, 0.3, 0.6)}
+	if e.do = oneOf(p.dice, loseReplies, loseReplies, delayWrites, delayWrites, throttle, outage, blackout); e.do == outage || e.do == blackout {
+		e.share = 1
+	}
+	p.addOutage(e)
+}
+
+func (p *planner) addOutage(e event) {
 	if p.clean {
 		p.now = max(p.now, p.stopsOver, p.outageOver)
 		// An upload may by then be waiting for its next attempt, or for its deadline.
 		p.outageOver = p.now + e.lasts + 12*time.Second
-		if e.do == blackout && e.service == fakeaws.S3 {
+		if e.do == blackout && (e.service == fakeaws.S3 || e.service == fakeaws.Glue) {
 			p.outageOver += time.Minute
 		}
 	}

@@ -79,7 +79,7 @@ func newWorld(s schedule, broken sabotage, trace *bytes.Buffer) *world {
 		},
 	}), zapcore.Lock(zapcore.AddSync(trace)), zap.InfoLevel))
 	w.ledger = newLedger(s.settings, w.log)
-	w.network = newNetwork(s.settings, s.seed, w.ledger)
+	w.network = newNetwork(s.settings, s.seed, w.cloud, w.ledger)
 
 	w.stream = w.cloud.CreateStream(streamName, s.Shards)
 	w.cloud.CreateBucket(bucketName)
@@ -164,10 +164,17 @@ func (w *world) start(name string, skew time.Duration) *process {
 	w.ledger.processStarted()
 	go func() {
 		defer close(p.exited)
+		var maintenance sync.WaitGroup
+		for _, maintainer := range p.maintainers {
+			maintenance.Go(func() { maintainer.Run(ctx) })
+		}
 		p.err = p.loader.Run(ctx)
+		asked := ctx.Err() != nil
+		cancel()
+		maintenance.Wait()
 		p.exitedAt = time.Now()
 		w.log.Named(p.id).Info("exited", zap.Error(p.err))
-		if ctx.Err() == nil {
+		if !asked {
 			w.ledger.report(stopsCleanly, "", "%s exited by itself: %v", p.id, p.err)
 		}
 	}()
@@ -327,6 +334,9 @@ func (w *world) finish() outcome {
 	counts["records"], counts["duplicates"] = w.ledger.audit(excused)
 	for fault, calls := range w.network.struck {
 		counts["calls struck by "+string(fault)] = calls
+	}
+	if w.Tables {
+		w.auditTables(counts)
 	}
 	return outcome{violations: w.ledger.violations, counts: counts}
 }

@@ -1,0 +1,155 @@
+package sim_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/iceberg-go"
+)
+
+// idColumns names the column of each table that holds a row's id.
+var idColumns = map[string]string{goodTable: "data", badTable: "payload"}
+
+// commits is the ledger's view of the tables. It comes from their files, and owes nothing to the
+// positions that the sink keeps. The ledger's lock guards it.
+type commits struct {
+	// rows counts each user record in the current snapshot, by table.
+	rows map[string]map[lineID]int
+	// Files never change, so each manifest and data file is read once.
+	manifests map[string][]string
+	files     map[string][]lineID
+}
+
+func newCommits() commits {
+	return commits{rows: map[string]map[lineID]int{}, manifests: map[string][]string{}, files: map[string][]lineID{}}
+}
+
+func (c commits) copies(id lineID) int { return c.rows[goodTable][id] + c.rows[badTable][id] }
+
+// committed judges a table as an update to the catalog has left it.
+func (l *ledger) committed(process, table string, metadataLocation func() string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before, after := l.commits.rows[table], map[lineID]int{}
+	for _, id := range l.readTable(metadataLocation(), idColumns[table]) {
+		after[id]++
+	}
+	l.commits.rows[table] = after
+	l.log.Sugar().Infof("%s committed to the %s table, which has %d rows", process, table, len(after))
+
+	for id := range before {
+		if after[id] == 0 {
+			l.broken(rowsOnce, id.shard, "%s leaves the %s table in a commit of %s", id, table, process)
+		}
+	}
+	for id := range after {
+		if copies := l.commits.copies(id); copies > 1 {
+			l.broken(rowsOnce, id.shard, "%s has %d rows after a commit of %s to the %s table", id, copies, process, table)
+		}
+		if l.shards[id.shard].entries[id.index].arrival.Before(l.earliest) {
+			l.broken(nothingExtra, id.shard, "%s is committed by %s", id, process)
+		}
+	}
+}
+
+// uncommitted reports whether a record that must be loaded has a part that no table holds.
+func (l *ledger) uncommitted(e *entry) bool {
+	for part := range e.copies {
+		if l.Tables && !e.arrival.Before(l.due) && l.commits.copies(lineID{e.shard, e.index, part}) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// auditRows accounts for every record, given all the rows of both tables.
+func (l *ledger) auditRows(ids []lineID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	copies := map[lineID]int{}
+	for _, id := range ids {
+		copies[id]++
+	}
+	for name, shard := range l.shards {
+		for _, e := range shard.entries {
+			for part := range e.copies {
+				id := lineID{name, e.index, part}
+				if copies[id] > 1 || copies[id] == 0 && !e.arrival.Before(l.due) {
+					l.broken(rowsOnce, name, "%s has %d rows at the end", id, copies[id])
+				}
+				delete(copies, id)
+			}
+		}
+	}
+	for id := range copies {
+		l.broken(nothingExtra, id.shard, "%s is in a table", id)
+	}
+}
+
+func (l *ledger) tableFile(location string) *bytes.Reader {
+	return bytes.NewReader(l.objects[strings.TrimPrefix(location, "s3://"+bucketName+"/")])
+}
+
+func (l *ledger) readTable(metadataLocation, column string) (ids []lineID) {
+	var metadata struct {
+		Current   int64 `json:"current-snapshot-id"`
+		Snapshots []struct {
+			ID   int64  `json:"snapshot-id"`
+			List string `json:"manifest-list"`
+		}
+	}
+	if err := json.NewDecoder(l.tableFile(metadataLocation)).Decode(&metadata); err != nil {
+		panic(err)
+	}
+	for _, snapshot := range metadata.Snapshots {
+		if snapshot.ID != metadata.Current {
+			continue
+		}
+		for _, manifest := range must(iceberg.ReadManifestList(l.tableFile(snapshot.List))) {
+			for _, path := range l.readManifest(manifest) {
+				ids = append(ids, l.readDataFile(path, column)...)
+			}
+		}
+	}
+	return ids
+}
+
+func (l *ledger) readManifest(manifest iceberg.ManifestFile) []string {
+	paths, known := l.commits.manifests[manifest.FilePath()]
+	if !known {
+		for _, entry := range must(iceberg.ReadManifest(manifest, l.tableFile(manifest.FilePath()), true)) {
+			paths = append(paths, entry.DataFile().FilePath())
+		}
+		l.commits.manifests[manifest.FilePath()] = paths
+	}
+	return paths
+}
+
+func (l *ledger) readDataFile(path, column string) []lineID {
+	ids, known := l.commits.files[path]
+	if known {
+		return ids
+	}
+	reader := must(file.NewParquetReader(l.tableFile(path)))
+	defer reader.Close()
+	for i := range reader.NumRowGroups() {
+		group := reader.RowGroup(i)
+		values := make([]parquet.ByteArray, group.NumRows())
+		texts := must(group.Column(reader.MetaData().Schema.ColumnIndexByName(column))).(*file.ByteArrayColumnChunkReader)
+		if _, _, err := texts.ReadBatch(group.NumRows(), values, make([]int16, len(values)), nil); err != nil {
+			panic(err)
+		}
+		for _, text := range values {
+			if id, found := findID(text); found {
+				ids = append(ids, id)
+			} else {
+				l.broken(nothingExtra, "", "nobody put the row %q of %s", text, path)
+			}
+		}
+	}
+	l.commits.files[path] = ids
+	return ids
+}
