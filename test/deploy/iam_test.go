@@ -3,6 +3,9 @@
 package deploy_test
 
 import (
+	"encoding/json"
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,9 +61,11 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 		"create-table": nil,
 	}
 	modes := []string{"base bad-stream", "base create-table bad-path kms-objects", "base fan-out bad-stream kms-streams"}
+	// The first have a test of their own, and no fake serves S3 Tables.
+	const forTables = "glue glue-create glue-maintenance kms-tables s3tables s3tables-create s3tables-glue s3tables-glue-create "
 	for _, file := range must(filepath.Glob(filepath.Join(root, "examples/iam/*"))) {
 		name := strings.TrimSuffix(filepath.Base(file), ".json")
-		if !slices.Contains(strings.Fields(strings.Join(modes, " ")), name) || !strings.Contains(read(root, "docs/iam.md"), name+".json") {
+		if !slices.Contains(strings.Fields(forTables+strings.Join(modes, " ")), name) || !strings.Contains(read(root, "docs/iam.md"), "`"+name+".json`") {
 			t.Errorf("%s needs a mode here, and a row in docs/iam.md", file)
 		}
 	}
@@ -70,10 +75,8 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 			t.Parallel()
 			s, parts := newSite(t), strings.Fields(mode)
 			var environment []string
-			var grants []need
 			for _, part := range parts {
 				environment = append(environment, settings[part]...)
-				grants = append(grants, grantsOf(t, read(root, "examples/iam", part+".json"))...)
 			}
 			if !slices.Contains(parts, "create-table") {
 				s.cloud.CreateTable(appName, "leaseKey")
@@ -83,7 +86,27 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 				key = streamKey
 			}
 			s.exercise(environment)
-			s.wantLeastPrivilege(grants, key)
+			s.wantLeastPrivilege(grantsIn(t, mode), key)
 		})
+	}
+}
+
+// cfn-lint knows each service's actions. One misspelt policy shows that it looks, and must be its only finding.
+func TestThePoliciesNameRealActions(t *testing.T) {
+	t.Parallel()
+	documents := []string{strings.Replace(read(root, "examples/iam/s3tables.json"), "PutTableData", "PutTableDatum", 1)}
+	for _, file := range must(filepath.Glob(filepath.Join(root, "examples/iam/*"))) {
+		documents = append(documents, read(file))
+	}
+	type fields = map[string]any
+	resources := fields{}
+	for i, document := range documents {
+		resources[fmt.Sprint("Policy", i)] = fields{"Type": "AWS::IAM::ManagedPolicy", "Properties": fields{"PolicyDocument": json.RawMessage(document)}}
+	}
+	template := filepath.Join(t.TempDir(), "policies.json")
+	ok(t, os.WriteFile(template, must(json.Marshal(fields{"Resources": resources})), 0o600))
+	findings, err := output(tool(t, "venv/bin/cfn-lint", "--format", "parseable", "--template", template))
+	if err == nil || strings.Count(strings.TrimSpace(findings), "\n") > 0 || !strings.Contains(strings.ToLower(findings), "puttabledatum") {
+		t.Errorf("want only the misspelt action, got %v", err)
 	}
 }

@@ -32,8 +32,21 @@ func needsOf(call fakeaws.Call, key string) []need {
 	case fakeaws.DynamoDB:
 		direct.resource = "arn:aws:dynamodb" + inAccount + "table/" + call.Resource
 	case fakeaws.S3:
-		direct.resource = "arn:aws:s3:::" + call.Resource + "/" + call.Key
+		direct.resource = strings.TrimSuffix("arn:aws:s3:::"+call.Resource+"/"+call.Key, "/")
 		indirect = need{"kms:GenerateDataKey", call.S3.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"), via}
+		// Only tables' files are read, and those are tested with the key.
+		if call.Action == "GetObject" {
+			indirect = need{"kms:Decrypt", objectKey, via}
+		}
+	case fakeaws.Glue:
+		// A call is authorized on its resource and on each above it.
+		const glue = "arn:aws:glue" + inAccount
+		database, table, onTable := strings.Cut(call.Resource, ".")
+		needs := []need{{direct.action, glue + "catalog", ""}, {direct.action, glue + "database/" + database, ""}}
+		if onTable {
+			needs = append(needs, need{direct.action, glue + "table/" + database + "/" + table, ""})
+		}
+		return needs
 	case fakeaws.Kinesis:
 		direct.resource = "arn:aws:kinesis" + inAccount + "stream/" + call.Resource
 		switch call.Action {
@@ -96,6 +109,15 @@ func grantsOf(t *testing.T, document string) (grants []need) {
 	return grants
 }
 
+// grantsIn joins files of examples/iam, named without their ending.
+func grantsIn(t *testing.T, names string) (grants []need) {
+	t.Helper()
+	for name := range strings.FieldsSeq(names) {
+		grants = append(grants, grantsOf(t, read(root, "examples/iam", name+".json"))...)
+	}
+	return grants
+}
+
 // narrow is the only wildcards that a grant may have: below a prefix, and for a consumer's creation time.
 var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/\*$|/consumer/[^*]+:\*$`)
 
@@ -106,7 +128,8 @@ func (grant need) covers(n need) bool {
 }
 
 // wantLeastPrivilege fails for a call that is not granted, and for a granted action that was never called.
-func (s *site) wantLeastPrivilege(grants []need, streamKey string) {
+// What is given may be called or not.
+func (s *site) wantLeastPrivilege(grants []need, streamKey string, given ...need) {
 	s.t.Helper()
 	needs := map[need]bool{}
 	for _, call := range s.recorded() {
@@ -115,7 +138,7 @@ func (s *site) wantLeastPrivilege(grants []need, streamKey string) {
 		}
 	}
 	for n := range needs {
-		if !slices.ContainsFunc(grants, func(grant need) bool { return grant.covers(n) }) {
+		if !slices.ContainsFunc(slices.Concat(grants, given), func(grant need) bool { return grant.covers(n) }) {
 			s.t.Errorf("the policy lacks %s on %s", n.action, n.resource)
 		}
 	}

@@ -56,16 +56,24 @@ func newSite(t *testing.T) *site {
 		t: t, cloud: cloud, url: server.URL, healthPort: freePort(),
 		stream: cloud.CreateStream(streamName, 2), badStream: cloud.CreateStream(badStreamName, 1),
 	}
-	cloud.Intercept(func(_ context.Context, call *fakeaws.Call) error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.calls = append(s.calls, *call)
-		if call.Service == fakeaws.S3 && s.s3Down.Load() {
-			return fakeaws.Fail(http.StatusServiceUnavailable, "SlowDown")
-		}
-		return nil
-	})
+	cloud.Intercept(s.intercept)
 	return s
+}
+
+func (s *site) intercept(_ context.Context, call *fakeaws.Call) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls = append(s.calls, *call)
+	if call.Service == fakeaws.S3 && s.s3Down.Load() {
+		return fakeaws.Fail(http.StatusServiceUnavailable, "SlowDown")
+	}
+	return nil
+}
+
+func (s *site) forgetCalls() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls = nil
 }
 
 func (s *site) recorded() []fakeaws.Call {
