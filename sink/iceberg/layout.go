@@ -192,6 +192,9 @@ func formatMisfits(tbl *table.Table) (misfits []misfit) {
 			})
 		}
 	}
+	if err := checkWritable(spec, tbl.Schema()); err != nil {
+		misfits = append(misfits, misfit{"its partitions cannot be written: " + err.Error(), "change its partition spec"})
+	}
 	return misfits
 }
 

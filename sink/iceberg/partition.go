@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
@@ -44,7 +45,26 @@ func newSpec(schema *ice.Schema, partitionBy []PartitionField) (ice.PartitionSpe
 		}
 		options = append(options, ice.AddPartitionFieldByName(p.Column, name, transform, schema, nil))
 	}
-	return ice.NewPartitionSpecOpts(options...)
+	spec, err := ice.NewPartitionSpecOpts(options...)
+	if err != nil {
+		return spec, err
+	}
+	return spec, checkWritable(spec, schema)
+}
+
+// checkWritable finds the valid specs that the library cannot write a manifest for, before a commit does.
+func checkWritable(spec ice.PartitionSpec, schema *ice.Schema) error {
+	var decimals []string
+	for _, field := range spec.PartitionType(schema).FieldList {
+		if _, isDecimal := field.Type.(ice.DecimalType); isDecimal {
+			decimals = append(decimals, field.Name)
+		}
+	}
+	if len(decimals) > 1 {
+		return fmt.Errorf("only one partition field can be a decimal, but %s are", strings.Join(decimals, " and "))
+	}
+	_, err := ice.NewManifestWriter(2, io.Discard, spec, schema, 0)
+	return err
 }
 
 // describeSpec uses the words of partitionBy.

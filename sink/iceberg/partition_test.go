@@ -3,6 +3,7 @@ package iceberg_test
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -18,7 +19,9 @@ import (
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"s3-loader/internal/awsclient"
 	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
 )
 
 // matching counts the rows that a query finds, and the files that it has to read.
@@ -81,6 +84,22 @@ func TestEveryTransformPutsRowsWhereQueriesLook(t *testing.T) {
 	}
 }
 
+func TestASpecThatNoCommitCouldWriteIsRefused(t *testing.T) {
+	l := newLake(t)
+	total, tax := iceberg.PartitionField{Transform: "identity", Column: "tr_total"}, iceberg.PartitionField{Transform: "truncate", Width: 10, Column: "tr_tax"}
+	asked := l.replica(iceberg.Enriched, partitionBy(total, tax)).Prepare(t.Context())
+	if _, err := l.LoadTable(t.Context(), events); !errors.Is(err, catalog.ErrNoSuchTable) {
+		t.Fatalf("the table was created: %v", err)
+	}
+	check(t, l.replica(iceberg.Enriched, partitionBy(total)).Prepare(t.Context()))
+	l.alter(events, func(tx *table.Transaction) error { return tx.UpdateSpec(true).AddIdentity("tr_tax").Commit() })
+	for _, err := range []error{asked, l.replica(iceberg.Enriched).Prepare(t.Context())} {
+		if !awsclient.IsMistake(err) || !strings.Contains(err.Error(), "only one partition field can be a decimal") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestAChangedSpecIsFollowed(t *testing.T) {
 	l := newLake(t)
 	r := l.replica(iceberg.Enriched)
@@ -96,7 +115,7 @@ func TestAChangedSpecIsFollowed(t *testing.T) {
 	}
 }
 
-// Each commit here merges the manifests of earlier specs, whose sources have changed since.
+// Commits here merge the manifests of earlier specs, whose sources have changed since.
 func TestPartitionSourcesCanBeWidenedAndDropped(t *testing.T) {
 	l, n := newLake(t), 0
 	r := l.replica(iceberg.Enriched, partitionBy(

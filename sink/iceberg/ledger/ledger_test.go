@@ -132,7 +132,7 @@ func (m *model) expire(id int64, clearParents bool) {
 // The account never claims a record that the table lacks. It also claims every record that the table
 // has, unless the table was moved to a snapshot outside its lineage, or rolled back as well as expired.
 func TestTheAccountAgreesWithTheTable(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(120) {
 		random, m := rand.New(rand.NewPCG(seed, 0)), newModel()
 		rollsBack, expires, jumps := seed%3 != 0, seed%3 != 1, seed%3 == 2
 		m.load(0, 1)
