@@ -48,12 +48,13 @@ func run(cmd *cobra.Command, _ []string) error {
 // serve loads until ctx ends. The health port is already up, and an error reaches Sentry and the log.
 func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *telemetry.Monitor) error {
 	limit := container.MemoryLimit(os.DirFS("/"))
-	if err := container.Fit(cfg.Batching.MaxBytes, limit); err != nil {
+	workload := container.Workload{MaxBytes: cfg.Batching.MaxBytes, Tables: cfg.Output.HasTable()}
+	if err := workload.Fit(limit); err != nil {
 		return err
 	}
 	container.TuneCollector(limit)
 	log.Info("sized the process", zap.Int("cpus", runtime.GOMAXPROCS(0)), zap.Int64("memoryLimitMiB", limit>>20),
-		zap.Int64("memoryNeededMiB", container.Need(cfg.Batching.MaxBytes)>>20))
+		zap.Int64("memoryNeededMiB", workload.Need()>>20))
 
 	cloud, err := awsclient.Load(ctx, log)
 	if ctx.Err() != nil {

@@ -51,7 +51,17 @@ func TestMaxBytesThatCannotFitIsRefusedWithTheFigures(t *testing.T) {
 		256 * mib: problem + "256 MiB; raise the limit to 320 MiB, or set batching.maxBytes to 32MiB or less",
 		128 * mib: problem + "128 MiB; raise the limit to 320 MiB",
 	} {
-		if got := fmt.Sprint(container.Fit(64*mib, limit)); got != want {
+		if got := fmt.Sprint(container.Workload{MaxBytes: 64 * mib}.Fit(limit)); got != want {
+			t.Errorf("limit %d: got %q, want %q", limit, got, want)
+		}
+	}
+}
+
+func TestTablesNeedMoreButFit512MiBAtTheDefault(t *testing.T) {
+	const refusal = "batching.maxBytes of 67108864, with a table, needs 480 MiB of memory, and the container's limit is 400 MiB; " +
+		"raise the limit to 480 MiB, or set batching.maxBytes to 32MiB or less"
+	for limit, want := range map[int64]string{512 * mib: "<nil>", 400 * mib: refusal} {
+		if got := fmt.Sprint(container.Workload{MaxBytes: 64 * mib, Tables: true}.Fit(limit)); got != want {
 			t.Errorf("limit %d: got %q, want %q", limit, got, want)
 		}
 	}

@@ -12,21 +12,40 @@ const mib = 1 << 20
 // ReadWindow is the bytes of Kinesis replies that may be in memory. It holds the largest reply.
 func ReadWindow(maxBytes int64) int64 { return max(16*mib, maxBytes/4) }
 
-// Need is the memory to allow for a batching.maxBytes: the buffer's budget, the replies and the
-// copies that decoding makes of them, and room for the program and one large compressed record.
-func Need(maxBytes int64) int64 { return 2*maxBytes + 4*ReadWindow(maxBytes) + 128*mib }
+// Workload is the settings that memory follows.
+type Workload struct {
+	// MaxBytes is batching.maxBytes.
+	MaxBytes int64
+	// Tables says whether any Iceberg table is loaded.
+	Tables bool
+}
 
-// Fit refuses a maxBytes that would get the process killed during the first S3 outage. A limit of 0 is none.
-func Fit(maxBytes, limit int64) error {
-	if limit == 0 || Need(maxBytes) <= limit {
+// Need is the memory to allow: the buffer's budget, the replies and the copies that decoding makes
+// of them, and room for the program and one large compressed record.
+func (w Workload) Need() int64 {
+	need := 2*w.MaxBytes + 4*ReadWindow(w.MaxBytes) + 128*mib
+	if w.Tables {
+		// Sorting by partition takes a share of the batch. Encoding Parquet and compacting take what they take.
+		need += w.MaxBytes/2 + 128*mib
+	}
+	return need
+}
+
+// Fit refuses a MaxBytes that would get the process killed during the first S3 outage. A limit of 0 is none.
+func (w Workload) Fit(limit int64) error {
+	if limit == 0 || w.Need() <= limit {
 		return nil
 	}
-	needMiB := (Need(maxBytes) + mib - 1) / mib
+	needMiB := (w.Need() + mib - 1) / mib
 	remedy := fmt.Sprintf("raise the limit to %d MiB", needMiB)
-	if fitsMiB := sort.Search(int(limit/mib), func(n int) bool { return Need(int64(n+1)*mib) > limit }); fitsMiB > 0 {
+	if fitsMiB := sort.Search(int(limit/mib), func(n int) bool { return Workload{int64(n+1) * mib, w.Tables}.Need() > limit }); fitsMiB > 0 {
 		remedy += fmt.Sprintf(", or set batching.maxBytes to %dMiB or less", fitsMiB)
 	}
-	return fmt.Errorf("batching.maxBytes of %d needs %d MiB of memory, and the container's limit is %d MiB; %s", maxBytes, needMiB, limit/mib, remedy)
+	subject := fmt.Sprint("batching.maxBytes of ", w.MaxBytes)
+	if w.Tables {
+		subject += ", with a table,"
+	}
+	return fmt.Errorf("%s needs %d MiB of memory, and the container's limit is %d MiB; %s", subject, needMiB, limit/mib, remedy)
 }
 
 // TuneCollector keeps garbage within the limit, unless GOGC or GOMEMLIMIT says otherwise.

@@ -91,7 +91,8 @@ func TestAPrefixCannotWidenTheRoleOrMissIt(t *testing.T) {
 // wantRoom compares settings with what the platform allows.
 func wantRoom(t *testing.T, cfg *config.Config, memory int64, grace time.Duration) {
 	t.Helper()
-	if err := container.Fit(cfg.Batching.MaxBytes, memory); err != nil {
+	workload := container.Workload{MaxBytes: cfg.Batching.MaxBytes, Tables: cfg.Output.HasTable()}
+	if err := workload.Fit(memory); err != nil {
 		t.Error(err)
 	}
 	if cfg.ShutdownTimeout >= grace {
