@@ -218,6 +218,8 @@ func TestObjectsCarryTheEncryptionClassAndACLToTheirOwnEndpoint(t *testing.T) {
 	}
 }
 
+const marker = "Zq7PrivateMarker"
+
 // traces are the forms that a marker takes as text, hex, and base64 at each alignment.
 func traces(marker string) []string {
 	forms := []string{marker, hex.EncodeToString([]byte(marker))}
@@ -227,9 +229,35 @@ func traces(marker string) []string {
 	return forms
 }
 
+// witness is one of a loader's outputs, and text that shows it was written while the marker was at hand.
+type witness struct{ text, proof string }
+
+func requireUnmarked(t *testing.T, outputs map[string]witness) {
+	t.Helper()
+	for name, output := range outputs {
+		if !strings.Contains(output.text, output.proof) {
+			t.Errorf("%s lacks %q, so it was not put to the test", name, output.proof)
+		}
+		for _, trace := range traces(marker) {
+			if at := strings.Index(output.text, trace); at >= 0 {
+				t.Errorf("%s has the marker: %s", name, output.text[max(0, at-200):at+len(trace)])
+			}
+		}
+	}
+}
+
+// pages is all that the health port serves.
+func (p *process) pages() (text string) {
+	p.t.Helper()
+	for _, path := range []string{"/status", "/metrics", "/ready", "/live"} {
+		_, body := p.get(path)
+		text += body
+	}
+	return text
+}
+
 func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 	t.Parallel()
-	const marker = "Zq7PrivateMarker"
 	key := marker + "." + marker + "/" + marker + "/" + marker + "/1-0-0"
 	good := described(key, marker)
 	records := [][]byte{
@@ -255,12 +283,7 @@ func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 			loader := s.start("worker", settings...)
 			loader.awaitState(patience, "ACTIVE", "loading")
 			var pages strings.Builder
-			look := func() {
-				for _, path := range []string{"/status", "/metrics", "/ready", "/live"} {
-					_, body := loader.get(path)
-					pages.WriteString(body)
-				}
-			}
+			look := func() { pages.WriteString(loader.pages()) }
 
 			// The services quote the request in their errors, as AWS does. S3 also drops connections.
 			var failures atomic.Int64
@@ -308,19 +331,10 @@ func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 			}
 
 			rows, _ := bad.streamRecords()
-			for name, output := range map[string]struct{ text, proof string }{
+			requireUnmarked(t, map[string]witness{
 				"log": {loader.log(), "AccessDenied"}, "stdout": {loader.output(), "BadRows"}, "pages": {pages.String(), "ValidationException"},
 				"statsd": {statsd.text(), "store_failures"}, "Sentry": {sentry.text(), "were not stored"},
-			} {
-				if !strings.Contains(output.text, output.proof) {
-					t.Errorf("%s lacks %q, so it was not put to the test", name, output.proof)
-				}
-				for _, trace := range traces(marker) {
-					if at := strings.Index(output.text, trace); at >= 0 {
-						t.Errorf("%s has the marker: %s", name, output.text[max(0, at-200):at+len(trace)])
-					}
-				}
-			}
+			})
 			if !slices.ContainsFunc(traces(marker), func(trace string) bool { return strings.Contains(strings.Join(rows, ""), trace) }) {
 				t.Error("the search misses the marker even in the bad rows")
 			}

@@ -1,10 +1,10 @@
 #!/bin/sh
 # Installs what the end-to-end tests run against into .tools/. A part whose inputs are unchanged is left alone.
-# Needs Node.js with npm, Python 3 with venv, and JDK 17 or later with Maven.
+# Needs Node.js with npm, Python 3 with venv, JDK 17 or later with Maven, and micromamba.
 set -eu
 cd "$(dirname "$0")/../.."
 
-for tool in node npm python3 java mvn; do
+for tool in node npm python3 java mvn micromamba; do
 	command -v "$tool" >/dev/null || { echo "The end-to-end tests need $tool on PATH." >&2; exit 1; }
 done
 
@@ -30,15 +30,36 @@ build_node() {
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
-build_moto() {
-	python3 -m venv venv && venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
+build_python() {
+	python3 -m venv venv && venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r requirements.txt
 }
 
 build_javakcl() {
 	mvn --batch-mode --quiet compile dependency:copy-dependencies
 }
 
+build_javareader() {
+	build_javakcl
+}
+
+build_seaweedfs() {
+	micromamba create --quiet --yes --prefix "$PWD/conda" --override-channels --channel conda-forge --file conda.txt
+}
+
 tools=test/e2e/tools
-install node $tools/package.json $tools/package-lock.json $tools/serve.js
-install moto $tools/requirements.txt $tools/serve.py
-install javakcl test/javakcl/pom.xml test/javakcl/Consumer.java
+# Much of the time goes on downloads, so the parts are installed side by side. Maven's two share a cache, and take turns.
+install node $tools/package.json $tools/package-lock.json $tools/serve.js &
+jobs=$!
+install python $tools/requirements.txt &
+jobs="$jobs $!"
+install seaweedfs $tools/conda.txt &
+jobs="$jobs $!"
+{
+	install javakcl test/javakcl/pom.xml test/javakcl/Consumer.java
+	install javareader test/javareader/pom.xml test/javareader/Reader.java
+} &
+status=0
+for job in $jobs $!; do
+	wait "$job" || status=1
+done
+exit $status

@@ -24,10 +24,8 @@ func (s *site) startJava(worker string) javaWorker {
 		s.t.Fatalf("the Java consumer is not built; run test/e2e/install.sh: %v", err)
 	}
 	file := filepath.Join(s.t.TempDir(), "records")
-	classes := tool("javakcl/target/classes") + string(os.PathListSeparator) + tool("javakcl/target/dependency/*")
-	cmd := s.command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m",
-		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-cp", classes, "Consumer",
-		s.endpoints.kinesis, s.endpoints.dynamo, s.name, s.name, worker, fmt.Sprint(leasePeriod.Milliseconds()), file)
+	cmd := s.command("java", append(javaFlags("javakcl"), "-Dorg.slf4j.simpleLogger.showDateTime=true", "Consumer",
+		s.endpoints.kinesis, s.endpoints.dynamo, s.name, s.name, worker, fmt.Sprint(leasePeriod.Milliseconds()), file)...)
 	return javaWorker{launch(s.t, worker, cmd), file}
 }
 

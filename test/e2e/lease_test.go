@@ -131,3 +131,27 @@ func (s *site) requireReleased() {
 		}
 	}
 }
+
+// disown spares a test the wait for a dead worker's leases to lapse.
+func (s *site) disown() {
+	s.t.Helper()
+	for shard := range s.leases() {
+		_, err := s.dynamo.UpdateItem(s.t.Context(), &dynamodb.UpdateItemInput{
+			TableName: &s.name, UpdateExpression: new("REMOVE leaseOwner"),
+			Key: map[string]types.AttributeValue{"leaseKey": &types.AttributeValueMemberS{Value: shard}},
+		})
+		s.ok(err)
+	}
+}
+
+// forgetCheckpoints deletes the lease table.
+func (s *site) forgetCheckpoints() {
+	s.t.Helper()
+	_, err := s.dynamo.DeleteTable(s.t.Context(), &dynamodb.DeleteTableInput{TableName: &s.name})
+	s.ok(err)
+	eventually(s.t, patience, func() string {
+		_, err := s.dynamo.DescribeTable(s.t.Context(), &dynamodb.DescribeTableInput{TableName: &s.name})
+		_, gone := errors.AsType[*types.ResourceNotFoundException](err)
+		return unless(gone, "the lease table is still there: %v", err)
+	})
+}

@@ -1,24 +1,26 @@
 //go:build e2e
 
-// Package e2e_test runs the built binary against kinesalite, dynalite, moto and the Java KCL.
+// Package e2e_test runs the built binary against kinesalite, dynalite, moto, SeaweedFS and the Java KCL,
+// and reads its tables with pyiceberg and Iceberg's Java library.
 // Run install.sh first, as `make e2e` does.
 package e2e_test
 
 import (
-	"bufio"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
 
+// root is the checkout.
+var root = must(filepath.Abs("../.."))
+
 // Set by TestMain.
 var (
-	root      string // the checkout
+	scratch   string // a folder that outlives every test
 	binary    string
 	emulators endpoints
 )
@@ -36,54 +38,31 @@ func TestMain(m *testing.M) {
 }
 
 func runWithServers(m *testing.M) error {
-	root = must(filepath.Abs("../.."))
-	dir := must(os.MkdirTemp("", "s3-loader-e2e"))
-	defer os.RemoveAll(dir)
 
-	binary = filepath.Join(dir, "s3-loader")
+	scratch = must(os.MkdirTemp("", "s3-loader-e2e"))
+	defer os.RemoveAll(scratch)
+
+	binary = filepath.Join(scratch, "s3-loader")
 	build := exec.Command("go", "build", "-o", binary, "./cmd/s3-loader")
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the loader: %w\n%s", err, output)
 	}
 
-	for url, command := range map[*string][]string{
-		&emulators.kinesis: {"node", tool("node/serve.js"), "kinesalite"},
-		&emulators.dynamo:  {"node", tool("node/serve.js"), "dynalite"},
-		&emulators.s3:      {tool("moto/venv/bin/python"), tool("moto/serve.py")},
-	} {
-		port, stop, err := startServer(command)
-		if err != nil {
-			return fmt.Errorf("start %s: %w; has test/e2e/install.sh been run?", strings.Join(command, " "), err)
+	defer func() {
+		for _, h := range helpers {
+			h.stop()
 		}
-		defer stop()
-		*url = "http://127.0.0.1:" + port
+	}()
+	for url, server := range map[*string]*helper{&emulators.kinesis: kinesalite, &emulators.dynamo: dynalite, &emulators.s3: moto} {
+		urls, err := server.urls()
+		if err != nil {
+			return err
+		}
+		*url = urls[0]
 	}
 	m.Run()
 	return nil
-}
-
-func tool(path string) string { return filepath.Join(root, ".tools", path) }
-
-// startServer runs a command that prints its port, and serves until its standard input closes.
-func startServer(command []string) (port string, stop func(), err error) {
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true"), os.Stderr
-	stdin, stdout := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
-	if err := cmd.Start(); err != nil {
-		return "", nil, err
-	}
-	stop = func() {
-		stdin.Close()
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	}
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
-	if port, err = bufio.NewReader(stdout).ReadString('\n'); err != nil {
-		stop()
-		return "", nil, err
-	}
-	return strings.TrimSpace(port), stop, nil
 }
 
 // patience bounds a wait whose length is not under test. It is long, for busy machines.

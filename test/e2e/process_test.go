@@ -38,23 +38,29 @@ output.bad.path = "s3://%[1]s/%[5]s"
 batching.maxDelay = "500 millis"
 monitoring.healthProbe { host = "127.0.0.1", port = 0 }
 %[6]s
-`, s.name, worker, leasePeriod, goodPrefix, badPrefix, strings.Join(settings, "\n"))
+`, s.name, worker, leasePeriod, goodPrefix, badPrefix, s.settings+"\n"+strings.Join(settings, "\n"))
 	path := filepath.Join(s.t.TempDir(), "config.hocon")
 	s.ok(os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-// command inherits no AWS setting, file or proxy, so it can reach only the site's endpoints.
+// command can reach only the site's endpoints.
 func (s *site) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + s.t.TempDir(),
-		"AWS_REGION=" + fakeaws.Region, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
-		"AWS_ENDPOINT_URL=" + s.endpoints.s3, // also catches any service that is not named below
-		"AWS_ENDPOINT_URL_KINESIS=" + s.endpoints.kinesis,
-		"AWS_ENDPOINT_URL_DYNAMODB=" + s.endpoints.dynamo,
-	}
+	cmd.Env = append(environment(s.t.TempDir()),
+		"AWS_ENDPOINT_URL="+s.endpoints.s3, // also catches any service that is not named below
+		"AWS_ENDPOINT_URL_KINESIS="+s.endpoints.kinesis,
+		"AWS_ENDPOINT_URL_DYNAMODB="+s.endpoints.dynamo,
+	)
 	return cmd
+}
+
+// environment inherits no AWS setting, file or proxy.
+func environment(home string) []string {
+	return []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home,
+		"AWS_REGION=" + fakeaws.Region, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
+	}
 }
 
 // start runs a loader.
@@ -71,13 +77,16 @@ type process struct {
 	exited chan struct{}
 }
 
+// endWithTests, where the system can, ends a process after a panic or a timeout, which skip the clean-up.
+var endWithTests *syscall.SysProcAttr
+
 func launch(t *testing.T, name string, cmd *exec.Cmd) *process {
 	t.Helper()
 	p := &process{t: t, name: name, cmd: cmd, dir: t.TempDir(), exited: make(chan struct{})}
 	stdout, stderr := must(os.Create(filepath.Join(p.dir, "stdout"))), must(os.Create(filepath.Join(p.dir, "stderr")))
 	defer stdout.Close()
 	defer stderr.Close()
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, endWithTests
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("start %s: %v", name, err)
 	}

@@ -64,12 +64,14 @@ func (s *site) putEvents(count int) {
 }
 
 // put sends the payloads, in order, and expects their lines in the archive from now on.
-func (s *site) put(payloads ...payload) {
+func (s *site) put(payloads ...payload) []types.PutRecordsResultEntry {
 	s.t.Helper()
-	s.ok(s.tryPut(payloads))
+	places, err := s.tryPut(payloads)
+	s.ok(err)
+	return places
 }
 
-func (s *site) tryPut(payloads []payload) error {
+func (s *site) tryPut(payloads []payload) (places []types.PutRecordsResultEntry, err error) {
 	for chunk := range slices.Chunk(payloads, 500) {
 		in := &kinesis.PutRecordsInput{StreamName: &s.name}
 		for _, p := range chunk {
@@ -79,16 +81,17 @@ func (s *site) tryPut(payloads []payload) error {
 		out, err := s.kinesis.PutRecords(ctx, in)
 		cancel()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if *out.FailedRecordCount > 0 {
-			return fmt.Errorf("%d records were refused", *out.FailedRecordCount)
+			return nil, fmt.Errorf("%d records were refused", *out.FailedRecordCount)
 		}
 		for i, result := range out.Records {
 			s.expect(*result.ShardId, *result.SequenceNumber, chunk[i].lines...)
 		}
+		places = append(places, out.Records...)
 	}
-	return nil
+	return places, nil
 }
 
 // expect notes lines that were put by other means than put.
@@ -117,7 +120,7 @@ func (s *site) feed() (stop func()) {
 	var feeder sync.WaitGroup
 	feeder.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if err := s.tryPut(plain(s.events(10))); err != nil {
+			if _, err := s.tryPut(plain(s.events(10))); err != nil {
 				s.t.Errorf("feed the stream: %v", err)
 				return
 			}

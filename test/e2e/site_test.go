@@ -28,6 +28,8 @@ type site struct {
 	name string
 	// endpoints are given to each process as it starts. Point one at a proxy to inject faults.
 	endpoints endpoints
+	// settings are HOCON that every worker gets, before its own.
+	settings string
 
 	// These clients bypass any proxy.
 	kinesis *kinesis.Client

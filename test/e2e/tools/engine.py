@@ -1,0 +1,100 @@
+"""pyiceberg, as a reader and as another engine that changes tables.
+
+Each line of standard input is a JSON request: an action, a catalog's properties, a table, and the action's arguments.
+Each gets one line of JSON in reply.
+"""
+
+import base64
+import json
+import sys
+import traceback
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+
+from pyiceberg import expressions
+from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.schema import Schema
+from pyiceberg.table import Table
+from pyiceberg.transforms import parse_transform
+from pyiceberg.types import StringType
+
+OPERATIONS = {"EQ": expressions.EqualTo, "GT_EQ": expressions.GreaterThanOrEqual, "LT": expressions.LessThan}
+
+
+def describe(table: Table) -> dict:
+    schema, current = table.schema(), table.current_snapshot()
+    return {
+        "metadata": table.metadata_location,
+        "format": table.format_version,
+        "columns": [f"{field.name} {field.field_type}{' required' if field.required else ''}" for field in schema.fields],
+        "partitioning": [f"{field.transform} {schema.find_column_name(field.source_id)}" for field in table.spec().fields],
+        "snapshots": [snapshot.snapshot_id for snapshot in table.snapshots()],
+        "current": current and current.snapshot_id,
+    }
+
+
+def scan(table: Table, where: list[dict] | None) -> dict:
+    row_filter = expressions.AlwaysTrue()
+    for condition in where or []:
+        column, op = condition["column"], condition["op"]
+        row_filter &= expressions.IsNull(column) if op == "IS_NULL" else OPERATIONS[op](column, condition["value"])
+    query = table.scan(row_filter)
+    rows = [{name: value for name, value in row.items() if value is not None} for row in query.to_arrow().to_pylist()]
+    return {"metadata": table.metadata_location, "files": len(list(query.plan_files())), "rows": rows}
+
+
+def rewrite(table: Table) -> None:
+    table.overwrite(table.scan().to_arrow())
+
+
+def expire(table: Table) -> None:
+    current = table.current_snapshot().snapshot_id
+    table.maintenance.expire_snapshots().by_ids([s.snapshot_id for s in table.snapshots() if s.snapshot_id != current]).commit()
+
+
+def add_column(table: Table, column: str) -> None:
+    with table.update_schema() as update:
+        update.add_column(column, StringType())
+        update.move_first(column)
+
+
+def repartition(table: Table, transform: str, column: str) -> None:
+    with table.update_spec() as update:
+        for field in table.spec().fields:
+            update.remove_field(field.name)
+        update.add_field(column, parse_transform(transform))
+
+
+def roll_back(table: Table, snapshot: int) -> None:
+    table.manage_snapshots().rollback_to_snapshot(snapshot).commit()
+
+
+ACTIONS = {action.__name__: action for action in (describe, scan, rewrite, expire, add_column, repartition, roll_back)}
+
+
+@cache
+def open_catalog(properties: str) -> Catalog:
+    return load_catalog("local", **json.loads(properties))
+
+
+def answer(action: str, catalog: dict, table: str, **arguments: object) -> dict:
+    opened = open_catalog(json.dumps(catalog))
+    if action == "create":
+        opened.create_namespace_if_not_exists(table.rpartition(".")[0])
+        return describe(opened.create_table(table, Schema.model_validate({"fields": arguments["fields"]})))
+    return ACTIONS[action](opened.load_table(table), **arguments) or {}
+
+
+def plain(value: datetime | Decimal | bytes) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds")
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+for line in sys.stdin.buffer:
+    try:
+        reply = answer(**json.loads(line))
+    except Exception:  # the test that asked reports it, and the others go on
+        reply = {"error": traceback.format_exc()}
+    print(json.dumps(reply, default=plain), flush=True)
