@@ -84,7 +84,7 @@ func TestOnlyALoaderWithATableReportsOnTables(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := newRig(t, withTables)
-	r.run(func() { r.busyTable() })
+	r.run(r.busyTable)
 	for _, want := range []string{`"TableCommits":4,`, `"TableCommitSeconds":9.5,`, `{"Name":"TableCommitSeconds","Unit":"Seconds"}`} {
 		if !strings.Contains(r.stdout.String(), want) {
 			t.Errorf("no %s in %s", want, r.stdout.String())

@@ -3,6 +3,7 @@ package iceberg_test
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -18,7 +19,9 @@ import (
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"s3-loader/internal/awsclient"
 	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
 )
 
 // matching counts the rows that a query finds, and the files that it has to read.
@@ -81,6 +84,22 @@ func TestEveryTransformPutsRowsWhereQueriesLook(t *testing.T) {
 	}
 }
 
+func TestASpecThatNoCommitCouldWriteIsRefused(t *testing.T) {
+	l := newLake(t)
+	total, tax := iceberg.PartitionField{Transform: "identity", Column: "tr_total"}, iceberg.PartitionField{Transform: "truncate", Width: 10, Column: "tr_tax"}
+	asked := l.replica(iceberg.Enriched, partitionBy(total, tax)).Prepare(t.Context())
+	if _, err := l.LoadTable(t.Context(), events); !errors.Is(err, catalog.ErrNoSuchTable) {
+		t.Fatalf("the table was created: %v", err)
+	}
+	check(t, l.replica(iceberg.Enriched, partitionBy(total)).Prepare(t.Context()))
+	l.alter(events, func(tx *table.Transaction) error { return tx.UpdateSpec(true).AddIdentity("tr_tax").Commit() })
+	for _, err := range []error{asked, l.replica(iceberg.Enriched).Prepare(t.Context())} {
+		if !awsclient.IsMistake(err) || !strings.Contains(err.Error(), "only one partition field can be a decimal") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestAChangedSpecIsFollowed(t *testing.T) {
 	l := newLake(t)
 	r := l.replica(iceberg.Enriched)
@@ -96,7 +115,7 @@ func TestAChangedSpecIsFollowed(t *testing.T) {
 	}
 }
 
-// Each commit here merges the manifests of earlier specs, whose sources have changed since.
+// Commits here merge the manifests of earlier specs, whose sources have changed since.
 func TestPartitionSourcesCanBeWidenedAndDropped(t *testing.T) {
 	l, n := newLake(t), 0
 	r := l.replica(iceberg.Enriched, partitionBy(
@@ -155,6 +174,30 @@ func TestNoPartitionValueSteersAFile(t *testing.T) {
 	}
 }
 
+func TestExtremeValuesAreStoredAndFound(t *testing.T) {
+	l := newLake(t)
+	r := l.replica(iceberg.Enriched, partitionBy(
+		iceberg.PartitionField{Transform: "hour", Column: "etl_tstamp"}, iceberg.PartitionField{Transform: "day", Column: "true_tstamp"},
+		iceberg.PartitionField{Transform: "identity", Column: "derived_tstamp"}, iceberg.PartitionField{Transform: "truncate", Width: 10, Column: "txn_id"}))
+	apps := []string{strings.Repeat("\U0010FFFF", 40), strings.Repeat("\uD7FF", 40)}
+	times := []time.Time{time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)}
+	for i, txn := range []string{"-2147483648", "2147483647"} {
+		at := times[i].Format(time.DateTime)
+		r.store(batchOfEvents(1+i, event("e", "app_id", apps[i], "txn_id", txn, "etl_tstamp", at, "true_tstamp", at, "derived_tstamp", at)))
+	}
+	for i, app := range apps {
+		filters := []ice.BooleanExpression{ice.EqualTo(ice.Reference("app_id"), app)}
+		for _, column := range []string{"etl_tstamp", "true_tstamp", "derived_tstamp"} {
+			filters = append(filters, ice.EqualTo(ice.Reference(column), ice.Timestamp(times[i].UnixMicro())))
+		}
+		for _, filter := range filters {
+			if rows, _ := l.matching(filter); rows != 1 {
+				t.Errorf("%s finds %d rows", filter, rows)
+			}
+		}
+	}
+}
+
 func TestTooManyPartitionValuesShareOneFile(t *testing.T) {
 	l := newLake(t)
 	// The narrow table keeps a thousand files cheap.
@@ -189,18 +232,18 @@ func TestOverflowingRowsAreFoundByQueries(t *testing.T) {
 func TestALargeBatchMakesOneFileForEachPartition(t *testing.T) {
 	l := newLake(t)
 	names, long := ids("a", 1, 2400), strings.Repeat("z", 5000)
-	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 12<<10)
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 16<<10)
 	var payloads [][]byte
 	for i, name := range names {
-		app, partition := "shop", 0
+		app, partition, url := "shop", 0, strings.Repeat("x", 16<<10)
 		if i%2 == 1 {
-			partition = i % 40
+			must(random.Read(noise))
+			partition, url = i%40, base64.StdEncoding.EncodeToString(noise)
 		}
 		if i == len(names)-2 {
 			app = long
 		}
-		must(random.Read(noise))
-		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", base64.StdEncoding.EncodeToString(noise), "app_id", app))
+		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", url, "app_id", app))
 	}
 	// The first two are skipped in every pass.
 	l.replica(iceberg.Enriched).store(batchOfEvents(1, payloads[:2]...), batchOfEvents(1, payloads...))
