@@ -67,7 +67,7 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 		return errors.New("--replay needs the PATH of the bad rows, such as output.bad.path, since there is no output.bad.table")
 	}
 	limit := container.MemoryLimit(os.DirFS("/"))
-	if err := container.Fit(cfg.Batching.MaxBytes, limit); err != nil {
+	if err := (container.Workload{MaxBytes: cfg.Batching.MaxBytes, Tables: cfg.Output.HasTable()}).Fit(limit); err != nil {
 		return err
 	}
 	container.TuneCollector(limit)
