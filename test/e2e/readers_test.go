@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -60,11 +61,35 @@ func (l *lake) scan(table string, where ...condition) scan {
 	var python, java scan
 	l.engine("scan", table, arguments{"where": where}, &python)
 	l.ok(javaReader.ask(arguments{"metadata": python.Metadata, "s3": l.properties["s3.endpoint"], "where": where}, &java))
-	if diff := difference(java.Rows, python.Rows); diff != "" {
+	if diff := difference(withoutEmptyLists(java.Rows), withoutEmptyLists(python.Rows)); diff != "" {
 		l.t.Fatalf("%s where %v, as Java reads it against pyiceberg: %s", table, where, diff)
 	}
-	python.Files = max(python.Files, java.Files)
+	python.Files, python.Rows = max(python.Files, java.Files), java.Rows
 	return python
+}
+
+// withoutEmptyLists is for pyiceberg, which reads a null list of structs as an empty one. Java tells them apart.
+func withoutEmptyLists(rows []row) (copies []row) {
+	var prune func(value any)
+	prune = func(value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for name, field := range value {
+				if prune(field); reflect.DeepEqual(field, []any{}) {
+					delete(value, name)
+				}
+			}
+		case []any:
+			for _, element := range value {
+				prune(element)
+			}
+		}
+	}
+	check(json.Unmarshal(must(json.Marshal(rows)), &copies))
+	for _, r := range copies {
+		prune(map[string]any(r))
+	}
+	return copies
 }
 
 // requireRows fails unless both readers find each expected row in its table exactly once, and no other.
@@ -150,6 +175,6 @@ func difference(got, want []row) string {
 // unlike prints the values of one row that another does not share.
 func unlike(one, other row) []byte {
 	own := maps.Clone(one)
-	maps.DeleteFunc(own, func(column string, value any) bool { return other[column] == value })
+	maps.DeleteFunc(own, func(column string, value any) bool { return reflect.DeepEqual(other[column], value) })
 	return must(json.Marshal(own))
 }

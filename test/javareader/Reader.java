@@ -9,6 +9,7 @@ import java.math.BigDecimal;
 import java.net.URI;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.time.LocalDate;
 import java.time.OffsetDateTime;
 import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
@@ -82,23 +83,35 @@ public final class Reader {
     List<Map<String, Object>> rows = new ArrayList<>();
     try (CloseableIterable<Record> records = IcebergGenerics.read(table).where(filter).build()) {
       for (Record record : records) {
-        Map<String, Object> row = new HashMap<>();
-        for (Types.NestedField field : table.schema().columns()) {
-          Object value = record.getField(field.name());
-          if (value != null) {
-            row.put(field.name(), plain(value));
-          }
-        }
-        rows.add(row);
+        rows.add(withoutNulls(record));
       }
     }
     return Map.of("files", files, "rows", rows);
+  }
+
+  private static Map<String, Object> withoutNulls(Record record) {
+    Map<String, Object> values = new HashMap<>();
+    for (Types.NestedField field : record.struct().fields()) {
+      Object value = record.getField(field.name());
+      if (value != null) {
+        values.put(field.name(), plain(value));
+      }
+    }
+    return values;
   }
 
   /** Jackson writes bytes as base64. */
   private static Object plain(Object value) {
     if (value instanceof OffsetDateTime time) {
       return MICROSECONDS.format(time);
+    } else if (value instanceof LocalDate date) {
+      return date.toString();
+    } else if (value instanceof Long number && (number > 1L << 53 || number < -(1L << 53))) {
+      return number.toString();
+    } else if (value instanceof Record struct) {
+      return withoutNulls(struct);
+    } else if (value instanceof List<?> list) {
+      return list.stream().map(Reader::plain).toList();
     } else if (value instanceof BigDecimal amount) {
       return amount.toPlainString();
     } else if (value instanceof ByteBuffer bytes) {

@@ -8,7 +8,7 @@ import base64
 import json
 import sys
 import traceback
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
 
@@ -34,13 +34,22 @@ def describe(table: Table) -> dict:
     }
 
 
+def comparable(value: object) -> object:
+    """Leaves null fields out, and makes text of an integer that a double would round."""
+    if isinstance(value, dict):
+        return {name: comparable(field) for name, field in value.items() if field is not None}
+    if isinstance(value, list):
+        return [comparable(element) for element in value]
+    return str(value) if isinstance(value, int) and abs(value) > 2**53 else value
+
+
 def scan(table: Table, where: list[dict] | None) -> dict:
     row_filter = expressions.AlwaysTrue()
     for condition in where or []:
         column, op = condition["column"], condition["op"]
         row_filter &= expressions.IsNull(column) if op == "IS_NULL" else OPERATIONS[op](column, condition["value"])
     query = table.scan(row_filter)
-    rows = [{name: value for name, value in row.items() if value is not None} for row in query.to_arrow().to_pylist()]
+    rows = comparable(query.to_arrow().to_pylist())
     return {"metadata": table.metadata_location, "files": len(list(query.plan_files())), "rows": rows}
 
 
@@ -86,7 +95,7 @@ def answer(action: str, catalog: dict, table: str, **arguments: object) -> dict:
     return ACTIONS[action](opened.load_table(table), **arguments) or {}
 
 
-def plain(value: datetime | Decimal | bytes) -> str:
+def plain(value: date | Decimal | bytes) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="microseconds")
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
