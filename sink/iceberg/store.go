@@ -38,7 +38,7 @@ type delivery struct {
 	batch   *batching.Batch
 	written *written
 	// sent holds the snapshots that were offered to the catalog. Whatever it answered, one may have landed.
-	sent     map[int64]*written
+	sent     map[ledger.Commit]*written
 	firstTry time.Time
 }
 
@@ -49,7 +49,7 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 			s.carry(batch, make([]ledger.Set, len(batch.Marks)))
 			return nil
 		}
-		d := &delivery{batch: batch, sent: map[int64]*written{}}
+		d := &delivery{batch: batch, sent: map[ledger.Commit]*written{}}
 		err := s.opts.Backoff.Do(ctx, func() error { return s.contend(ctx, d) }, s.opts.Observer.Failed)
 		s.patience = 1
 		return err
@@ -111,14 +111,14 @@ func (d *delivery) landed(now *state) *written {
 		return nil
 	}
 	lineage := now.history.Lineage()
-	for id, w := range d.sent {
-		if lineage[id] {
+	for commit, w := range d.sent {
+		if lineage[commit.Snapshot] {
 			return w
 		}
-	}
-	if now.rollback != nil && d.sent[now.rollback.Abandoned.Snapshot] == d.written {
-		// It landed and was rolled back, so expiry may take its files at any time.
-		d.written = nil
+		if w == d.written && !catalog.NeverLanded(now.table.Metadata(), commit.Snapshot, commit.Sequence) {
+			// It may have landed and been rolled back, and then expiry may take its files at any time.
+			d.written = nil
+		}
 	}
 	return nil
 }
@@ -169,14 +169,15 @@ func (s *Sink) commit(ctx context.Context, d *delivery, now *state) error {
 			return err
 		}
 		snapshot := staged.CurrentSnapshot()
-		set, remove := now.ledger.Changes(ledger.Commit{Snapshot: snapshot.SnapshotID, Sequence: snapshot.SequenceNumber, Stamp: d.written.stamp})
+		commit := ledger.Commit{Snapshot: snapshot.SnapshotID, Sequence: snapshot.SequenceNumber, Stamp: d.written.stamp}
+		set, remove := now.ledger.Changes(commit)
 		if now.table.Properties()[columnsProperty] != s.layout.record {
 			set[columnsProperty] = s.layout.record
 		}
 		if err := errors.Join(tx.SetProperties(set), tx.RemoveProperties(remove)); err != nil {
 			return err
 		}
-		d.sent[snapshot.SnapshotID] = d.written
+		d.sent[commit] = d.written
 		_, err = tx.Commit(ctx)
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -241,4 +242,12 @@ func (c *Catalog) once(ctx context.Context, call func(context.Context, backend) 
 		}
 	}
 	return call(ctx, open)
+}
+
+// NeverLanded reports whether a table shows that it has not taken a snapshot that was sent with this
+// sequence number. Absence alone does not: the snapshot may have been rolled back and expired, files and all.
+func NeverLanded(metadata table.Metadata, snapshotID, sequence int64) bool {
+	return metadata.LastSequenceNumber() < sequence || slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
+		return other.SequenceNumber == sequence && other.SnapshotID != snapshotID
+	})
 }

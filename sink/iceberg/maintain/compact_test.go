@@ -248,3 +248,18 @@ func TestADamagedFileHoldsUpOnlyItsOwnMerge(t *testing.T) {
 		})
 	}
 }
+
+func TestAMergeThatWasRolledBackAndExpiredIsNotCommittedAgain(t *testing.T) {
+	r := newRig(t, nil)
+	r.append(4, "a")
+	before := r.load().CurrentSnapshot().SnapshotID
+	r.once(isCommit, func(call *fakeaws.Call) error {
+		check(call.Apply())
+		r.setRef(table.MainBranch, before, table.BranchRef, 0)
+		later := func() time.Time { return time.Now().Add(6 * day) }
+		must(maintain.New(r.catalog, r.id, maintain.Options{TargetFileSize: noMerges, Now: later}).Round(t.Context()))
+		return fakeaws.ErrDropped
+	})
+	r.round(maintain.Options{})
+	r.wantIntact()
+}

@@ -41,6 +41,8 @@ type replacement struct {
 	// written takes the place of the manifests in replaced. Both outlast a conflict with an append.
 	replaced []string
 	written  []iceberg.ManifestFile
+	// sent has the sequence numbers with which the snapshot was offered to the catalog.
+	sent []int64
 }
 
 func newReplacement(planned []iceberg.ManifestFile, deadline time.Time) *replacement {
@@ -78,6 +80,8 @@ func (m *Maintainer) replace(ctx context.Context, tbl *table.Table, r *replaceme
 		case err != nil:
 		case fresh.SnapshotByID(r.snapshotID) != nil:
 			return nil // only the reply was lost
+		case slices.ContainsFunc(r.sent, func(sequence int64) bool { return !catalog.NeverLanded(fresh.Metadata(), r.snapshotID, sequence) }):
+			return errOvertaken // expiry may have deleted the merged files
 		case attempt > commitAttempts:
 			return failure
 		case m.opts.Now().After(r.deadline):
@@ -136,6 +140,7 @@ func (m *Maintainer) commitReplacement(ctx context.Context, tbl *table.Table, r 
 	if err := list.Close(); err != nil {
 		return err
 	}
+	r.sent = append(r.sent, snapshot.SequenceNumber)
 	main := maps.Collect(tbl.Metadata().Refs())[table.MainBranch]
 	return m.commit(ctx, tbl, []table.Requirement{table.AssertRefSnapshotID(table.MainBranch, &parent.SnapshotID)},
 		table.NewAddSnapshotUpdate(snapshot),
