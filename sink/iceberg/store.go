@@ -156,12 +156,8 @@ func (s *Sink) commit(ctx context.Context, d *delivery, now *state) error {
 	}
 	summary := s.account(ctx, d, now.ledger)
 	err := s.within(ctx, catalogAllowance, func(ctx context.Context) error {
-		tx := s.transaction(now.table, guard{s.catalog, s, d.written})
-		// Without this, the library may replay a stale commit on top of another writer's.
-		if err := tx.AssertRefSnapshotID(table.MainBranch); err != nil {
-			return err
-		}
-		if err := tx.AddDataFiles(ctx, d.written.files, summary, table.WithoutDuplicateCheck(), table.WithoutAutoNameMapping()); err != nil {
+		tx, err := s.stage(ctx, now.table, d.written, summary)
+		if err != nil {
 			return err
 		}
 		staged, err := tx.StagedTable()
