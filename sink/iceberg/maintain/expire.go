@@ -28,11 +28,7 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 		if len(doomed) == 0 || !m.mayDelete(tbl) {
 			return nil
 		}
-		ids := make([]int64, len(doomed))
-		for i, snapshot := range doomed {
-			ids[i] = snapshot.SnapshotID
-		}
-		failure := m.commit(ctx, tbl, m.refsUnchanged(tbl), table.NewRemoveSnapshotsUpdate(ids, false))
+		failure := m.commit(ctx, tbl, m.refsUnchanged(tbl), m.removals(doomed)...)
 		// The table, and not the reply, says which snapshots are gone.
 		var err error
 		if tbl, err = m.reload(ctx, tbl); err != nil {
@@ -53,6 +49,22 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 			return err
 		}
 	}
+}
+
+// removals gives a server one update for each snapshot, since older Java servers refuse one that names several.
+func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) {
+	ids := make([]int64, len(doomed))
+	for i, snapshot := range doomed {
+		ids[i] = snapshot.SnapshotID
+	}
+	each := len(ids)
+	if m.catalog.ServerWritesMetadata() {
+		each = 1
+	}
+	for some := range slices.Chunk(ids, each) {
+		updates = append(updates, table.NewRemoveSnapshotsUpdate(some, false))
+	}
+	return updates
 }
 
 // expirable keeps what a tag names, each branch's head, and as much of a branch's history as its own
