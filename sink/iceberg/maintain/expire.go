@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -19,13 +20,21 @@ import (
 // expire drops old snapshots, and then deletes the files that only they used.
 func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Report) error {
 	maxAge, most := m.opts.SnapshotMaxAge, m.opts.MaxSnapshots
+	if m.catalog.MaintainsItself() {
+		// AWS goes by age alone, so a busy table's metadata can outgrow what it accepts. Only size counts here.
+		maxAge, most = math.MaxInt64, math.MaxInt
+	}
+	if !m.mayExpire(tbl) {
+		m.warnOfSize(tbl)
+		return nil
+	}
 	// Finding those files means reading every manifest, so snapshots go in bulk and not one in each round.
-	if !m.mayDelete(tbl) || len(expirable(tbl.Metadata(), m.opts.Now().Add(-maxAge/100), maxAge, most)) == 0 {
+	if len(expirable(tbl.Metadata(), m.opts.Now().Add(-maxAge/100), maxAge, most, maxSnapshotBytes)) == 0 {
 		return nil
 	}
 	for attempt := 1; ; attempt++ {
-		doomed := expirable(tbl.Metadata(), m.opts.Now(), maxAge, most-most/10)
-		if len(doomed) == 0 || !m.mayDelete(tbl) {
+		doomed := expirable(tbl.Metadata(), m.opts.Now(), maxAge, most-most/10, maxSnapshotBytes-maxSnapshotBytes/10)
+		if len(doomed) == 0 || !m.mayExpire(tbl) {
 			return nil
 		}
 		failure := m.commit(ctx, tbl, m.refsUnchanged(tbl), m.removals(doomed)...)
@@ -37,6 +46,9 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 		gone := slices.DeleteFunc(doomed, func(snapshot table.Snapshot) bool { return tbl.SnapshotByID(snapshot.SnapshotID) != nil })
 		if len(gone) > 0 {
 			report.SnapshotsExpired += len(gone)
+			if m.catalog.MaintainsItself() {
+				return nil
+			}
 			return m.deleteFilesOf(ctx, tbl, gone, report)
 		}
 		if failure == nil {
@@ -68,11 +80,12 @@ func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) 
 }
 
 // expirable keeps what a tag names, each branch's head, and as much of a branch's history as its own
-// settings, the table's or ours ask for. A snapshot outside any branch goes by its age alone.
-func expirable(metadata table.Metadata, now time.Time, maxAge time.Duration, most int) []table.Snapshot {
+// settings, the table's or ours ask for. A snapshot outside any branch goes by age and room alone.
+func expirable(metadata table.Metadata, now time.Time, maxAge time.Duration, most, room int) []table.Snapshot {
 	properties := metadata.Properties()
 	maxAgeMs := max(maxAge.Milliseconds(), properties.GetInt64(table.MaxSnapshotAgeMsKey, 0))
 	age := func(snapshot *table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
+	crowdedOut := beyond(metadata, room)
 	kept, inBranch := map[int64]bool{}, map[int64]bool{}
 	if current := metadata.CurrentSnapshot(); current != nil {
 		kept[current.SnapshotID] = true
@@ -86,13 +99,13 @@ func expirable(metadata table.Metadata, now time.Time, maxAge time.Duration, mos
 		for depth, snapshot := range table.AncestorsOf(ref.SnapshotID, metadata.SnapshotByID) {
 			inBranch[snapshot.SnapshotID] = true
 			young := age(&snapshot) <= valueOr(ref.MaxSnapshotAgeMs, maxAgeMs)
-			if depth < least || young && (depth < most || ref.MaxSnapshotAgeMs != nil) {
+			if depth < least || young && (depth < most && !crowdedOut[snapshot.SnapshotID] || ref.MaxSnapshotAgeMs != nil) {
 				kept[snapshot.SnapshotID] = true
 			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
-		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs
+		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs && !crowdedOut[snapshot.SnapshotID]
 	})
 }
 

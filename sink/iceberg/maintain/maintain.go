@@ -20,7 +20,7 @@ import (
 	"s3-loader/sink/iceberg/catalog"
 )
 
-// Mode says which tables are maintained. S3 Tables never are.
+// Mode says which tables are maintained. On S3 Tables, the loader only keeps the metadata of its own tables from growing too large.
 type Mode string
 
 const (
@@ -73,8 +73,8 @@ type Maintainer struct {
 	opts    Options
 
 	// settled has the manifests in which compaction has nothing more to do, so that they are not read again.
-	settled   map[string]bool
-	nextSweep time.Time
+	settled                map[string]bool
+	nextSweep, nextWarning time.Time
 }
 
 // New calls nothing yet.
@@ -121,7 +121,7 @@ func (m *Maintainer) Run(ctx context.Context) {
 }
 
 func (m *Maintainer) active() bool {
-	return m.opts.Mode != Off && !m.catalog.MaintainsItself() && m.opts.Leader()
+	return m.opts.Mode != Off && m.opts.Leader()
 }
 
 // Round does what is due. A step that fails does not hold up the others.
@@ -145,6 +145,9 @@ func (m *Maintainer) Round(ctx context.Context) (Report, error) {
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", step.name, err))
 		}
+		if m.catalog.MaintainsItself() {
+			break // the steps after expiry are AWS's
+		}
 	}
 	report.Failures = len(failures)
 	return report, errors.Join(failures...)
@@ -162,10 +165,15 @@ func (m *Maintainer) contain(step func() error) (err error) {
 	return step()
 }
 
-// mayDelete honours gc.enabled, with which a table says that it shares its files.
+// mayDelete leaves all files of S3 Tables to AWS.
 func (m *Maintainer) mayDelete(tbl *table.Table) bool {
+	return m.mayExpire(tbl) && !m.catalog.MaintainsItself()
+}
+
+// mayExpire honours gc.enabled, with which a table says that it shares its files.
+func (m *Maintainer) mayExpire(tbl *table.Table) bool {
 	properties := tbl.Properties()
-	return (m.opts.Mode == On || properties[catalog.CreatedProperty] == "true") &&
+	return (m.opts.Mode == On && !m.catalog.MaintainsItself() || properties[catalog.CreatedProperty] == "true") &&
 		strings.EqualFold(properties.Get(table.GCEnabledKey, "true"), "true")
 }
 

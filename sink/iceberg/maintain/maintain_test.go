@@ -245,13 +245,6 @@ func TestModes(t *testing.T) {
 			r.wantIntact()
 		})
 	}
-	t.Run("S3 Tables", func(t *testing.T) {
-		cloud := fakeaws.New()
-		c := must(catalog.New(catalog.Options{Type: catalog.S3Tables, Warehouse: "arn:aws:s3tables:us-east-1:123456789012:bucket/lake", AWS: cloud.Config("")}))
-		if _, err := maintain.New(c, []string{"db", "events"}, maintain.Options{Mode: maintain.On}).Round(t.Context()); err != nil || len(cloud.Calls()) > 0 {
-			t.Errorf("error %v, calls %v", err, cloud.Calls())
-		}
-	})
 }
 
 func TestFaultsAndAppendsNeverChangeTheRows(t *testing.T) {
