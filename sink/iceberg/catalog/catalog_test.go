@@ -141,7 +141,7 @@ func TestPartitionValuesCannotMoveLocalFiles(t *testing.T) {
 		tasks := must(tbl.Scan().PlanFiles(t.Context()))
 		for _, task := range tasks {
 			name := task.File.FilePath()
-			if _, err := os.Stat(name); err != nil || filepath.Dir(name) != folder+"/db.db/events/data" {
+			if _, err := os.Stat(name); err != nil || filepath.Dir(name) != folder+"/db.db/"+filepath.Base(tbl.Location())+"/data" {
 				t.Errorf("a file is listed as %s: %v", name, err)
 			}
 		}

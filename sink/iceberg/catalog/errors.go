@@ -40,8 +40,6 @@ func (c *Catalog) explain(err error, action string, id table.Identifier) error {
 		remedy = "check the table's name and iceberg.catalog"
 	case strings.Contains(text, "is not an iceberg table"), strings.Contains(text, "is not an EXTERNAL_TABLE"):
 		remedy = "choose another name for the table"
-	case strings.Contains(text, "no default path set"):
-		remedy = "set iceberg.catalog.warehouse, or give the database a location"
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOTDIR):
 		remedy = "make the warehouse a folder that the loader's user can write to"
 	default:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strings"
@@ -55,9 +56,12 @@ func (c *Catalog) connectREST(ctx context.Context) (*connection, error) {
 	return &connection{opened, opened.Close}, nil
 }
 
-// locationFor is empty where the catalog chooses a new table's place. Glue's REST endpoint does not.
+// locationFor is empty where a server chooses a new table's place. Glue's REST endpoint does not.
+//
+// A table that is renamed keeps its folder. If the next of its name shared it, another engine's
+// orphan removal on either would delete the other's files; hence the suffix.
 func (c *Catalog) locationFor(ctx context.Context, b backend, id table.Identifier) (string, error) {
-	if c.opts.Type != REST || c.opts.Properties[keySigningName] != "glue" || c.MaintainsItself() {
+	if c.MaintainsItself() || c.opts.Type == REST && c.opts.Properties[keySigningName] != "glue" {
 		return "", nil
 	}
 	namespace, err := b.LoadNamespaceProperties(ctx, id[:len(id)-1])
@@ -65,10 +69,16 @@ func (c *Catalog) locationFor(ctx context.Context, b backend, id table.Identifie
 		return "", err
 	}
 	location := cmp.Or(namespace["location"], namespace["locationUri"])
-	if location == "" {
+	switch {
+	case location != "":
+	case c.opts.Type == REST:
 		return "", mistake("the Glue database has no location", "give it one, or set iceberg.catalog.type to glue")
+	case c.opts.Warehouse == "":
+		return "", mistake("the Glue database has no location", "set iceberg.catalog.warehouse, or give the database a location")
+	default:
+		location = c.opts.Warehouse + "/" + strings.Join(id[:len(id)-1], ".") + ".db"
 	}
-	return strings.TrimRight(location, "/") + "/" + id[len(id)-1], nil
+	return fmt.Sprintf("%s/%s-%08x", strings.TrimRight(location, "/"), id[len(id)-1], rand.Uint32()), nil
 }
 
 func secretsIn(properties map[string]string) (secrets []string) {

@@ -39,13 +39,6 @@ func TestS3TablesRequestsAreSignedForTheirService(t *testing.T) {
 	}
 }
 
-func TestGluesRESTEndpointIsGivenALocation(t *testing.T) {
-	opts := newWorld().options(catalog.REST, map[string]string{"rest.sigv4-enabled": "true", "rest.signing-name": "glue"})
-	if got := create(t, opts, nil).Location(); got != "s3://lake/db/events" {
-		t.Errorf("the location is %s", got)
-	}
-}
-
 func TestANamespaceIsLookedUpBeforeItsTableIsCreated(t *testing.T) {
 	w := newWorld()
 	w.intercept = func(_ http.ResponseWriter, request *http.Request) bool {

@@ -176,8 +176,9 @@ func TestOnlyThisTablesOwnOrphansAreRemoved(t *testing.T) {
 func TestADroppedTablesFilesAreLeftAlone(t *testing.T) {
 	dropped := newRig(t, nil)
 	dropped.append(2, "a")
+	location := dropped.load().Location()
 	dropped.cloud.DeleteGlueTable("db.events")
-	r := newRigIn(t, dropped.cloud, "events", nil)
+	r := newRigIn(t, dropped.cloud, "events", iceberg.Properties{table.WriteDataPathKey: location + "/data", table.WriteMetadataPathKey: location + "/metadata"})
 	r.append(1, "a")
 	r.ahead = 6 * day
 	if got := r.round(maintain.Options{}); got != (maintain.Report{}) {
