@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
@@ -262,4 +263,31 @@ func TestAMergeThatWasRolledBackAndExpiredIsNotCommittedAgain(t *testing.T) {
 	})
 	r.round(maintain.Options{})
 	r.wantIntact()
+}
+
+func TestAMergedColumnHasBothBoundsOrNeither(t *testing.T) {
+	for _, length := range []int{300, 5000} {
+		for _, notes := range [][]string{{strings.Repeat("a", length), "b"}, {"a", strings.Repeat("b", length)}, {"", strings.Repeat("b", length)}} {
+			r := newRig(t, nil)
+			for range 4 {
+				file, rows := r.file(r.load(), catalog.NewDataPath(r.load()), "a", notes...)
+				r.add(rows, file)
+			}
+			if report := r.round(maintain.Options{}); report.FilesWritten != 1 {
+				t.Fatalf("report %+v", report)
+			}
+			merged := must(parquetfile.NewParquetReader(must(must(r.load().FS(t.Context())).Open(r.files()[0].FilePath()))))
+			for i, chunk := range merged.MetaData().RowGroups[0].Columns {
+				if stats := chunk.MetaData.Statistics; stats.IsSetMinValue() != stats.IsSetMaxValue() || stats.IsSetMin() != stats.IsSetMax() {
+					t.Errorf("with notes of %d and %d bytes, column %d has one bound", len(notes[0]), len(notes[1]), i)
+				}
+			}
+			check(merged.Close())
+			for _, note := range notes {
+				if rows := r.rows(table.WithRowFilter(iceberg.EqualTo(iceberg.Reference("note"), note))); len(rows) != 4 {
+					t.Errorf("a filter finds %d of 4 notes of %d bytes", len(rows), len(note))
+				}
+			}
+		}
+	}
 }
