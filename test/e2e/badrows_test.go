@@ -261,6 +261,8 @@ func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 	key := marker + "." + marker + "/" + marker + "/" + marker + "/1-0-0"
 	good := described(key, marker)
 	records := [][]byte{
+		// Whichever records share the first batch, it has a bad row.
+		kplRecord(kplBody(0, []string{good, marker + "\n" + marker})),
 		[]byte(good), []byte(marker), []byte(marker + "\n" + marker), []byte(`["` + marker + `"]`), []byte(`{"` + marker + `":` + marker),
 		[]byte(described(marker, marker)), []byte(described("../"+marker+"/x/1-0-0", marker)),
 		[]byte(described(strings.Repeat(marker, 100)+"/a/b/1-0-0", marker)), []byte(strings.Repeat(`{"`+marker+`":`, 20_000)),
@@ -298,7 +300,6 @@ func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 				fmt.Fprintf(w, "<Error><Code>AccessDenied</Code><Message>not allowed on arn:aws:s3:::%s</Message></Error>", r.URL.Path[1:])
 				return true
 			}
-			toS3.intercept(failS3)
 			toKinesis.intercept(func(w http.ResponseWriter, r *http.Request, body []byte) bool {
 				if action(r) != "PutRecords" {
 					return false
@@ -312,7 +313,9 @@ func TestRecordContentsReachNoLogMetricStatusOrSentryEvent(t *testing.T) {
 			}
 			loader.awaitState(patience, "DEGRADED", "output.bad.streamName")
 			look()
+			toS3.intercept(failS3)
 			toKinesis.intercept(nil)
+			s.put(payload{data: []byte(good)})
 			loader.awaitState(patience, "DEGRADED", "output.good.path")
 			look()
 			toS3.intercept(nil)

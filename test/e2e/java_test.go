@@ -24,7 +24,10 @@ func (s *site) startJava(worker string) javaWorker {
 		s.t.Fatalf("the Java consumer is not built; run test/e2e/install.sh: %v", err)
 	}
 	file := filepath.Join(s.t.TempDir(), "records")
-	cmd := s.command("java", append(javaFlags("javakcl"), "-Dorg.slf4j.simpleLogger.showDateTime=true", "Consumer",
+	// A line for each checkpoint would crowd out all else from the log that a failed test shows.
+	const logLevel = "-Dorg.slf4j.simpleLogger.log.software.amazon.kinesis.leases.dynamodb."
+	cmd := s.command("java", append(javaFlags("javakcl"), "-Dorg.slf4j.simpleLogger.showDateTime=true",
+		logLevel+"DynamoDBLeaseRenewer=warn", logLevel+"DynamoDBLeaseRefresher=warn", "Consumer",
 		s.endpoints.kinesis, s.endpoints.dynamo, s.name, s.name, worker, fmt.Sprint(leasePeriod.Milliseconds()), file)...)
 	return javaWorker{launch(s.t, worker, cmd), file}
 }
@@ -44,9 +47,9 @@ func (s *site) requireExactCutOver(before, after javaWorker) {
 func TestCutOverFromJavaAndRollBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 4)
-	stopFeed := s.feed()
 	before := s.startJava("java-before")
 	s.awaitOwners(patience, "java-before")
+	stopFeed := s.feed()
 	s.awaitProgress("java-before")
 	stop(before.process)
 
@@ -103,9 +106,9 @@ func TestCutOverFromJavaAndRollBackAcrossReshards(t *testing.T) {
 func TestRollingDeployFromJavaAndBackLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 4)
-	stopFeed := s.feed()
 	before := s.startJava("java-before")
 	s.awaitOwners(patience, "java-before")
+	stopFeed := s.feed()
 
 	loader := s.start("ours")
 	s.awaitOwners(patience, "java-before", "ours")

@@ -24,7 +24,7 @@ func tableSteps(table string) []string {
 }
 
 var (
-	tableFile      = regexp.MustCompile(`/(` + goodTable + `|` + badTable + `)/(?:data|metadata)/([^/]+)$`)
+	tableFile      = regexp.MustCompile(`/(` + goodTable + `|` + badTable + `)[^/]*/(?:data|metadata)/([^/]+)$`)
 	sequenceNumber = regexp.MustCompile(`\d{50,}`)
 )
 

@@ -79,8 +79,10 @@ public final class Consumer implements ShardRecordProcessor {
                 configs.lifecycleConfig(),
                 configs.metricsConfig().metricsFactory(new NullMetricsFactory()),
                 configs.processorConfig(),
-                configs.retrievalConfig()
-                        .retrievalSpecificConfig(new PollingConfig(stream, kinesis).idleTimeBetweenReadsInMillis(300)));
+                // kinesalite does not cap a reply's size. A backlog that a busy machine cannot send within the KCL's
+                // 30 s would be asked for again and again, larger each time.
+                configs.retrievalConfig().retrievalSpecificConfig(
+                        new PollingConfig(stream, kinesis).maxRecords(100).idleTimeBetweenReadsInMillis(300)));
 
         // run() takes these same steps on a new table, but sleeps up to 40 s between them.
         if (scheduler.leaseRefresher().createLeaseTableIfNotExists()) {
