@@ -121,7 +121,11 @@ func grantsIn(t *testing.T, names string) (grants []need) {
 // narrow is the only wildcards that a grant may have: below a prefix, and for a consumer's creation time.
 var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/\*$|/consumer/[^*]+:\*$`)
 
+// tableSuffix is the random end of a new table's folder, for which a grant has a ? in each place.
+var tableSuffix = regexp.MustCompile(`(\.db/\w+-)[0-9a-f]{8}/`)
+
 func (grant need) covers(n need) bool {
+	n.resource = tableSuffix.ReplaceAllString(n.resource, "$1????????/")
 	within := grant.resource == n.resource ||
 		narrow.MatchString(grant.resource) && strings.HasPrefix(n.resource, strings.TrimSuffix(grant.resource, "*"))
 	return grant.action == n.action && grant.via == n.via && within

@@ -15,8 +15,8 @@ import (
 	"s3-loader/internal/fakeaws"
 )
 
-// tableFolders are the places of the tables in examples/config/enriched.iceberg-glue.hocon.
-var tableFolders = []string{"warehouse/snowplow.db/events/", "warehouse/snowplow.db/loader_failures/"}
+// tableFolders begin the places of the tables in examples/config/enriched.iceberg-glue.hocon.
+var tableFolders = []string{"warehouse/snowplow.db/events-", "warehouse/snowplow.db/loader_failures-"}
 
 // sendRows puts a row for each table, of about size bytes that hardly compress.
 func (s *site) sendRows(size int) {
@@ -33,7 +33,7 @@ func (s *site) calledOnEachTable(action, subfolder string) bool {
 	calls := s.recorded()
 	return !slices.ContainsFunc(tableFolders, func(folder string) bool {
 		return !slices.ContainsFunc(calls, func(call fakeaws.Call) bool {
-			return call.Action == action && strings.HasPrefix(call.Key, folder+subfolder)
+			return call.Action == action && strings.HasPrefix(call.Key, folder) && strings.Contains(call.Key, "/"+subfolder)
 		})
 	})
 }

@@ -211,7 +211,9 @@ func TestTableSabotageIsCaught(t *testing.T) {
 
 func deleteDataFile(w *world) {
 	objects := w.cloud.Objects(bucketName)
-	first := slices.IndexFunc(objects, func(o fakeaws.Object) bool { return strings.Contains(o.Key, "/"+goodTable+"/data/") })
+	first := slices.IndexFunc(objects, func(o fakeaws.Object) bool {
+		return strings.HasPrefix(o.Key, lakeFolder+namespace+".db/"+goodTable) && strings.Contains(o.Key, "/data/")
+	})
 	w.network.connect("meddler")
 	client := s3.NewFromConfig(w.cloud.Config("meddler"), func(o *s3.Options) { o.UsePathStyle = true })
 	must(client.DeleteObject(context.Background(), &s3.DeleteObjectInput{Bucket: new(bucketName), Key: &objects[first].Key}))
