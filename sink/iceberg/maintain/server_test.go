@@ -34,12 +34,13 @@ func (s *server) Do(request *http.Request) (*http.Response, error) {
 		return s.cloud.Config("maintainer").HTTPClient.Do(request)
 	}
 	out := httptest.NewRecorder()
-	if strings.HasSuffix(request.URL.Path, "/config") {
+	switch {
+	case strings.HasSuffix(request.URL.Path, "/config"):
 		fmt.Fprint(out, `{"defaults":{},"overrides":{}}`)
-	} else if request.Method == http.MethodPost && !s.commit(must(io.ReadAll(request.Body))) {
+	case request.Method == http.MethodPost && !s.commit(must(io.ReadAll(request.Body))):
 		out.WriteHeader(http.StatusBadRequest)
 		fmt.Fprint(out, `{"error":{"type":"IllegalArgumentException","message":"more than one snapshot id","code":400}}`)
-	} else {
+	default:
 		tbl := s.load()
 		check(json.NewEncoder(out).Encode(map[string]any{"metadata": tbl.Metadata(), "metadata-location": tbl.MetadataLocation()}))
 	}
