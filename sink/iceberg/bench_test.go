@@ -3,6 +3,8 @@ package iceberg_test
 import (
 	"bufio"
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"runtime"
@@ -10,6 +12,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"s3-loader/batching"
 	"s3-loader/internal/container"
@@ -28,13 +33,14 @@ func usage() (time.Duration, float64) {
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), float64(used.Maxrss) / 1024
 }
 
-// BenchmarkCommits stores a small batch a thousand times, with maintenance after every tenth, and
-// reports the CPU time of a Store in each fifth of the run. Run it with -benchtime 1x.
+// BenchmarkCommits stores a small batch until 600 commits past the cap, with maintenance after every
+// tenth, and logs the CPU time of a Store in each part of the run. Run it with -v -benchtime 1x.
 func BenchmarkCommits(b *testing.B) {
-	const commits, part = 1000, 200
+	const part = 200
 	for _, snapshots := range []int{100, 1000} {
 		b.Run(fmt.Sprintf("maxSnapshots=%d", snapshots), func(b *testing.B) {
 			container.TuneCollector(0)
+			commits := snapshots + 3*part
 			for b.Loop() {
 				l := newLake(b)
 				r := l.replica(iceberg.Enriched)
@@ -48,7 +54,7 @@ func BenchmarkCommits(b *testing.B) {
 					r.store(next)
 					after, _ := usage()
 					if spent += after - before; n%part == 0 {
-						b.ReportMetric(spent.Seconds()*1000/part, fmt.Sprintf("cpu-ms/commit@%04d", n))
+						b.Logf("commits %d to %d: %d ms of CPU each", n-part+1, n, spent.Milliseconds()/part)
 						spent = 0
 					}
 					if n%10 == 0 {
@@ -79,14 +85,18 @@ func fill(b *testing.B, next func(n int) []byte) *batching.Batch {
 
 // storeUnderLoad stores a batch while the process holds all else that a busy loader does: the rest
 // of the buffer's 128 MiB, and 60 MiB of replies. The peak is the process's, so run one benchmark at a time.
-func storeUnderLoad(b *testing.B, full *batching.Batch) {
+// Beside starts any other work, and returns a function that waits for it.
+func storeUnderLoad(b *testing.B, full *batching.Batch, beside func(*lake) (wait func())) {
 	object := full.Objects[0]
 	rest := bytes.Repeat([]byte{1}, 2*defaultMaxBytes-int(object.Size())+60<<20)
 	for b.Loop() {
-		r := newLake(b).replica(iceberg.Enriched)
+		l := newLake(b)
+		r, wait := l.replica(iceberg.Enriched), beside(l)
 		before, _ := usage()
 		check(b, r.Store(b.Context(), full))
-		after, peak := usage()
+		after, _ := usage()
+		wait()
+		_, peak := usage()
 		if r.Stats().Rows != int64(object.Lines) {
 			b.Fatalf("stored %d rows of %d", r.Stats().Rows, object.Lines)
 		}
@@ -100,8 +110,40 @@ func storeUnderLoad(b *testing.B, full *batching.Batch) {
 	runtime.KeepAlive(rest)
 }
 
+func nothing(*lake) func() { return func() {} }
+
 // BenchmarkFullBatch stores the default maxBytes of the workload's events, spread evenly over 200 event names.
-func BenchmarkFullBatch(b *testing.B) {
+func BenchmarkFullBatch(b *testing.B) { storeUnderLoad(b, workload(b), nothing) }
+
+// BenchmarkBesideCompaction stores that batch while four copies of it in another table are being merged.
+func BenchmarkBesideCompaction(b *testing.B) {
+	full, other := workload(b), table.Identifier{"atomic", "other"}
+	storeUnderLoad(b, full, func(l *lake) func() {
+		filler := l.replica(iceberg.Enriched, partitionBy([]iceberg.PartitionField{}...), func(o *iceberg.Options) { o.Table = other })
+		check(b, filler.Store(b.Context(), full))
+		for range 3 {
+			l.alter(other, func(tx *table.Transaction) error {
+				return tx.AddDataFiles(b.Context(), []ice.DataFile{l.files(other)[0].File}, nil, table.WithoutDuplicateCheck())
+			})
+		}
+		ctx, stop := context.WithCancel(b.Context())
+		ended := make(chan error)
+		go func() {
+			_, err := maintain.New(l.Catalog, other, maintain.Options{}).Round(ctx)
+			ended <- err
+		}()
+		// The merge runs for a while before the batch, and again after it.
+		time.Sleep(3 * time.Second)
+		return func() {
+			time.Sleep(3 * time.Second)
+			if stop(); !errors.Is(<-ended, context.Canceled) {
+				b.Fatal("the merge did not outlast the batch")
+			}
+		}
+	})
+}
+
+func workload(b *testing.B) *batching.Batch {
 	container.TuneCollector(0)
 	generator := exec.CommandContext(b.Context(), "python3", "../../test/workload/events.py", "enriched", "1000000")
 	lines := bufio.NewScanner(must(generator.StdoutPipe()))
@@ -117,7 +159,7 @@ func BenchmarkFullBatch(b *testing.B) {
 	})
 	check(b, generator.Process.Kill())
 	_ = generator.Wait() // reports the kill
-	storeUnderLoad(b, full)
+	return full
 }
 
 // BenchmarkMillionPartitionValues stores a million events that each have a name of their own.
@@ -129,5 +171,5 @@ func BenchmarkMillionPartitionValues(b *testing.B) {
 			return nil
 		}
 		return fmt.Appendf(nil, string(template), n)
-	}))
+	}), nothing)
 }

@@ -17,6 +17,7 @@ import (
 	"s3-loader/internal/retry"
 	"s3-loader/internal/stream"
 	"s3-loader/sink"
+	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/ledger"
 )
 
@@ -34,6 +35,7 @@ type Catalog interface {
 	table.CatalogIO
 	// CreateTable returns the existing table if another replica has just created it.
 	CreateTable(context.Context, table.Identifier, *ice.Schema, ice.PartitionSpec, ice.Properties) (*table.Table, error)
+	Turns() *catalog.Turns
 }
 
 // Options configure a Sink.

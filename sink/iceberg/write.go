@@ -37,7 +37,9 @@ func (s *Sink) write(ctx context.Context, batch *batching.Batch, state *state, h
 	for state.ledger.StampTaken(state.history, w.stamp) {
 		w.stamp = w.stamp.Add(time.Microsecond)
 	}
-	if err := s.within(ctx, writeAllowance, func(ctx context.Context) error { return s.writeFiles(ctx, batch, state.table, w) }); err != nil {
+	if err := s.catalog.Turns().Batch(ctx, func() error {
+		return s.within(ctx, writeAllowance, func(ctx context.Context) error { return s.writeFiles(ctx, batch, state.table, w) })
+	}); err != nil {
 		return nil, fmt.Errorf("write data files of table %s: %w", s.name, err)
 	}
 	var counted int64

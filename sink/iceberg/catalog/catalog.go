@@ -21,6 +21,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"golang.org/x/sync/semaphore"
 
 	"s3-loader/internal/retry"
 )
@@ -75,6 +76,7 @@ type Catalog struct {
 	opts    Options
 	connect func(context.Context) (*connection, error)
 	current atomic.Pointer[connection]
+	turns   Turns
 }
 
 // New checks the options and calls nothing yet, so a catalog that is down is no reason to stop.
@@ -87,7 +89,7 @@ func New(opts Options) (*Catalog, error) {
 	if err := opts.resolve(); err != nil {
 		return nil, err
 	}
-	c := &Catalog{opts: opts}
+	c := &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(wholeTurn)}}
 	switch opts.Type {
 	case Glue:
 		c.connect = c.connectGlue

@@ -44,9 +44,11 @@ func (m *Maintainer) compact(ctx context.Context, tbl *table.Table, report *Repo
 				break
 			}
 			var output iceberg.DataFile
-			if err := m.contain(func() (err error) {
-				output, err = rewrite(ctx, tbl, merges[0])
-				return err
+			if err := m.contain(func() error {
+				return m.catalog.Turns().Merge(ctx, func(pause func(shed func() error) error) (err error) {
+					output, err = rewrite(ctx, tbl, merges[0], pause)
+					return err
+				})
 			}); err != nil {
 				failures = append(failures, err)
 			} else {

@@ -46,7 +46,7 @@ func (c *counted) Write(p []byte) (int, error) {
 }
 
 // rewrite copies a merge's rows into one file in the table's current schema.
-func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile, error) {
+func rewrite(ctx context.Context, tbl *table.Table, job merge, pause func(shed func() error) error) (iceberg.DataFile, error) {
 	files, err := tbl.FS(ctx)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func rewrite(ctx context.Context, tbl *table.Table, job merge) (iceberg.DataFile
 	if err != nil {
 		return nil, err
 	}
-	rows := &rowWriter{writer: writer}
+	rows := &rowWriter{writer: writer, pause: pause}
 	var want int64
 	for _, in := range job.inputs {
 		want += in.rows
@@ -120,6 +120,10 @@ func copyRows(ctx context.Context, files iceio.IO, name string, schema *iceberg.
 		return err
 	}
 	for group := range source.NumRowGroups() {
+		// Between the input's row groups, the output's is all that a merge holds.
+		if err := to.pause(to.endGroup); err != nil {
+			return err
+		}
 		size := source.MetaData().RowGroup(group)
 		reader.Props.BatchSize = min(max(batchBytes*size.NumRows()/max(size.TotalByteSize(), 1), 1), batchRows)
 		batches, err := reader.GetRecordReader(ctx, nil, []int{group})
@@ -145,6 +149,7 @@ func copyRows(ctx context.Context, files iceio.IO, name string, schema *iceberg.
 // rowWriter ends row groups by size.
 type rowWriter struct {
 	writer *pqarrow.FileWriter
+	pause  func(shed func() error) error
 	count  int64
 	// plain is the size of the open row group in Arrow.
 	plain int64
@@ -152,8 +157,7 @@ type rowWriter struct {
 
 func (w *rowWriter) write(batch arrow.RecordBatch) error {
 	if w.plain >= rowGroupPlain || w.writer.RowGroupTotalBytesWritten() >= rowGroupStored {
-		w.plain = 0
-		if err := w.writer.NewBufferedRowGroupChecked(); err != nil {
+		if err := w.endGroup(); err != nil {
 			return err
 		}
 	}
@@ -162,4 +166,12 @@ func (w *rowWriter) write(batch arrow.RecordBatch) error {
 		w.plain += int64(column.Data().SizeInBytes())
 	}
 	return w.writer.WriteBuffered(batch)
+}
+
+func (w *rowWriter) endGroup() error {
+	if w.plain == 0 {
+		return nil
+	}
+	w.plain = 0
+	return w.writer.NewBufferedRowGroupChecked()
 }
