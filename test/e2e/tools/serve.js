@@ -7,6 +7,10 @@ const name = process.argv[2];
 const server = require(name)(options[name]);
 // Node would close an idle connection after 5 s, sometimes just as a client reuses it.
 server.keepAliveTimeout = 0;
+// Both throw when a client hangs up in the middle of a request, as a stopped or killed loader does.
+process.on("uncaughtException", (error) => {
+  if (error.code !== "ECONNRESET") throw error;
+});
 server.listen(0, "127.0.0.1", () => console.log(server.address().port));
 // Standard input closes when the tests end, however they end.
 process.stdin.on("end", () => process.exit()).resume();
