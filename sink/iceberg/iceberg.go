@@ -18,6 +18,7 @@ import (
 	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
 	"s3-loader/sink"
+	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/ledger"
 )
 
@@ -35,6 +36,7 @@ type Catalog interface {
 	table.CatalogIO
 	// CreateTable returns the existing table if another replica has just created it.
 	CreateTable(context.Context, table.Identifier, *ice.Schema, ice.PartitionSpec, ice.Properties) (*table.Table, error)
+	Turns() *catalog.Turns
 }
 
 // Options configure a Sink.

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"golang.org/x/sync/semaphore"
 
 	"s3-loader/internal/retry"
 )
@@ -74,6 +76,7 @@ type Catalog struct {
 	opts    Options
 	connect func(context.Context) (*connection, error)
 	current atomic.Pointer[connection]
+	turns   Turns
 }
 
 // New checks the options and calls nothing yet, so a catalog that is down is no reason to stop.
@@ -86,7 +89,7 @@ func New(opts Options) (*Catalog, error) {
 	if err := opts.resolve(); err != nil {
 		return nil, err
 	}
-	c := &Catalog{opts: opts}
+	c := &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(wholeTurn)}}
 	switch opts.Type {
 	case Glue:
 		c.connect = c.connectGlue
@@ -241,4 +244,12 @@ func (c *Catalog) once(ctx context.Context, call func(context.Context, backend) 
 		}
 	}
 	return call(ctx, open)
+}
+
+// NeverLanded reports whether a table shows that it has not taken a snapshot that was sent with this
+// sequence number. Absence alone does not: the snapshot may have been rolled back and expired, files and all.
+func NeverLanded(metadata table.Metadata, snapshotID, sequence int64) bool {
+	return metadata.LastSequenceNumber() < sequence || slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
+		return other.SequenceNumber == sequence && other.SnapshotID != snapshotID
+	})
 }

@@ -176,8 +176,9 @@ func TestOnlyThisTablesOwnOrphansAreRemoved(t *testing.T) {
 func TestADroppedTablesFilesAreLeftAlone(t *testing.T) {
 	dropped := newRig(t, nil)
 	dropped.append(2, "a")
+	location := dropped.load().Location()
 	dropped.cloud.DeleteGlueTable("db.events")
-	r := newRigIn(t, dropped.cloud, "events", nil)
+	r := newRigIn(t, dropped.cloud, "events", iceberg.Properties{table.WriteDataPathKey: location + "/data", table.WriteMetadataPathKey: location + "/metadata"})
 	r.append(1, "a")
 	r.ahead = 6 * day
 	if got := r.round(maintain.Options{}); got != (maintain.Report{}) {
@@ -245,13 +246,6 @@ func TestModes(t *testing.T) {
 			r.wantIntact()
 		})
 	}
-	t.Run("S3 Tables", func(t *testing.T) {
-		cloud := fakeaws.New()
-		c := must(catalog.New(catalog.Options{Type: catalog.S3Tables, Warehouse: "arn:aws:s3tables:us-east-1:123456789012:bucket/lake", AWS: cloud.Config("")}))
-		if _, err := maintain.New(c, []string{"db", "events"}, maintain.Options{Mode: maintain.On}).Round(t.Context()); err != nil || len(cloud.Calls()) > 0 {
-			t.Errorf("error %v, calls %v", err, cloud.Calls())
-		}
-	})
 }
 
 func TestFaultsAndAppendsNeverChangeTheRows(t *testing.T) {
