@@ -163,6 +163,12 @@ func TestEntitiesCanBeTurnedOnAndOff(t *testing.T) {
 	store(l, 1)
 	store(l, 2, clicks().option)
 	l.wantValues(object{"v_etl": "1", "unstruct_event": raw}, object{"v_etl": "2", "unstruct_event": raw, "unstruct_event_com_acme_click_1": value})
+
+	l.alterColumns(events, func(u *table.UpdateSchema) { u.DeleteColumn(path("unstruct_event")) })
+	store(l, 3, clicks().option)
+	store(l, 4)
+	l.wantValues(object{"v_etl": "1"}, object{"v_etl": "2", "unstruct_event_com_acme_click_1": value},
+		object{"v_etl": "3", "unstruct_event_com_acme_click_1": value}, object{"v_etl": "4", "unstruct_event": raw})
 }
 
 func TestADroppedUnmappedColumnComesBack(t *testing.T) {

@@ -78,6 +78,8 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 	filled := map[int]target{}
 	var misfits []misfit
 	var lacking []string
+	// JSON columns that were dropped while entities had their own are needed again once they have not.
+	wasTyped := slices.ContainsFunc(fields, named(unmappedColumn))
 	for value, c := range shape.columns {
 		field, found := findField(c.name, fields, ids)
 		_, wasKnown := ids[c.name]
@@ -85,7 +87,7 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 		case found:
 			ids[c.name], filled[field.ID] = field.ID, target{field, c, value}
 		case c.spare:
-		case wasKnown && !c.essential:
+		case wasKnown && !c.essential && (!c.addable || !wasTyped):
 			l.dropped = append(l.dropped, c.name)
 		case c.addable && !slices.ContainsFunc(fields, named(c.name)):
 			l.absent = append(l.absent, c)
