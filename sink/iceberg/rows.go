@@ -28,13 +28,24 @@ func Rows(ctx context.Context, tbl *table.Table, columns ...string) iter.Seq2[Ro
 }
 
 func scan(ctx context.Context, tbl *table.Table, filter ice.BooleanExpression, columns []string) iter.Seq2[Row, error] {
+	return scanFiles(ctx, tbl, filter, filter, columns)
+}
+
+// scanFiles picks files by one filter and their rows by another. The library applies a filter of rows
+// to the wrong column, or fails, if a file has a struct before it that is not selected.
+func scanFiles(ctx context.Context, tbl *table.Table, files, filter ice.BooleanExpression, columns []string) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		query := tbl.Scan(table.WithRowFilter(filter), table.WithSelectedFields(columns...),
 			table.WithMaxConcurrency(1), table.WithArrowBatchSize(scanBatchRows))
 		defer query.Close()
-		_, batches, err := query.ToArrowRecords(ctx)
+		tasks, err := planFiles(ctx, tbl, files)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		_, batches, err := query.ReadTasks(ctx, tasks)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -53,6 +64,16 @@ func scan(ctx context.Context, tbl *table.Table, filter ice.BooleanExpression, c
 			yield(nil, err)
 		}
 	}
+}
+
+func planFiles(ctx context.Context, tbl *table.Table, filter ice.BooleanExpression) ([]table.FileScanTask, error) {
+	plan := tbl.Scan(table.WithRowFilter(filter), table.WithMaxConcurrency(1))
+	defer plan.Close()
+	tasks, err := plan.PlanFiles(ctx)
+	for i := range tasks {
+		tasks[i].Residual = nil
+	}
+	return tasks, err
 }
 
 func yieldRows(batch arrow.RecordBatch, yield func(Row, error) bool) bool {

@@ -59,9 +59,11 @@ func historyOf(tbl *table.Table) ledger.History {
 func (s *Sink) hasRows(ctx context.Context, tbl *table.Table, stamp time.Time) (found bool, err error) {
 	name := s.fieldName(loadTstampColumn)
 	err = s.within(ctx, scanAllowance, func(ctx context.Context) error {
-		for _, err := range scan(ctx, tbl, ice.EqualTo(ice.Reference(name), ice.Timestamp(stamp.UnixMicro())), []string{name}) {
-			found = err == nil
-			return err
+		stamped := ice.EqualTo(ice.Reference(name), ice.Timestamp(stamp.UnixMicro()))
+		for row, err := range scanFiles(ctx, tbl, stamped, ice.AlwaysTrue{}, []string{name}) {
+			if found = err == nil && as[time.Time](row[name]).Equal(stamp); found || err != nil {
+				return err
+			}
 		}
 		return nil
 	})

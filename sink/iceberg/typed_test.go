@@ -117,7 +117,7 @@ func TestAnUnfitPartitionColumnIsAMistake(t *testing.T) {
 
 func TestMetricsOfTypedColumnsAreRight(t *testing.T) {
 	l := newLake(t)
-	schema := properties("v_etl", "string", "total", hugePrice, "price", price, "note", "string", "address", properties("zip!", "string"), "tags", listOf(`{"type":"string"}`))
+	schema := properties("total", hugePrice, "price", price, "note", "string", "address", properties("zip!", "string"), "tags", listOf(`{"type":"string"}`))
 	r := l.replica(iceberg.JSON, newVersions(schema).option, stopped)
 	check(t, r.Prepare(t.Context()))
 	l.alter(events, func(tx *table.Transaction) error {
@@ -144,11 +144,25 @@ func TestMetricsOfTypedColumnsAreRight(t *testing.T) {
 				t.Errorf("the bounds of %s are %s", name, got)
 			}
 		}
-		if rows, _ := l.matching(ice.EqualTo(ice.Reference("note"), long)); rows != 2 {
+		query := l.table(events).Scan(table.WithRowFilter(ice.EqualTo(ice.Reference("note"), long)))
+		if rows := must(query.ToArrowTable(t.Context())).NumRows(); rows != 2 {
 			t.Errorf("a query for a value too long to be a bound finds %d rows", rows)
 		}
 		l.compact()
 	}
+}
+
+// With the last commit's snapshot gone, the sink has to find its rows by a query.
+func TestATypedTablesPositionsOutliveCompactionAndExpiry(t *testing.T) {
+	registry := newVersions(properties("address", properties("zip", "string"), "items", listOf(properties("price", price))), properties("note", "string"))
+	l := newLake(t)
+	both := batchOf(recordsOf(0, "a", 1, `{"address":{"zip":"z"},"items":[{"price":1}]}`), recordsOf(1, "b", 1, `{"note":"n"}`))
+	l.replica(iceberg.JSON, registry.option).store(both)
+	l.rewrite(events)
+	l.rewrite(events)
+	l.expire(events)
+	l.replica(iceberg.JSON, registry.option).store(both)
+	l.wantValues(object{"address": object{"zip": "z"}, "items": []any{object{"price": "1.00"}}}, object{"note": "n"})
 }
 
 func TestAColumnFirstUsedLateInALargeBatchIsKept(t *testing.T) {
@@ -159,7 +173,7 @@ func TestAColumnFirstUsedLateInALargeBatchIsKept(t *testing.T) {
 	}
 	l.replica(iceberg.JSON, newVersions(properties("text", "string", "late", "string")).option).
 		store(batchOf(recordsOf(0, "a", 1, append(records, `{"late":"here"}`)...)))
-	if rows := l.rows(events, "late"); len(rows) != 21 || strings.Count(fmt.Sprint(rows), "here") != 1 {
+	if rows := l.rows(events, "late", "load_tstamp"); len(rows) != 21 || strings.Count(fmt.Sprint(rows), "here") != 1 {
 		t.Errorf("rows: %v", rows)
 	}
 }
