@@ -109,7 +109,7 @@ func (l *lake) requireRows() {
 		if r["error"] == nil || text == "" || !strings.Contains(text, hint) {
 			l.t.Errorf("a bad row's error is %q, which does not mention %q", text, hint)
 		}
-		if schema := parseBadRow(fmt.Sprint(r["bad_row"])).Schema; !strings.HasPrefix(schema, "iglu:com.snowplowanalytics.snowplow.badrows/") {
+		if schema := parseRow(fmt.Sprint(r["bad_row"]))["schema"]; !strings.HasPrefix(fmt.Sprint(schema), "iglu:com.snowplowanalytics.snowplow.badrows/") {
 			l.t.Errorf("a bad_row has the schema %q", schema)
 		}
 		delete(r, "error")
