@@ -50,7 +50,7 @@ type Maintenance struct {
 // MaintenanceMode says which tables are maintained.
 type MaintenanceMode string
 
-// The modes. MaintainAuto goes by who created the table, and never maintains S3 Tables.
+// The modes. MaintainAuto goes by who created the table, and on S3 Tables only caps the metadata.
 const (
 	MaintainAuto MaintenanceMode = "auto"
 	MaintainOn   MaintenanceMode = "true"
