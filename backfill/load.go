@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -118,8 +119,9 @@ func (r *run) loadWindow(files []surveyed) error {
 		r.count(func(s *Summary) { s.KnownFiles++; s.Known += file.records })
 		r.advance(loadWork * file.Size)
 	}
+	received := time.Now()
 	inParallel(len(wanted), func(i int) {
-		if err := r.loadFile(wanted[i], loaded[wanted[i].content]); err != nil {
+		if err := r.loadFile(wanted[i], loaded[wanted[i].content], received); err != nil {
 			r.fail(wanted[i].File, err)
 		} else {
 			r.count(func(s *Summary) { s.LoadedFiles++ })
@@ -129,7 +131,7 @@ func (r *run) loadWindow(files []surveyed) error {
 }
 
 // loadFile buffers the records outside the given stretches.
-func (r *run) loadFile(file surveyed, known [][2]int64) error {
+func (r *run) loadFile(file surveyed, known [][2]int64, received time.Time) error {
 	var (
 		number, skipped int64
 		current         *lane
@@ -145,7 +147,7 @@ func (r *run) loadFile(file surveyed, known [][2]int64) error {
 		if current == nil {
 			current = &lane{file.content, file.Name, slices.Concat(r.opts.Bad, r.goodSinks())}
 		}
-		err := r.opts.Decoder.Decode(r.reading, records, position(last-int64(len(records))), func(units []record.Unit) error {
+		err := r.opts.Decoder.DecodeReceived(r.reading, received, records, position(last-int64(len(records))), func(units []record.Unit) error {
 			// Half an Append could not be counted, so a stop lets this one end.
 			err := r.opts.Buffer.Append(r.storing, current, units)
 			if err == nil {

@@ -125,7 +125,7 @@ func (p *replay) flush() error {
 	if err != nil {
 		return err
 	}
-	seen := map[string]bool{}
+	seen, received := map[string]bool{}, time.Now()
 	// The objects already have what only the table rejected.
 	for _, tableOnly := range []bool{true, false} {
 		sinks := p.goodSinks()
@@ -141,7 +141,7 @@ func (p *replay) flush() error {
 			case p.opts.Table != nil && (seen[row.content] || len(loaded[row.content]) > 0):
 				p.count(func(s *Summary) { s.Known++ })
 			default:
-				if seen[row.content], err = p.retry(row, sinks); err != nil {
+				if seen[row.content], err = p.retry(row, sinks, received); err != nil {
 					return err
 				}
 			}
@@ -154,9 +154,9 @@ func (p *replay) flush() error {
 }
 
 // retry buffers all that a row's payload lacks, or none of it.
-func (p *replay) retry(row badRow, sinks []sink.Sink) (buffered bool, err error) {
+func (p *replay) retry(row badRow, sinks []sink.Sink, received time.Time) (buffered bool, err error) {
 	payload := []stream.Record{{Sequence: position(1).Sequence, Arrival: time.Now(), Data: row.Payload}}
-	err = p.opts.Decoder.Decode(p.reading, payload, position(0), func(units []record.Unit) error {
+	err = p.opts.Decoder.DecodeReceived(p.reading, received, payload, position(0), func(units []record.Unit) error {
 		unit := units[0]
 		var cause record.Cause
 		if unit.Lines, cause = missingLines(row.Failure, unit.Lines); cause != "" {

@@ -110,6 +110,8 @@ type worker struct {
 
 	// ctx is that of the call that has the worker. Only schema lookups need it, far down the stack.
 	ctx context.Context
+	// received is a time by which the call's records had all arrived.
+	received time.Time
 	// patient says that a lookup may keep the worker for as long as it takes.
 	patient bool
 	memo    schemaMemo
@@ -125,7 +127,13 @@ type worker struct {
 // The units and their bytes are valid only until emit returns. The only errors are emit's and ctx's.
 // It waits for a registry that is down, having emitted the units before the one that needs it.
 func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after stream.Position, emit func([]Unit) error) error {
-	c := call{records: records, after: after, previous: after, emit: emit}
+	return d.DecodeReceived(ctx, time.Now(), records, after, emit)
+}
+
+// DecodeReceived is Decode for records that existed by received, on this machine's clock. None is rejected on a
+// miss or a latest version that a registry gave before then, so calls with one received share those answers.
+func (d *Decoder) DecodeReceived(ctx context.Context, received time.Time, records []stream.Record, after stream.Position, emit func([]Unit) error) error {
+	c := call{received: received, records: records, after: after, previous: after, emit: emit}
 	for len(c.records) > 0 {
 		if err := d.work(ctx, &c); err != nil {
 			return err
@@ -142,6 +150,7 @@ func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after str
 
 // call is how far one Decode has got.
 type call struct {
+	received        time.Time
 	records         []stream.Record
 	after, previous stream.Position
 	emit            func([]Unit) error
@@ -164,7 +173,7 @@ func (d *Decoder) work(ctx context.Context, c *call) error {
 		d.idle <- w
 	}()
 
-	for w.ctx = ctx; len(c.records) > 0; c.records = c.records[1:] {
+	for w.ctx, w.received = ctx, c.received; len(c.records) > 0; c.records = c.records[1:] {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

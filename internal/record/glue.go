@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -55,7 +56,7 @@ func (w *worker) blameVersion(rejected rejection) rejection {
 	if rejected.cause == "" {
 		return rejected
 	}
-	if _, err := w.recordSchema(); err != nil {
+	if _, err := w.recordSchema(time.Time{}); err != nil {
 		rejected.message = fmt.Sprintf("%s; %s: %v", rejected.message, w.header.subject(), err)
 	}
 	return rejected

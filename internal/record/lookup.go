@@ -11,8 +11,14 @@ import (
 // GlueRegistry is typed.Records whose versions a record's header may name.
 type GlueRegistry interface {
 	typed.Records
-	// Latest is the version for a record with no header.
-	Latest(context.Context) (VersionID, error)
+	// Latest is the version for a record with no header, as the registry gave it no earlier than since.
+	Latest(ctx context.Context, since time.Time) (VersionID, error)
+}
+
+// IgluRegistry is typed.Entities that remember what they did not find.
+type IgluRegistry interface {
+	// EntitySince is Entity, but relies on no miss from before since.
+	EntitySince(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error)
 }
 
 // lookupPatience is how long a lookup may keep its worker from shards whose schemas are at hand.
@@ -30,6 +36,8 @@ type schemaMemo struct {
 type recordSchema struct {
 	version VersionID
 	*typed.Type
+	// since is a time at or after which version was known to be the latest.
+	since time.Time
 }
 
 func (m *schemaMemo) reset() {
@@ -65,9 +73,12 @@ func (w *worker) entity(key typed.Key) (*typed.Entity, error) {
 		return entity, nil
 	}
 	var entity *typed.Entity
-	entities := w.opts.Entities
+	entities, received := w.opts.Entities, w.received
 	err := w.resolve(func(ctx context.Context) (err error) {
 		entity, err = entities.Entity(ctx, key)
+		if iglu, remembers := entities.(IgluRegistry); remembers && errors.Is(err, typed.ErrUnresolved) {
+			entity, err = iglu.EntitySince(ctx, key, received)
+		}
 		return err
 	})
 	if err == nil {
@@ -78,19 +89,19 @@ func (w *worker) entity(key typed.Key) (*typed.Entity, error) {
 
 var errNilVersion = errors.New("no version has this id")
 
-// recordSchema finds the schema of the JSON record being judged.
-func (w *worker) recordSchema() (recordSchema, error) {
+// recordSchema finds the schema of the JSON record being judged. since is as for GlueRegistry.Latest.
+func (w *worker) recordSchema(since time.Time) (recordSchema, error) {
 	named := w.header.version
 	if w.header.record != nil && named == (VersionID{}) {
 		return recordSchema{}, errNilVersion
 	}
-	if schema, known := w.memo.records[named]; known {
+	if schema, known := w.memo.records[named]; known && !schema.since.Before(since) {
 		return schema, nil
 	}
-	schema, records, glue := recordSchema{version: named}, w.opts.Records, w.glue
+	schema, records, glue := recordSchema{version: named, since: since}, w.opts.Records, w.glue
 	err := w.resolve(func(ctx context.Context) (err error) {
 		if glue != nil && named == (VersionID{}) {
-			if schema.version, err = glue.Latest(ctx); err != nil {
+			if schema.version, err = glue.Latest(ctx, since); err != nil {
 				return err
 			}
 		}

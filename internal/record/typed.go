@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"s3-loader/internal/typed"
 )
@@ -19,7 +20,16 @@ func causeOf(fault *typed.Fault) Cause {
 
 // judgeRecord holds a line of valid JSON to its schema, and notes which version that was.
 func (w *worker) judgeRecord(line *Line) misfit {
-	schema, err := w.recordSchema()
+	unfit := w.judgeByVersion(line, time.Time{})
+	if unfit.cause != "" && w.glue != nil && w.header.record == nil {
+		// The record may have been written for a version that the cache has yet to see.
+		return w.judgeByVersion(line, w.received)
+	}
+	return unfit
+}
+
+func (w *worker) judgeByVersion(line *Line, since time.Time) misfit {
+	schema, err := w.recordSchema(since)
 	if errors.Is(err, errStopped) {
 		return misfit{}
 	}

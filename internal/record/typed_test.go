@@ -60,7 +60,9 @@ func (r registry) Record(ctx context.Context, version [16]byte) (*typed.Type, er
 	return schema.Record(nil)
 }
 
-func (registry) Latest(context.Context) ([16]byte, error) { return [16]byte{15: latestVersion}, nil }
+func (registry) Latest(context.Context, time.Time) ([16]byte, error) {
+	return [16]byte{15: latestVersion}, nil
+}
 
 func withSchemas(purpose record.Purpose, r registry) record.Options {
 	opts := forTable(purpose)

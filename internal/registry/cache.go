@@ -19,9 +19,13 @@ import (
 const (
 	// requestTimeout covers one request, its reply included.
 	requestTimeout = 10 * time.Second
-	// A refresh holds up a caller whom the cache could serve, so it is brief, and rare once one has failed.
-	refreshTimeout = 2 * time.Second
-	refreshPause   = time.Minute
+	// A refresh holds up a caller whom the cache could serve, so it is brief. Once one has failed,
+	// the next waits for the cache's ttl, within these bounds.
+	refreshTimeout  = 2 * time.Second
+	minRefreshPause = 10 * time.Second
+	maxRefreshPause = time.Minute
+	// confirmInterval spaces out the fetches of one key, so that callers who need a new answer share it.
+	confirmInterval = 250 * time.Millisecond
 
 	// A miss is soon forgotten, as its schema may be published at any moment.
 	missTTL   = 10 * time.Second
@@ -56,14 +60,16 @@ type origin[V any] struct {
 }
 
 type cached[V any] struct {
-	origin  origin[V]
-	value   V
-	digest  [sha256.Size]byte
-	checked time.Time
+	origin origin[V]
+	value  V
+	digest [sha256.Size]byte
+	// asked is when the fetch began, and checked when it ended.
+	asked, checked time.Time
 }
 
 // renewed fetches e again, and keeps its value if the text is the same.
 func (e cached[V]) renewed(ctx context.Context) (cached[V], error) {
+	e.asked = time.Now()
 	text, err := e.origin.fetch(ctx)
 	if digest := sha256.Sum256(text); err == nil && digest != e.digest {
 		e.digest = digest
@@ -74,8 +80,8 @@ func (e cached[V]) renewed(ctx context.Context) (cached[V], error) {
 }
 
 type miss struct {
-	err error
-	at  time.Time
+	err            error
+	asked, checked time.Time
 }
 
 // cache holds what was found, and apart from that what was not, so that invented keys evict no schema.
@@ -83,6 +89,8 @@ type cache[K comparable, V any] struct {
 	// ttl is the age at which a value is refreshed, or 0 for never.
 	ttl      time.Duration
 	observer Observer
+	// moving says that a key's value is expected to change, as a miss always is.
+	moving bool
 
 	mu     sync.Mutex // guards the fields below; never kept across a fetch
 	values *simplelru.LRU[K, cached[V]]
@@ -109,7 +117,7 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool) {
 	entry, found := c.values.Get(key)
 	due := found && c.ttl > 0 && time.Since(entry.checked) >= c.ttl && !time.Now().Before(c.quietUntil)
 	if due {
-		c.quietUntil = time.Now().Add(refreshPause)
+		c.quietUntil = time.Now().Add(min(max(c.ttl, minRefreshPause), maxRefreshPause))
 	}
 	c.mu.Unlock()
 	if !due {
@@ -129,56 +137,71 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool) {
 	defer c.mu.Unlock()
 	if !down {
 		entry.checked, c.quietUntil = time.Now(), time.Time{}
-		c.values.Add(key, entry)
+		c.keep(key, entry)
 	}
 	return entry.value, true
 }
 
+// keep needs mu. A slow reply must not replace that of a later fetch.
+func (c *cache[K, V]) keep(key K, entry cached[V]) {
+	if other, found := c.values.Peek(key); !found || !other.asked.After(entry.asked) {
+		c.values.Add(key, entry)
+	}
+	c.misses.Remove(key)
+}
+
 // get returns key's value, typed.ErrUnresolved, or ctx's error. One caller at a time fetches a key.
-func (c *cache[K, V]) get(ctx context.Context, key K, from origin[V]) (value V, err error) {
-	for {
+// A miss or a moving value comes from a fetch that began no earlier than since, which may be zero.
+func (c *cache[K, V]) get(ctx context.Context, key K, since time.Time, from origin[V]) (value V, err error) {
+	if !c.moving || since.IsZero() {
 		if value, found := c.held(ctx, key); found {
 			return value, nil
 		}
-		flight, ours, err := c.board(key)
+	}
+	for {
+		last, flight, ours, err := c.board(key, since)
 		switch {
-		case err != nil:
-			return value, err
 		case ours:
-			entry, err := c.await(ctx, from)
+			entry, err := c.await(ctx, from, last.asked.Add(confirmInterval))
 			c.land(key, entry, err)
 			return entry.value, err
-		case flight != nil:
-			select {
-			case <-flight:
-			case <-ctx.Done():
-				return value, ctx.Err()
-			}
+		case flight == nil:
+			return last.value, err
+		}
+		select {
+		case <-flight:
+		case <-ctx.Done():
+			return value, ctx.Err()
 		}
 	}
 }
 
-// board gives a remembered miss, or key's flight. It gives neither if the value has just arrived.
-func (c *cache[K, V]) board(key K) (flight chan struct{}, ours bool, err error) {
+// board gives key's last answer and, if that will not do, its flight.
+func (c *cache[K, V]) board(key K, since time.Time) (last cached[V], flight chan struct{}, ours bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m, found := c.misses.Get(key); found && time.Since(m.at) < missTTL {
-		return nil, false, m.err
+	last, found := c.values.Get(key)
+	if found && (!c.moving || !last.asked.Before(since)) {
+		return last, nil, false, nil
 	}
-	if flight = c.flights[key]; flight != nil || c.values.Contains(key) {
-		return flight, false, nil
+	if m, found := c.misses.Get(key); found {
+		if last.asked = m.asked; time.Since(m.checked) < missTTL && !m.asked.Before(since) {
+			return last, nil, false, m.err
+		}
 	}
-	c.flights[key] = make(chan struct{})
-	return nil, true, nil
+	if ours = c.flights[key] == nil; ours {
+		c.flights[key] = make(chan struct{})
+	}
+	return last, c.flights[key], ours, nil
 }
 
 func (c *cache[K, V]) land(key K, entry cached[V], err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if now := time.Now(); err == nil {
-		c.values.Add(key, entry)
+		c.keep(key, entry)
 	} else if errors.Is(err, typed.ErrUnresolved) {
-		c.misses.Add(key, miss{err, now})
+		c.misses.Add(key, miss{err, entry.asked, now})
 		c.paidOff = now.Add(max(c.paidOff.Sub(now), 0) + missInterval)
 	}
 	close(c.flights[key])
@@ -186,9 +209,9 @@ func (c *cache[K, V]) land(key K, entry cached[V], err error) {
 }
 
 // await fetches until there is an answer.
-func (c *cache[K, V]) await(ctx context.Context, from origin[V]) (entry cached[V], err error) {
+func (c *cache[K, V]) await(ctx context.Context, from origin[V], notBefore time.Time) (entry cached[V], err error) {
 	c.mu.Lock()
-	pause := time.Until(c.paidOff.Add(-missBurst * missInterval))
+	pause := max(time.Until(notBefore), time.Until(c.paidOff.Add(-missBurst*missInterval)))
 	c.mu.Unlock()
 	for failures := 1; ; failures++ {
 		if err := retry.Sleep(ctx, pause); err != nil {

@@ -49,18 +49,20 @@ func NewGlue(cloud aws.Config, arn string, overrides []typed.Override, observer 
 		client: glue.NewFromConfig(cloud), arn: arn, overrides: overrides, blank: &typed.Type{Kind: typed.Struct},
 		versions: newCache[uuid.UUID, *typed.Type](glueCacheSize, 0, observer), latest: newCache[struct{}, uuid.UUID](1, latestTTL, observer),
 	}
+	g.latest.moving = true
 	if account, name, isRegistry := strings.Cut(arn, ":registry/"); isRegistry {
 		g.members = account + ":schema/" + name + "/"
 	}
 	return g, nil
 }
 
-// Latest is the version for a record that names none.
-func (g *Glue) Latest(ctx context.Context) ([16]byte, error) {
+// Latest is the version for a record that names none. It was the latest at some moment from since on,
+// however long that takes to learn. With a zero since, the cached one serves through an outage.
+func (g *Glue) Latest(ctx context.Context, since time.Time) ([16]byte, error) {
 	if g.members != "" {
 		return uuid.Nil, unresolved("the record has no Glue Schema Registry header, and output.good.schema names a registry and no schema")
 	}
-	return g.latest.get(ctx, struct{}{}, origin[uuid.UUID]{
+	return g.latest.get(ctx, struct{}{}, since, origin[uuid.UUID]{
 		fetch: func(ctx context.Context) ([]byte, error) {
 			id, err := g.fetchLatest(ctx)
 			return id[:], err
@@ -75,11 +77,12 @@ func (g *Glue) Record(ctx context.Context, version [16]byte) (record *typed.Type
 		if g.members != "" {
 			return g.blank, nil
 		}
-		if version, err = g.Latest(ctx); err != nil {
+		if version, err = g.Latest(ctx, time.Time{}); err != nil {
 			return nil, err
 		}
 	}
-	return g.versions.get(ctx, version, origin[*typed.Type]{
+	// Glue makes up the ids, so no record can name a version before it exists, and any miss will do.
+	return g.versions.get(ctx, version, time.Time{}, origin[*typed.Type]{
 		fetch: func(ctx context.Context) ([]byte, error) { return g.fetchVersion(ctx, version) },
 		build: func(text []byte) (*typed.Type, error) { return recordType(text, g.overrides) },
 	})

@@ -115,7 +115,7 @@ func TestTheLatestVersionThatIsAcceptedAndUsableIsFollowed(t *testing.T) {
 		g.register(account+"schema/shop/gap", "JSON", "AVAILABLE", "{}")
 		g.register(ordersARN, "JSON", "FAILURE", object("c", "string"))
 		time.Sleep(10 * time.Second)
-		if latest, err := glue.Latest(t.Context()); err != nil || latest != second {
+		if latest, err := glue.Latest(t.Context(), time.Time{}); err != nil || latest != second {
 			t.Errorf("the latest is %x, %v", latest, err)
 		}
 		g.register(ordersARN, "JSON", "AVAILABLE", "{broken")
@@ -128,6 +128,15 @@ func TestTheLatestVersionThatIsAcceptedAndUsableIsFollowed(t *testing.T) {
 		wantRecord(t, glue, first, "struct<a:string>")
 		if len(g.failures) != 2 || !strings.Contains(g.failures[0], "version 5 of "+ordersARN) {
 			t.Errorf("logged %q", g.failures)
+		}
+		// The cached version is only for records that fit it. Neither an outage nor a broken version confirms it.
+		for _, handler := range []http.HandlerFunc{status(503), g.answer} {
+			g.serve(glueHost, handler)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			if _, err := glue.Latest(ctx, time.Now()); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("a confirmation gave %v", err)
+			}
+			cancel()
 		}
 	})
 }
@@ -149,7 +158,7 @@ func TestAVersionMustBeJSONAndBelongToTheARN(t *testing.T) {
 	whole := g.glue(t, registryARN)
 	wantRecord(t, whole, sibling, "struct<a:string>")
 	wantRecord(t, whole, uuid.Nil, "struct<>")
-	wantUnresolved[[16]byte](t, "no Glue Schema Registry header")(whole.Latest(t.Context()))
+	wantUnresolved[[16]byte](t, "no Glue Schema Registry header")(whole.Latest(t.Context(), time.Time{}))
 }
 
 func TestGlueStallsWhenItIsDownOrDeniesOrLacksTheConfiguredSchema(t *testing.T) {

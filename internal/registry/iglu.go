@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"s3-loader/internal/typed"
 )
@@ -41,11 +42,16 @@ func NewIglu(resolver Resolver, skip []string, observer Observer) *Iglu {
 	}
 }
 
-// Entity fulfils typed.Entities. A version's column depends on the earlier ones of its model, so it
-// asks for them one by one from M-0-0, which a static host can answer too.
+// Entity fulfils typed.Entities.
 func (r *Iglu) Entity(ctx context.Context, key typed.Key) (*typed.Entity, error) {
+	return r.EntitySince(ctx, key, time.Time{})
+}
+
+// EntitySince relies on no miss from before since. A version's column depends on the earlier ones of
+// its model, so it asks for them one by one from M-0-0, which a static host can answer too.
+func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error) {
 	if slices.ContainsFunc(r.skip, func(pattern string) bool { matched, _ := path.Match(pattern, key.String()); return matched }) {
-		return r.skipped.get(ctx, key, origin[*typed.Entity]{
+		return r.skipped.get(ctx, key, since, origin[*typed.Entity]{
 			fetch: func(context.Context) ([]byte, error) { return nil, nil },
 			build: func([]byte) (*typed.Entity, error) { return &typed.Entity{Key: key}, nil },
 		})
@@ -61,7 +67,7 @@ func (r *Iglu) Entity(ctx context.Context, key typed.Key) (*typed.Entity, error)
 	var previous *typed.Entity
 	at := typed.Key{Vendor: key.Vendor, Name: key.Name, Format: key.Format, Model: key.Model}
 	for range maxVersions {
-		entity, err := r.entities.get(ctx, at, r.origin(at, previous))
+		entity, err := r.entities.get(ctx, at, since, r.origin(at, previous))
 		absent := errors.Is(err, errAbsent)
 		switch {
 		case at == key || err != nil && !errors.Is(err, typed.ErrUnresolved):
