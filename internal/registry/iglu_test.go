@@ -34,7 +34,8 @@ func TestAModelIsProbedFromItsFirstVersion(t *testing.T) {
 	iglu, unresolved := w.iglu(t, onlyA), wantUnresolved[*typed.Entity]
 
 	first := wantEntity(t, iglu, key("click", "1-1-0"), "struct<x:string,y:string,z:string>")
-	w.wantAsked(t, "a 1-0-0", "a 1-0-1", "a 1-0-2", "a 1-1-0")
+	// A miss is asked for again, once a path that was served has answered.
+	w.wantAsked(t, "a 1-0-0", "a 1-0-1", "a 1-0-2", "a 1-0-1", "a 1-0-2", "a 1-1-0")
 	other := key("click", "1-1-0")
 	other.Format = "avro"
 	if again, _ := iglu.Entity(t.Context(), other); again != first {
@@ -45,7 +46,7 @@ func TestAModelIsProbedFromItsFirstVersion(t *testing.T) {
 	}
 	w.wantAsked(t, "a 1-1-1")
 	unresolved(t, "the earlier version 1-2-0")(iglu.Entity(t.Context(), key("click", "1-3-0")))
-	w.wantAsked(t, "a 1-1-2", "a 1-2-0")
+	w.wantAsked(t, "a 1-1-2", "a 1-1-1", "a 1-1-2", "a 1-2-0", "a 1-1-1", "a 1-2-0")
 	unresolved(t, "in no Iglu repository")(iglu.Entity(t.Context(), key("click", "1-0-2000000")))
 	w.wantAsked(t)
 }

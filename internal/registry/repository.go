@@ -30,10 +30,11 @@ type repository struct {
 	priority       int64
 	vendorPrefixes []string
 	// folder is empty for a repository on the web, which has the rest.
-	folder string
-	base   *url.URL
-	apiKey string
-	client *http.Client
+	folder    string
+	base      *url.URL
+	apiKey    string
+	client    *http.Client
+	witnesses witnesses
 }
 
 func (r *repository) String() string { return fmt.Sprintf("Iglu repository %q", r.name) }
@@ -44,7 +45,7 @@ func (r *repository) read(ctx context.Context, key typed.Key) (text []byte, err 
 	if r.folder != "" {
 		text, err = r.readFile(name)
 	} else {
-		text, err = r.get(ctx, name)
+		text, err = r.getWitnessed(ctx, name)
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
@@ -103,6 +104,9 @@ func (r *repository) get(ctx context.Context, name string) ([]byte, error) {
 		// A proxy's page says nothing of the schema.
 		if err == nil && !bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("{")) {
 			err = errors.New("its reply is not JSON; the uri of an Iglu Server ends in /api")
+		}
+		if err == nil {
+			r.witnesses.served(name)
 		}
 		return text, err
 	}
