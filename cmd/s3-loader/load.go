@@ -191,7 +191,8 @@ func (j *loadJob) conclude(summary backfill.Summary, tables []*table, took time.
 	}
 	fmt.Fprintf(j.cmd.OutOrStdout(), "%stime:     %s\n", text, took.Round(100*time.Millisecond))
 
-	if rejected := summary.RejectedTotal(); rejected > 0 && !j.replay {
+	allRejected := summary.RejectedTotal() > 0 && summary.Loaded+summary.Known == 0
+	if rejected := summary.RejectedTotal(); rejected > 0 && !j.replay && !allRejected {
 		fmt.Fprintf(j.cmd.ErrOrStderr(), "warning: %d records became bad rows; once the cause is mended, load them with --replay\n", rejected)
 	}
 	again := "running it again loads only what is missing"
@@ -205,8 +206,8 @@ func (j *loadJob) conclude(summary backfill.Summary, tables []*table, took time.
 		return fmt.Errorf("not every file was loaded; %s", again)
 	case j.replay && summary.RejectedTotal() > 0:
 		return fmt.Errorf("not every bad row was replayed; %s", again)
-	case summary.RejectedTotal() > 0 && summary.Loaded+summary.Known == 0:
-		return errors.New("every record was rejected; see the bad rows, and check purpose and the schemas")
+	case allRejected:
+		return errors.New("every record was rejected; see the bad rows, mend purpose or the schemas, and run it again")
 	}
 	return nil
 }

@@ -123,6 +123,10 @@ func TestLoadOfLocalFilesNeedsNoAWSAndFailsIfAllIsRejected(t *testing.T) {
 	s := newLoadSite(t)
 	t.Setenv("AWS_REGION", "")
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
-	s.write("wrong", "a\tb\n")
-	s.load("output { good.path = null, bad.path = null }", "wrong", "lake.failures gained 1 rows", "every record was rejected", "exit 1")
+	const local = "output { good.path = null, bad.path = null }"
+	s.write("wrong", `{"id":1}`)
+	s.load(local, "wrong", "lake.failures gained 1 rows", "every record was rejected", "exit 1")
+	s.load(local, "wrong", "lake.failures gained 0 rows", "every record was rejected", "exit 1")
+	s.write("schema.json", `{"type":"object","properties":{"id":{"type":"integer"}}}`)
+	s.load(local, "wrong", "lake.events gained 1 rows", "exit 0")
 }

@@ -54,7 +54,7 @@ var companionFields = []ice.NestedField{
 	{ID: 8, Name: "listed_tstamp", Type: types.TimestampTz, Required: true},
 }
 
-// noTicket marks a claim that waits for no commit.
+// noTicket marks a bad table's claim, which waits for no commit.
 const noTicket = 0
 
 // claim says that a table has a file's records in (after, last], if it has committed the ticket.

@@ -108,21 +108,9 @@ func (f Files) Store(ctx context.Context, batch *batching.Batch) error {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return s.inTurn(ctx, func() error {
-		// A stretch that gave no rows has no commit to wait for, and none can take it back.
-		defer clear(s.carried)
-		rowless := listingsOf(batch, func(mark int) ledger.Set {
-			return stretchOf(batch.Marks[mark]).Within(s.carried[s.keyOf(batch.Marks[mark])])
-		})
-		if len(rowless) == 0 {
-			return nil
-		}
-		return s.persist(ctx, func() error {
-			tbl, err := s.open(ctx)
-			if err == nil {
-				_, err = s.claim(ctx, tbl, rowless, func(int64) int64 { return noTicket })
-			}
-			return err
-		})
+		// A stream carries a stretch that gave no rows to its next commit. A file's is never claimed.
+		clear(s.carried)
+		return nil
 	})
 }
 
@@ -156,25 +144,53 @@ func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state)
 }
 
 // enter puts a delivery in the ledger, and returns the summary for its snapshot.
-func (s *Sink) enter(ctx context.Context, d *delivery, now *state) (_ map[string]string, err error) {
+func (s *Sink) enter(ctx context.Context, d *delivery, now *state) (map[string]string, error) {
 	f := s.files
 	if f == nil {
 		return s.account(ctx, d, now.ledger), nil
 	}
 	if f.claimed != d.written {
-		fresh := listingsOf(d.batch, func(mark int) ledger.Set { return stretchOf(d.batch.Marks[mark]).Minus(d.written.held.loaded[mark]) })
+		fresh, err := s.claimable(ctx, d)
+		if err != nil {
+			return nil, err
+		}
 		next := func(last int64) int64 { return last + 1 }
 		if s.opts.Shape == BadRows {
 			// Its claims only say where to look, so too many do no harm.
 			next = func(int64) int64 { return noTicket }
 		}
-		if f.tickets, err = s.claim(ctx, now.table, fresh, next); err != nil {
+		if f.tickets, err = s.claim(ctx, now.table, listingsOf(d.batch, fresh), next); err != nil {
 			f.claimed = nil
 			return nil, err
 		}
 		f.claimed = d.written
 	}
 	return now.ledger.Add(f.tickets, d.written.stamp), nil
+}
+
+// claimable gives the stretches of each mark that the table lacks. For a good table it leaves out
+// those that gave only bad rows, so that they are judged again once the settings are mended.
+func (s *Sink) claimable(ctx context.Context, d *delivery) ([]ledger.Set, error) {
+	fresh := make([]ledger.Set, len(d.batch.Marks))
+	for i, mark := range d.batch.Marks {
+		fresh[i] = stretchOf(mark).Minus(d.written.held.loaded[i])
+	}
+	if s.opts.Shape == BadRows || !slices.ContainsFunc(d.batch.Objects, func(o *batching.Object) bool { return o.Group.Bad }) {
+		return fresh, nil
+	}
+	withRows := make([]ledger.Set, len(fresh))
+	err := s.eachEntry(ctx, d.batch, func(entry batching.Entry) error {
+		if withRows[entry.Mark].Contains(entry.Position) {
+			return nil
+		}
+		for _, in := range fresh[entry.Mark] {
+			if (ledger.Set{in}).Contains(entry.Position) {
+				withRows[entry.Mark] = withRows[entry.Mark].Plus(in)
+			}
+		}
+		return nil
+	})
+	return withRows, err
 }
 
 // claim lists stretches under the ticket that next picks, and returns the positions that commit them.
@@ -262,9 +278,9 @@ func ticketKey(companion *table.Table) ledger.Key {
 }
 
 // listingsOf lists a part of each mark's stretch, in whole records.
-func listingsOf(batch *batching.Batch, part func(mark int) ledger.Set) (listings []listing) {
+func listingsOf(batch *batching.Batch, parts []ledger.Set) (listings []listing) {
 	for i, mark := range batch.Marks {
-		for _, in := range part(i) {
+		for _, in := range parts[i] {
 			if after, last := recordAt(in.After), recordAt(in.Last); after < last {
 				listings = append(listings, listing{claim{content: mark.Lane.Shard(), after: after, last: last}, fmt.Sprint(mark.Lane)})
 			}

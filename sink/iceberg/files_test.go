@@ -199,13 +199,13 @@ func TestTheListOfFilesStaysOutOfTheTablesMetadataAndSurvivesMaintenance(t *test
 			t.Fatalf("%s: %+v", id, report)
 		}
 	}
-	if s := l.backfill(paths...); s.KnownFiles != 101 {
+	if s := l.backfill(paths...); s.KnownFiles != 100 || s.RejectedTotal() != 2 {
 		t.Errorf("%+v", s)
 	}
 	l.want(events, "data", allGood)
 	l.want(badRows, "payload", bad)
 	l.want(badRows, "shard_id", slices.Repeat([]string{fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(rejected, "\n")+"\n")))}, 2))
-	l.want(eventFiles, "path", paths)
+	l.want(eventFiles, "path", paths[:100])
 }
 
 func TestTicketsAreNeverForgottenToSaveRoom(t *testing.T) {
@@ -239,6 +239,23 @@ func (r refusedNames) CheckSchema(schema record.Schema) error {
 		return os.ErrInvalid
 	}
 	return nil
+}
+
+func TestAFileThatGaveOnlyBadRowsIsLoadedOnceTheCauseIsMended(t *testing.T) {
+	line := func(name string) string { return `{"schema":"iglu:v/` + name + `/jsonschema/1-0-0"}` }
+	rejected := []string{line("a"), line("a")}
+	// The second file shares the batch, and so gives it a commit.
+	for _, beside := range [][]string{nil, {"fine"}} {
+		l, paths := newLake(t), []string{writeLines(t, rejected)}
+		for _, name := range beside {
+			paths = append(paths, writeLines(t, []string{line(name)}))
+		}
+		for _, refused := range []refusedNames{{"a"}, {"a"}, nil, nil} {
+			check(t, l.filler(refused).try(paths...))
+		}
+		l.want(events, "schema_name", []string{"a", "a"}, beside)
+		l.want(badRows, "payload", rejected)
+	}
 }
 
 func TestTheBadTableIsReplayedOnceRowByRow(t *testing.T) {
