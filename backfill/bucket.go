@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -73,6 +72,18 @@ func (b *bucketRoot) isBadObject(key string) bool {
 
 func folderOf(key string) string { return key[:strings.LastIndexByte(key, '/')+1] }
 
+// hiddenPart is key up to the end of its first hidden name, if it has one that the path does not spell the start of.
+func (b *bucketRoot) hiddenPart(key string) string {
+	end := 0
+	for name := range strings.SplitAfterSeq(key, "/") {
+		if end >= len(b.prefix) && hidden(name) {
+			return key[:end+len(name)]
+		}
+		end += len(name)
+	}
+	return ""
+}
+
 // skips passes over hidden names below the path, and the loader's output of other kinds.
 func (b *bucketRoot) skips(key string) bool {
 	below := func(folder layout.Location) bool {
@@ -80,7 +91,7 @@ func (b *bucketRoot) skips(key string) bool {
 	}
 	warehouse, _ := layout.ParseLocation(b.opts.Warehouse)
 	switch {
-	case slices.ContainsFunc(strings.Split(key[len(folderOf(b.prefix)):], "/"), hidden):
+	case b.hiddenPart(key) != "":
 		return true
 	case b.isBadObject(key):
 		return !b.opts.BadRows
@@ -115,6 +126,9 @@ func (b *bucketRoot) walk(ctx context.Context, yield func(File, error) bool) boo
 			key := aws.ToString(object.Key)
 			file := b.file(key, object.Size, object.LastModified, object.ETag)
 			file.skipped, empty = b.skips(key), false
+			if part := b.hiddenPart(key); strings.HasSuffix(part, "/") {
+				file.hiddenFolder = "s3://" + b.bucket + "/" + part
+			}
 			if isMarker := strings.HasSuffix(key, "/") && file.Size == 0; !isMarker && !yield(file, nil) {
 				return false
 			}

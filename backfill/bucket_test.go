@@ -70,6 +70,8 @@ func TestAnS3PathIsAnObjectAFolderOrAPrefix(t *testing.T) {
 		"s3://bbb/in/2024-*":      "in/2024-01.gz in/2024-02.gz",
 		"s3://bbb/in/2024-02.gz":  "in/2024-02.gz",
 		"s3://bbb/in/_oversized/": "in/_oversized/x.gz",
+		"s3://bbb/in/_oversized":  "in/_oversized/x.gz",
+		"s3://bbb/in/_over*":      "in/_oversized/x.gz",
 		"s3://bbb":                "in/2024-01.gz in/2024-02.gz in/2025/a+b%20.gz in-2/x.gz bad/older/x.gz",
 	} {
 		t.Run(path, func(t *testing.T) {
@@ -85,6 +87,24 @@ func TestAnS3PathIsAnObjectAFolderOrAPrefix(t *testing.T) {
 	for path, message := range map[string]string{"s3://bbb/in/2024": "end it with *", "s3://other/in/": "NoSuchBucket", "s3:///in": "no bucket name"} {
 		_, err := r.try(t.Context(), path)
 		wantError(t, err, message)
+	}
+}
+
+func TestTheFirstSkippedFoldersAreNamed(t *testing.T) {
+	r := newRig(t)
+	b := r.bucket("in/a", "in/_SUCCESS", "in/_acme/x", "in/_acme/_y/z", "in/v/.b/x")
+	const named = `"s3://bbb/in/_acme/", "s3://bbb/in/v/.b/"`
+	if got := r.load("s3://bbb/in").OfLoad(); !strings.Contains(got, "skipped:  "+named+"; ") {
+		t.Errorf("got %s", got)
+	}
+	_, err := r.try(t.Context(), "s3://bbb/in/v")
+	wantError(t, err, `"s3://bbb/in/v/.b/"`)
+
+	for _, letter := range "abcdefghijkl" {
+		b.put("in/w/_"+string(letter)+"/x", nil)
+	}
+	if got := r.load("s3://bbb/in").OfLoad(); strings.Count(got, "s3://") != 10 || !strings.Contains(got, `_h/" and more; `) {
+		t.Errorf("got %s", got)
 	}
 }
 

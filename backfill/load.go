@@ -63,7 +63,7 @@ func (r *run) eachWindow(source *Source, maxLine int, visit func([]surveyed) err
 		case err != nil:
 			r.fail(file, err)
 		case file.skipped:
-			r.count(func(s *Summary) { s.SkippedFiles++ })
+			r.count(func(s *Summary) { s.SkippedFiles++; s.hiddenFolders = s.hiddenFolders.with(file.hiddenFolder) })
 		default:
 			window, size = append(window, file), size+file.Size
 		}

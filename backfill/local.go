@@ -60,7 +60,7 @@ func (l localRoot) visit(path string, above []fs.FileInfo, yield func(File, erro
 		slices.Sort(names)
 		for _, name := range names {
 			child := filepath.Join(path, name)
-			if hidden(name) && !yield(File{Name: child, skipped: true}, nil) || !hidden(name) && !l.visit(child, append(above, info), yield) {
+			if hidden(name) && !yield(hiddenFile(child), nil) || !hidden(name) && !l.visit(child, append(above, info), yield) {
 				return false
 			}
 		}
@@ -68,6 +68,14 @@ func (l localRoot) visit(path string, above []fs.FileInfo, yield func(File, erro
 			return errors.Is(err, io.EOF) || yield(File{Name: path}, withoutPath(err))
 		}
 	}
+}
+
+func hiddenFile(path string) File {
+	file := File{Name: path, skipped: true}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		file.hiddenFolder = path
+	}
+	return file
 }
 
 func withoutPath(err error) error {

@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -21,6 +20,8 @@ type File struct {
 	open func(context.Context) (io.ReadCloser, error)
 	// skipped marks a file or folder that is passed over.
 	skipped bool
+	// hiddenFolder, if set, is the folder whose name is the reason.
+	hiddenFolder string
 }
 
 // SourceOptions say what to read, and where the loader's own output lies.
@@ -113,20 +114,28 @@ type extent struct{ files, bytes int64 }
 func (s *Source) measure(ctx context.Context) (total extent, err error) {
 	for _, r := range s.roots {
 		before := total.files
-		problem := errors.New("it holds no file to load; names that start with _ or . are skipped")
+		var problem error
+		var passed folderList
 		r.walk(ctx, func(file File, err error) bool {
 			if err != nil {
 				problem = err
 			} else if !file.skipped {
 				total.files, total.bytes = total.files+1, total.bytes+file.Size
 			}
+			passed = passed.with(file.hiddenFolder)
 			return ctx.Err() == nil
 		})
 		if ctx.Err() != nil {
 			return total, ctx.Err()
 		}
-		if total.files == before {
+		switch {
+		case total.files > before:
+		case problem != nil:
 			return total, fmt.Errorf("%s: %w", r, problem)
+		case len(passed) > 0:
+			return total, fmt.Errorf("%s: it holds no file to load; skipped %s", r, passed)
+		default:
+			return total, fmt.Errorf("%s: it holds no file to load; names that start with _ or . are skipped", r)
 		}
 	}
 	return total, nil

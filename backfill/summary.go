@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"s3-loader/internal/record"
@@ -18,6 +19,34 @@ type Summary struct {
 	Loaded, Known                                      int64
 	// Rejected counts records by cause.
 	Rejected map[record.Cause]int64
+
+	hiddenFolders folderList
+}
+
+const maxNamedFolders = 10
+
+// folderList has the first folders that were skipped for their names, and one more to show that it is cut short.
+type folderList []string
+
+func (l folderList) with(folders ...string) folderList {
+	for _, folder := range folders {
+		if folder != "" && len(l) <= maxNamedFolders && !slices.Contains(l, folder) {
+			l = append(slices.Clip(l), folder)
+		}
+	}
+	return l
+}
+
+func (l folderList) String() string {
+	var quoted []string
+	for _, folder := range l[:min(len(l), maxNamedFolders)] {
+		quoted = append(quoted, strconv.Quote(folder))
+	}
+	text := strings.Join(quoted, ", ")
+	if len(l) > maxNamedFolders {
+		text += " and more"
+	}
+	return text + "; to load such a folder, give it as a PATH"
 }
 
 // Summary may be called at any time.
@@ -63,6 +92,7 @@ func (s Summary) plus(more Summary) Summary {
 		Files: s.Files + more.Files, LoadedFiles: s.LoadedFiles + more.LoadedFiles, KnownFiles: s.KnownFiles + more.KnownFiles,
 		FailedFiles: s.FailedFiles + more.FailedFiles, SkippedFiles: s.SkippedFiles + more.SkippedFiles,
 		Loaded: s.Loaded + more.Loaded, Known: s.Known + more.Known, Rejected: rejected,
+		hiddenFolders: s.hiddenFolders.with(more.hiddenFolders...),
 	}
 }
 
@@ -77,7 +107,7 @@ func (s Summary) RejectedTotal() (total int64) {
 // OfLoad is the summary of Load, for people.
 func (s Summary) OfLoad() string {
 	return fmt.Sprintf("files:    %d loaded, %d already loaded, %s\nrecords:  %d loaded, %d already loaded, %d rejected%s\n",
-		s.LoadedFiles, s.KnownFiles, s.otherFiles(), s.Loaded, s.Known, s.RejectedTotal(), s.causes())
+		s.LoadedFiles, s.KnownFiles, s.otherFiles(), s.Loaded, s.Known, s.RejectedTotal(), s.causes()) + s.skipped()
 }
 
 // OfReplay is the summary of a replay, for people.
@@ -85,7 +115,14 @@ func (s Summary) OfReplay() (text string) {
 	if s.Files > 0 {
 		text = fmt.Sprintf("files:    %d read, %s\n", s.LoadedFiles, s.otherFiles())
 	}
-	return text + fmt.Sprintf("bad rows: %d replayed, %d already replayed, %d still failing%s\n", s.Loaded, s.Known, s.RejectedTotal(), s.causes())
+	return text + fmt.Sprintf("bad rows: %d replayed, %d already replayed, %d still failing%s\n", s.Loaded, s.Known, s.RejectedTotal(), s.causes()) + s.skipped()
+}
+
+func (s Summary) skipped() string {
+	if len(s.hiddenFolders) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("skipped:  %s\n", s.hiddenFolders)
 }
 
 func (s Summary) otherFiles() string {
