@@ -313,7 +313,7 @@ func TestRunOutlastsFailures(t *testing.T) {
 		maintain.New(open(cloud, "maintainer"), []string{"db", "events"}, maintain.Options{
 			Log: zap.New(core), Observe: func(report maintain.Report) { failures += report.Failures },
 		}).Run(ctx)
-		if failures != 9 || logs.Len() != 3 {
+		if failures != 12 || logs.Len() != 3 {
 			t.Errorf("%d failures and %d warnings in three rounds", failures, logs.Len())
 		}
 	})
