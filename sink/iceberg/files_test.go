@@ -281,34 +281,42 @@ func TestTheBadTableIsReplayedOnceRowByRow(t *testing.T) {
 }
 
 // BenchmarkBackfill loads one folder of files with a record each, and then loads it again. It reports
-// the most live heap at any call to the catalog, when a window's files, claims and batch are all held.
+// the most live heap at any call to the catalog, when a window's files, claims and batch are all held,
+// and fails if ten times the files need more of it.
 func BenchmarkBackfill(b *testing.B) {
-	for _, files := range []int{3_000, 30_000} {
-		b.Run(fmt.Sprint(files, " files"), func(b *testing.B) {
-			folder := b.TempDir()
-			for i := range files {
-				lines, _, _ := documents(fmt.Sprint(i), 1)
-				check(b, os.WriteFile(filepath.Join(folder, fmt.Sprint(i)), []byte(lines[0]), 0o600))
+	// This is under 40 bytes for each added file, so keeping as little as each one's hash goes past it.
+	const allowance = 1 << 20
+	for b.Loop() {
+		few, many := backfillPeaks(b, 3_000), backfillPeaks(b, 30_000)
+		for i, run := range []string{"first", "again"} {
+			b.ReportMetric(float64(few[i])/(1<<20), run+"-3000-MiB")
+			b.ReportMetric(float64(many[i])/(1<<20), run+"-30000-MiB")
+			if few[i] == 0 || many[i] > few[i]+allowance {
+				b.Errorf("%s: the live heap went from %d bytes to %d", run, few[i], many[i])
 			}
-			for b.Loop() {
-				l := newLake(b)
-				for again, unit := range []string{"first-live-MiB", "again-live-MiB"} {
-					f := l.newFiller()
-					var peak uint64
-					f.good.step = func(_ context.Context, name string) error {
-						if name == "load" || name == "commit" {
-							peak = max(peak, liveHeap())
-						}
-						return nil
-					}
-					if check(b, f.try(folder)); f.Summary().Known != int64(again*files) || f.Summary().Loaded != int64((1-again)*files) {
-						b.Fatalf("%+v", f.Summary())
-					}
-					b.ReportMetric(float64(peak)/(1<<20), unit)
-				}
-			}
-		})
+		}
 	}
+}
+
+func backfillPeaks(b *testing.B, files int) (peaks [2]uint64) {
+	l, folder := newLake(b), b.TempDir()
+	for i := range files {
+		lines, _, _ := documents(fmt.Sprint(i), 1)
+		check(b, os.WriteFile(filepath.Join(folder, fmt.Sprint(i)), []byte(lines[0]), 0o600))
+	}
+	for again := range peaks {
+		f := l.newFiller()
+		f.good.step = func(_ context.Context, name string) error {
+			if name == "load" || name == "commit" {
+				peaks[again] = max(peaks[again], liveHeap())
+			}
+			return nil
+		}
+		if check(b, f.try(folder)); f.Summary().Known != int64(again*files) || f.Summary().Loaded != int64((1-again)*files) {
+			b.Fatalf("%+v", f.Summary())
+		}
+	}
+	return peaks
 }
 
 // liveHeap collects twice, which empties pools too.
