@@ -27,6 +27,8 @@ type Table interface {
 	sink.Sink
 	// Loaded returns the first and last record of each stretch that the table is done with, in order.
 	Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error)
+	// Rejected returns the stretches that once gave only bad rows. Within them, Loaded has just the records that gave rows.
+	Rejected(ctx context.Context, contents []string) (map[string][][2]int64, error)
 }
 
 // Options are a backfill's parts and limits.

@@ -1,10 +1,12 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -33,6 +35,9 @@ const (
 // oversizedInner matches the row for records that were too large inside a compressed one. Snowplow's gives no count.
 var oversizedInner = regexp.MustCompile(`^Payload will exceed maximum allowed size of (\d+) after \w+ decompression(?:; oversized records: (\d+))?`)
 
+// fileOrigin matches a bad table's description of a record that came from a file.
+var fileOrigin = regexp.MustCompile(`^stream backfill, shard ([0-9a-f]{64}), record (\d+)$`)
+
 // BadTable is a table of bad rows.
 type BadTable interface {
 	// EachBadRow gives each row with a description of its record's place. The rows of one record are neighbours.
@@ -50,7 +55,23 @@ type replay struct {
 
 type badRow struct {
 	record.Failure
-	content, name string
+	name string
+	// place is what the good table knows the row by.
+	place
+	// source is zero unless the record is known to have come from a file.
+	source place
+}
+
+// place is a record of a file.
+type place struct {
+	content string
+	number  int64
+}
+
+func (p place) in(stretches map[string][][2]int64) bool {
+	of := stretches[p.content]
+	i, _ := slices.BinarySearchFunc(of, p.number, func(stretch [2]int64, number int64) int { return cmp.Compare(stretch[1], number) })
+	return i < len(of) && of[i][0] <= p.number
 }
 
 // Replay loads the payloads of the bad rows in files, into the destinations that rejected them. A row
@@ -64,7 +85,7 @@ func (b *Backfill) Replay(ctx context.Context, source *Source) error {
 				var failure error
 				err := r.read(file.File, maxLine, loadWork, func(line []byte) error {
 					number++
-					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), line)
+					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), place{}, line)
 					return failure
 				})
 				switch {
@@ -89,43 +110,70 @@ func (b *Backfill) ReplayTable(ctx context.Context, table BadTable) error {
 		var last string
 		copies := map[[sha256.Size]byte]int{}
 		err := table.EachBadRow(r.reading, func(origin string, row []byte) error {
+			var source place
 			if origin != last {
 				clear(copies)
+				if match := fileOrigin.FindStringSubmatch(origin); match != nil {
+					source.content = match[1]
+					source.number, _ = strconv.ParseInt(match[2], 10, 64)
+				}
 			}
 			last = origin
 			digest := sha256.Sum256(row)
 			copies[digest]++
-			return p.add(fmt.Sprintf("%s %x %d", origin, digest, copies[digest]), origin, row)
+			return p.add(fmt.Sprintf("%s %x %d", origin, digest, copies[digest]), origin, source, row)
 		})
 		return errors.Join(err, p.flush())
 	})
 }
 
-func (p *replay) add(identity, name string, line []byte) error {
+func (p *replay) add(identity, name string, source place, line []byte) error {
 	failure, err := record.ReadFailure(line)
 	if err != nil {
 		p.reject(name, causeUnreadable)
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
-	p.rows = append(p.rows, badRow{failure, fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), name})
+	p.rows = append(p.rows, badRow{failure, name, place{fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), 1}, source})
 	if p.bytes += len(failure.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
 		return nil
 	}
 	return p.flush()
 }
 
+// placeInFiles gives a row its record's own place if another load of the file would try that record again.
+// Whichever comes first then loads it.
+func (p *replay) placeInFiles(rows []badRow) error {
+	files := map[string]bool{}
+	for _, row := range rows {
+		files[row.source.content] = true
+	}
+	if delete(files, ""); p.opts.Table == nil || len(files) == 0 {
+		return nil
+	}
+	rejected, err := p.opts.Table.Rejected(p.reading, slices.Collect(maps.Keys(files)))
+	for i, row := range rows {
+		if row.source.in(rejected) {
+			rows[i].place = row.source
+		}
+	}
+	return err
+}
+
 func (p *replay) flush() error {
 	rows := p.rows
 	p.rows, p.bytes = nil, 0
+	if err := p.placeInFiles(rows); err != nil {
+		return err
+	}
 	var contents []string
 	for _, row := range rows {
 		contents = append(contents, row.content)
 	}
-	loaded, err := p.loaded(contents)
+	loaded, err := p.loaded(slices.Compact(contents))
 	if err != nil {
 		return err
 	}
-	seen, received := map[string]bool{}, time.Now()
+	seen, received := map[place]bool{}, time.Now()
 	// The objects already have what only the table rejected.
 	for _, tableOnly := range []bool{true, false} {
 		sinks := p.goodSinks()
@@ -138,10 +186,10 @@ func (p *replay) flush() error {
 				continue
 			case p.opts.Table == nil && tableOnly:
 				p.reject(row.name, causeNoTable)
-			case p.opts.Table != nil && (seen[row.content] || len(loaded[row.content]) > 0):
+			case p.opts.Table != nil && (seen[row.place] || row.in(loaded)):
 				p.count(func(s *Summary) { s.Known++ })
 			default:
-				if seen[row.content], err = p.retry(row, sinks, received); err != nil {
+				if seen[row.place], err = p.retry(row, sinks, received); err != nil {
 					return err
 				}
 			}
@@ -155,8 +203,8 @@ func (p *replay) flush() error {
 
 // retry buffers all that a row's payload lacks, or none of it.
 func (p *replay) retry(row badRow, sinks []sink.Sink, received time.Time) (buffered bool, err error) {
-	payload := []stream.Record{{Sequence: position(1).Sequence, Arrival: time.Now(), Data: row.Payload}}
-	err = p.opts.Decoder.DecodeReceived(p.reading, received, payload, position(0), func(units []record.Unit) error {
+	payload := []stream.Record{{Sequence: position(row.number).Sequence, Arrival: time.Now(), Data: row.Payload}}
+	err = p.opts.Decoder.DecodeReceived(p.reading, received, payload, position(row.number-1), func(units []record.Unit) error {
 		unit := units[0]
 		var cause record.Cause
 		if unit.Lines, cause = missingLines(row.Failure, unit.Lines); cause != "" {

@@ -84,6 +84,8 @@ func (s *shelf) Loaded(context.Context, []string) (map[string][][2]int64, error)
 	return maps.Clone(s.loaded), nil
 }
 
+func (*shelf) Rejected(context.Context, []string) (map[string][][2]int64, error) { return nil, nil }
+
 // want fails unless the shelf has exactly these lines, each as often as it is listed.
 func (s *shelf) want(t *testing.T, lists ...[]string) {
 	t.Helper()

@@ -54,8 +54,12 @@ var companionFields = []ice.NestedField{
 	{ID: 8, Name: "listed_tstamp", Type: types.TimestampTz, Required: true},
 }
 
-// noTicket marks a bad table's claim, which waits for no commit.
-const noTicket = 0
+const (
+	// noTicket marks a bad table's claim, which waits for no commit.
+	noTicket = 0
+	// rejectedTicket marks a stretch that gave only bad rows. It claims nothing.
+	rejectedTicket = -1
+)
 
 // claim says that a table has a file's records in (after, last], if it has committed the ticket.
 type claim struct {
@@ -156,7 +160,7 @@ func appendClaims(ctx context.Context, tbl *table.Table, listings []listing, now
 	if err := tx.AddDataFiles(ctx, []ice.DataFile{file}, summary, table.WithoutDuplicateCheck(), table.WithoutAutoNameMapping()); err != nil {
 		return err
 	}
-	if listings[0].ticket != noTicket {
+	if listings[0].ticket > noTicket {
 		if err := tx.SetProperties(ice.Properties{lastTicketProperty: ticket}); err != nil {
 			return err
 		}

@@ -40,6 +40,8 @@ type fileLedger struct {
 	// tickets commits the claims that were made for claimed.
 	claimed *written
 	tickets ledger.Stretches
+	// withRows is Sink.withRows of the batch being stored.
+	withRows []ledger.Set
 	// giveUp ends the current Store. Stores do not overlap.
 	giveUp context.CancelCauseFunc
 }
@@ -79,23 +81,29 @@ func (f Files) Prepare(ctx context.Context) error {
 // Loaded returns, for each of some files, the records that the table is done with: the first and
 // last of each stretch, in order. It waits out an outage.
 func (f Files) Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	s := f.sink
-	var loaded map[string]ledger.Set
+	return f.stretches(ctx, contents, func(_ string, loaded ledger.Set, _ *state) ledger.Set { return loaded })
+}
+
+// stretches reads the claims of some files, and returns the records that pick chooses of each.
+func (f Files) stretches(
+	ctx context.Context, contents []string, pick func(content string, loaded ledger.Set, now *state) ledger.Set,
+) (map[string][][2]int64, error) {
+	s, stretches := f.sink, map[string][][2]int64{}
 	err := s.inTurn(ctx, func() error {
 		return s.persist(ctx, func() error {
 			now, err := s.load(ctx)
-			if err == nil {
-				loaded, err = s.loadedRecords(ctx, contents, now)
+			if err != nil {
+				return err
+			}
+			loaded, err := s.loadedRecords(ctx, contents, now)
+			for content, set := range loaded {
+				for _, in := range pick(content, set, now) {
+					stretches[content] = append(stretches[content], [2]int64{recordAt(in.After) + 1, recordAt(in.Last)})
+				}
 			}
 			return err
 		})
 	})
-	stretches := map[string][][2]int64{}
-	for content, set := range loaded {
-		for _, in := range set {
-			stretches[content] = append(stretches[content], [2]int64{recordAt(in.After) + 1, recordAt(in.Last)})
-		}
-	}
 	return stretches, err
 }
 
@@ -104,7 +112,16 @@ func (f Files) Store(ctx context.Context, batch *batching.Batch) error {
 	s := f.sink
 	ctx, s.files.giveUp = context.WithCancelCause(ctx)
 	defer s.files.giveUp(nil)
-	if err := s.Store(ctx, batch); err != nil {
+	err := s.inTurn(ctx, func() (err error) {
+		if s.files.withRows, err = s.withRows(ctx, batch); err != nil {
+			return err
+		}
+		return s.persist(ctx, func() error { return s.listRejected(ctx, batch) })
+	})
+	if err == nil {
+		err = s.Store(ctx, batch)
+	}
+	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return s.inTurn(ctx, func() error {
@@ -144,53 +161,24 @@ func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state)
 }
 
 // enter puts a delivery in the ledger, and returns the summary for its snapshot.
-func (s *Sink) enter(ctx context.Context, d *delivery, now *state) (map[string]string, error) {
+func (s *Sink) enter(ctx context.Context, d *delivery, now *state) (_ map[string]string, err error) {
 	f := s.files
 	if f == nil {
 		return s.account(ctx, d, now.ledger), nil
 	}
 	if f.claimed != d.written {
-		fresh, err := s.claimable(ctx, d)
-		if err != nil {
-			return nil, err
-		}
 		next := func(last int64) int64 { return last + 1 }
 		if s.opts.Shape == BadRows {
 			// Its claims only say where to look, so too many do no harm.
 			next = func(int64) int64 { return noTicket }
 		}
-		if f.tickets, err = s.claim(ctx, now.table, listingsOf(d.batch, fresh), next); err != nil {
+		if f.tickets, err = s.claim(ctx, now.table, listingsOf(d.batch, f.claimable(d, now)), next); err != nil {
 			f.claimed = nil
 			return nil, err
 		}
 		f.claimed = d.written
 	}
 	return now.ledger.Add(f.tickets, d.written.stamp), nil
-}
-
-// claimable gives the stretches of each mark that the table lacks. For a good table it leaves out
-// those that gave only bad rows, so that they are judged again once the settings are mended.
-func (s *Sink) claimable(ctx context.Context, d *delivery) ([]ledger.Set, error) {
-	fresh := make([]ledger.Set, len(d.batch.Marks))
-	for i, mark := range d.batch.Marks {
-		fresh[i] = stretchOf(mark).Minus(d.written.held.loaded[i])
-	}
-	if s.opts.Shape == BadRows || !slices.ContainsFunc(d.batch.Objects, func(o *batching.Object) bool { return o.Group.Bad }) {
-		return fresh, nil
-	}
-	withRows := make([]ledger.Set, len(fresh))
-	err := s.eachEntry(ctx, d.batch, func(entry batching.Entry) error {
-		if withRows[entry.Mark].Contains(entry.Position) {
-			return nil
-		}
-		for _, in := range fresh[entry.Mark] {
-			if (ledger.Set{in}).Contains(entry.Position) {
-				withRows[entry.Mark] = withRows[entry.Mark].Plus(in)
-			}
-		}
-		return nil
-	})
-	return withRows, err
 }
 
 // claim lists stretches under the ticket that next picks, and returns the positions that commit them.
@@ -211,7 +199,7 @@ func (s *Sink) claim(ctx context.Context, into *table.Table, listings []listing,
 	if err != nil {
 		return nil, fmt.Errorf("list files in table %s: %w", s.files.companion, err)
 	}
-	if ticket == noTicket {
+	if ticket <= noTicket {
 		return nil, nil
 	}
 	return ledger.Stretches{ticketKey(tbl): ledger.Ticket(ticket)}, nil
@@ -231,7 +219,7 @@ func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state)
 	for _, content := range contents {
 		var records []ledger.Interval
 		for _, c := range s.files.claims[content] {
-			if c.table == target && (c.ticket == noTicket || committed.HasTicket(c.ticket)) {
+			if c.table == target && (c.ticket == noTicket || c.ticket > noTicket && committed.HasTicket(c.ticket)) {
 				records = append(records, recordsIn(c.after, c.last)...)
 			}
 		}

@@ -205,7 +205,7 @@ func TestTheListOfFilesStaysOutOfTheTablesMetadataAndSurvivesMaintenance(t *test
 	l.want(events, "data", allGood)
 	l.want(badRows, "payload", bad)
 	l.want(badRows, "shard_id", slices.Repeat([]string{fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(rejected, "\n")+"\n")))}, 2))
-	l.want(eventFiles, "path", paths[:100])
+	l.want(eventFiles, "path", paths)
 }
 
 func TestTicketsAreNeverForgottenToSaveRoom(t *testing.T) {
@@ -256,6 +256,25 @@ func TestAFileThatGaveOnlyBadRowsIsLoadedOnceTheCauseIsMended(t *testing.T) {
 		l.want(events, "schema_name", []string{"a", "a"}, beside)
 		l.want(badRows, "payload", rejected)
 	}
+}
+
+func TestASecondRunAndAReplayOfTheBadTableShareARejectedFile(t *testing.T) {
+	line := func(name string) string { return `{"schema":"iglu:v/` + name + `/jsonschema/1-0-0"}` }
+	l, lines := newLake(t), []string{line("a"), line("b"), line("c"), line("a"), line("d")}
+	path := writeLines(t, lines)
+	replay := func(refused ...string) {
+		check(t, l.filler(refusedNames(refused)).ReplayTable(t.Context(), l.replica(iceberg.BadRows)))
+	}
+	check(t, l.filler(refusedNames{"a", "b", "c", "d"}).try(path))
+	replay("a", "c", "d")
+	check(t, l.filler(refusedNames{"c", "d"}).try(path))
+	l.want(events, "schema_name", []string{"a", "a", "b"})
+	replay("d")
+	l.want(events, "schema_name", []string{"a", "a", "b", "c"})
+	l.backfill(path)
+	replay()
+	l.want(events, "schema_name", []string{"a", "a", "b", "c", "d"})
+	l.want(badRows, "payload", lines)
 }
 
 func TestTheBadTableIsReplayedOnceRowByRow(t *testing.T) {
