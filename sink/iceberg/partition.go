@@ -166,7 +166,11 @@ func (f *partitionField) apply(value []byte) []byte {
 	}
 	if f.input == nil || !bytes.Equal(f.input, input) {
 		f.input = append(f.input[:0], input...)
-		f.result = appendResult(f.result[:0], f.transformed(value))
+		result := f.transformed(value)
+		if result.Valid && f.result == nil {
+			f.result = []byte{} // nil is null, which empty text is not
+		}
+		f.result = appendResult(f.result[:0], result)
 	}
 	return f.result
 }
