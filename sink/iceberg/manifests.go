@@ -6,22 +6,34 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
+	"strings"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/sink/iceberg/catalog"
 )
 
 // stage begins the transaction that appends the files.
 func (s *Sink) stage(ctx context.Context, tbl *table.Table, w *written, summary ice.Properties) (*table.Transaction, error) {
 	add := func(tbl *table.Table) (*table.Transaction, error) {
-		tx := s.transaction(tbl, guard{s.catalog, s, w})
+		files, err := writableFiles(ctx, tbl)
+		if err != nil {
+			return nil, err
+		}
+		held := &heldList{WriteFileIO: files}
+		tx := s.transaction(withFiles(tbl, held), guard{s.catalog, s, w})
 		// Without this, the library may replay a stale commit on top of another writer's.
 		if err := tx.AssertRefSnapshotID(table.MainBranch); err != nil {
 			return nil, err
 		}
-		return tx, tx.AddDataFiles(ctx, w.files, summary, table.WithoutDuplicateCheck(), table.WithoutAutoNameMapping())
+		if err := tx.AddDataFiles(ctx, w.files, summary, table.WithoutDuplicateCheck(), table.WithoutAutoNameMapping()); err != nil {
+			return nil, err
+		}
+		return tx, held.store(ctx, tbl, tx)
 	}
 	tx, err := add(tbl)
 	if !errors.Is(err, ice.ErrEmptyManifest) || tbl.CurrentSnapshot() == nil {
@@ -34,8 +46,41 @@ func (s *Sink) stage(ctx context.Context, tbl *table.Table, w *written, summary 
 	return add(tbl)
 }
 
-// withoutSpentManifests is a view of the table in which the current snapshot lists only manifests that have live files.
-func withoutSpentManifests(ctx context.Context, tbl *table.Table) (*table.Table, error) {
+// heldList keeps back the manifest list that the library makes, since its bounds can be wrong.
+type heldList struct {
+	io.WriteFileIO
+	content *bytes.Buffer
+}
+
+func (h *heldList) Create(name string) (io.FileWriter, error) {
+	if h.content != nil || !strings.HasPrefix(path.Base(name), "snap-") {
+		return h.WriteFileIO.Create(name)
+	}
+	h.content = &bytes.Buffer{}
+	return memoryFile{h.content}, nil
+}
+
+// store writes the list of the transaction's snapshot.
+func (h *heldList) store(ctx context.Context, tbl *table.Table, tx *table.Transaction) error {
+	if h.content == nil {
+		return errors.New("the library made no manifest list")
+	}
+	manifests, err := ice.ReadManifestList(h.content)
+	if err != nil {
+		return err
+	}
+	staged, err := tx.StagedTable()
+	if err != nil {
+		return err
+	}
+	return catalog.WriteManifestList(ctx, tbl, staged.CurrentSnapshot(), manifests)
+}
+
+type memoryFile struct{ *bytes.Buffer }
+
+func (memoryFile) Close() error { return nil }
+
+func writableFiles(ctx context.Context, tbl *table.Table) (io.WriteFileIO, error) {
 	files, err := tbl.FS(ctx)
 	if err != nil {
 		return nil, err
@@ -43,6 +88,19 @@ func withoutSpentManifests(ctx context.Context, tbl *table.Table) (*table.Table,
 	writable, ok := files.(io.WriteFileIO)
 	if !ok {
 		return nil, fmt.Errorf("%T cannot write files", files)
+	}
+	return writable, nil
+}
+
+func withFiles(tbl *table.Table, files io.IO) *table.Table {
+	return table.New(tbl.Identifier(), tbl.Metadata(), tbl.MetadataLocation(), func(context.Context) (io.IO, error) { return files, nil }, nil)
+}
+
+// withoutSpentManifests is a view of the table in which the current snapshot lists only manifests that have live files.
+func withoutSpentManifests(ctx context.Context, tbl *table.Table) (*table.Table, error) {
+	files, err := writableFiles(ctx, tbl)
+	if err != nil {
+		return nil, err
 	}
 	head := tbl.CurrentSnapshot()
 	manifests, err := head.Manifests(files)
@@ -54,8 +112,7 @@ func withoutSpentManifests(ctx context.Context, tbl *table.Table) (*table.Table,
 	if err := ice.WriteManifestList(2, &list, head.SnapshotID, head.ParentSnapshotID, &head.SequenceNumber, 0, manifests); err != nil {
 		return nil, err
 	}
-	view := overlay{writable, head.ManifestList, list.Bytes()}
-	return table.New(tbl.Identifier(), tbl.Metadata(), tbl.MetadataLocation(), func(context.Context) (io.IO, error) { return view, nil }, nil), nil
+	return withFiles(tbl, overlay{files, head.ManifestList, list.Bytes()}), nil
 }
 
 // overlay gives one file other content.

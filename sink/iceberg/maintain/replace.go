@@ -128,16 +128,7 @@ func (m *Maintainer) commitReplacement(ctx context.Context, tbl *table.Table, r 
 		TimestampMs: time.Now().UnixMilli(), SchemaID: &tbl.Schema().ID, Summary: r.summary(parent),
 		ManifestList: fmt.Sprintf("%s/snap-%d-0-%s.avro", metadataFolder(tbl), r.snapshotID, uuid.New()),
 	}
-	list, err := catalog.Create(ctx, tbl, snapshot.ManifestList)
-	if err != nil {
-		return err
-	}
-	defer list.Abort()
-	err = iceberg.WriteManifestList(2, &counted{to: list}, r.snapshotID, &parent.SnapshotID, &snapshot.SequenceNumber, 0, slices.Concat(r.written, others))
-	if err != nil {
-		return err
-	}
-	if err := list.Close(); err != nil {
+	if err := catalog.WriteManifestList(ctx, tbl, snapshot, slices.Concat(r.written, others)); err != nil {
 		return err
 	}
 	r.sent = append(r.sent, snapshot.SequenceNumber)
