@@ -13,19 +13,26 @@ import (
 	"s3-loader/internal/typed"
 )
 
-// maxSkippedKeys bounds what a reader remembers of schemas with no column, since senders can make those up.
-const maxSkippedKeys = 4096
+// maxRemembered bounds each of a reader's maps, since senders choose their keys.
+const maxRemembered = 4096
 
-// reader makes the rows of one batch for one version of the table. It resolves each schema once,
-// so that every pass over the batch gives the same rows.
+func remember[K comparable, V any](memo map[K]V, key K, value V) {
+	if len(memo) < maxRemembered {
+		memo[key] = value
+	}
+}
+
+// reader makes the rows of one batch for one version of the table. It resolves each schema that it
+// can remember once, so that every pass over the batch gives the same rows.
 type reader struct {
 	sink    *Sink
 	columns []ice.NestedField
 	// draft takes each schema that is met. Once it has changed, the rows are of no use.
 	draft *draft
 
-	records  map[[16]byte]*typed.Type
-	entities map[entityKey]binding
+	records map[[16]byte]*typed.Type
+	// spelled is by the key that an event has, and resolved by its entity's. Many of the first can share one of the second.
+	spelled, resolved map[entityKey]binding
 
 	// The rest is reused from row to row.
 	walker       typed.Walker
@@ -56,7 +63,8 @@ func (s *Sink) newReader(tbl *table.Table) *reader {
 	r := &reader{sink: s, draft: &draft{}}
 	if meta := tbl.Metadata(); s.shape.typed {
 		r.columns, r.draft = s.layout.typed, s.newDraft(s.layout.schema, meta.LastColumnID(), meta.PartitionSpecs(), s.layout.fills)
-		r.records, r.entities, r.room = map[[16]byte]*typed.Type{}, map[entityKey]binding{}, typed.Value{}
+		r.records, r.room = map[[16]byte]*typed.Type{}, typed.Value{}
+		r.spelled, r.resolved = map[entityKey]binding{}, map[entityKey]binding{}
 	}
 	return r
 }
@@ -86,7 +94,7 @@ func (r *reader) readRecord(ctx context.Context, entry batching.Entry) (value ty
 		} else if !errors.Is(err, typed.ErrUnresolved) {
 			return nil, nil, fmt.Errorf("get a record's schema: %w", err)
 		}
-		r.records[entry.SchemaVersion] = fitted
+		remember(r.records, entry.SchemaVersion, fitted)
 	}
 	if unmapped = entry.Data; fitted != nil {
 		value, unmapped = r.walker.Read(fitted, entry.Data)
@@ -145,7 +153,7 @@ func (r *reader) keep(result []byte) []byte {
 
 func (r *reader) bind(ctx context.Context, instance typed.Instance) (binding, error) {
 	key := entityKey{instance.Key, instance.Source != typed.UnstructEvent}
-	b, known := r.entities[key]
+	b, known := r.spelled[key]
 	if known {
 		return b, nil
 	}
@@ -155,11 +163,13 @@ func (r *reader) bind(ctx context.Context, instance typed.Instance) (binding, er
 	case err != nil:
 		return b, fmt.Errorf("get an entity's schema: %w", err)
 	case entity.Column(instance.Source).Type != nil:
-		b = r.bindColumn(entity.Column(instance.Source), instance.Source)
-	case len(r.entities) >= maxSkippedKeys:
-		return b, nil
+		own := entityKey{entity.Key, key.context}
+		if b, known = r.resolved[own]; !known {
+			b = r.bindColumn(entity.Column(instance.Source), instance.Source)
+			remember(r.resolved, own, b)
+		}
 	}
-	r.entities[key] = b
+	remember(r.spelled, key, b)
 	return b, nil
 }
 

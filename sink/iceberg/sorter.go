@@ -125,6 +125,10 @@ func (s *sorter) place(n int, entry batching.Entry) (*partition, *row, error) {
 			return nil, nil, nil
 		}
 		r, err := s.read(entry)
+		if err == nil {
+			// A schema that the reader had no room to remember may have been resolved since.
+			p.use(r)
+		}
 		return p, r, err
 	}
 	s.assigned = append(s.assigned, leftOut)
