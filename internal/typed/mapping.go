@@ -63,7 +63,7 @@ func (m *mapper) typeOf(s *shape, path []fieldNames, depth int) *Type {
 		} else if s.closed {
 			return nil
 		}
-		return &Type{Kind: JSON}
+		return m.jsonText()
 	case only == arrayType:
 		items := s.items
 		if items == nil {
@@ -74,10 +74,12 @@ func (m *mapper) typeOf(s *shape, path []fieldNames, depth int) *Type {
 		}
 		return nil
 	}
-	return scalarType(s)
+	return m.scalarType(s)
 }
 
-func scalarType(s *shape) *Type {
+func (m *mapper) jsonText() *Type { return &Type{Kind: JSON, alwaysJSON: m.dialect == iglu} }
+
+func (m *mapper) scalarType(s *shape) *Type {
 	only, bounds := s.types&^nullType, s.minimum.looser(s.maximum)
 	listed := s.enum.types &^ nullType
 	switch {
@@ -103,7 +105,7 @@ func scalarType(s *shape) *Type {
 	case listed != 0 && listed&^numericTypes == 0:
 		return sized(s.enum.numbers, s.enum.numbers.decimals)
 	}
-	return &Type{Kind: JSON}
+	return m.jsonText()
 }
 
 func sized(numbers extent, scale int) *Type {

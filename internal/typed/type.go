@@ -69,6 +69,8 @@ type Type struct {
 	overridden bool
 	// exact marks a Double that stands in for a Decimal, whose digits must survive.
 	exact bool
+	// alwaysJSON marks an entity's JSON text. It is that in a String column too, as in the Lake Loader's tables.
+	alwaysJSON bool
 }
 
 // Field is a member of a Struct.
@@ -130,6 +132,8 @@ func (t *Type) String() string {
 // Within returns the type that reads values of t into a column as a table really has it: it has
 // the column's fields, in their order, fed by t's members. A member whose field is absent or
 // of an unfitting type is left unmapped. The result is nil if the column cannot hold t at all.
+//
+// The column decides how a string is spelled, so that its old and new rows agree.
 func (t *Type) Within(column *Type) *Type {
 	switch {
 	case t.Kind == Struct && column.Kind == Struct:
@@ -151,8 +155,12 @@ func (t *Type) Within(column *Type) *Type {
 		}
 	case t.Kind.isNumber() && column.Kind.isNumber():
 		return &Type{Kind: column.Kind, Precision: column.Precision, Scale: column.Scale, overridden: t.overridden, exact: t.Kind == Decimal}
-	case t.Kind == column.Kind, t.Kind == JSON && column.Kind == String:
+	case t.Kind == column.Kind, t.alwaysJSON && column.Kind == String:
 		return t
+	case column.Kind == JSON:
+		return &Type{Kind: JSON}
+	case column.Kind == String && (t.Kind == JSON || t.Kind == Date || t.Kind == Timestamp):
+		return &Type{Kind: String, overridden: t.Kind == JSON}
 	}
 	return nil
 }

@@ -127,7 +127,7 @@ func TestUnmappedMirrorsTheRecord(t *testing.T) {
 func TestWithinFitsValuesToTheTableAsItIs(t *testing.T) {
 	of := func(kind typed.Kind) *typed.Type { return &typed.Type{Kind: kind} }
 	table := &typed.Type{Kind: typed.Struct, Fields: []typed.Field{
-		{Name: "z_json", Type: of(typed.String)},
+		{Name: "z_json", Type: of(typed.JSON)},
 		{Name: "foreign", Type: of(typed.String)},
 		{Name: "narrow", Type: &typed.Type{Kind: typed.List, Element: of(typed.Int)}},
 		{Name: "other", Type: of(typed.Unsupported)},

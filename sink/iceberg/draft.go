@@ -116,11 +116,14 @@ func (d *draft) take(field *ice.NestedField, want typed.Field, path string) (fit
 	case *ice.ListType:
 		if want.Type.Kind == typed.List {
 			element := kind.ElementField()
+			element.Doc = field.Doc
 			fits = d.take(&element, typed.Field{Type: want.Type.Element, Required: want.Type.ElementRequired}, path+".element")
 			kind.Element, kind.ElementRequired = element.Type, element.Required
 		}
 	default:
-		if want.Type.Kind != typed.Struct && want.Type.Kind != typed.List {
+		if kind.Equals(types.String) {
+			fits = want.Type.Within(typeOfField(*field)) != nil
+		} else if want.Type.Kind != typed.Struct && want.Type.Kind != typed.List {
 			wanted := primitiveOf(want.Type)
 			if fits = holds(kind, wanted); !fits && d.widens && !d.pinned[field.ID] && holds(wanted, kind) {
 				field.Type, fits, d.widened = wanted, true, append(d.widened, path)
@@ -150,6 +153,9 @@ func (d *draft) add(fields []ice.NestedField, want typed.Field, path string) []i
 func (d *draft) newField(want typed.Field) ice.NestedField {
 	d.lastID++
 	field := ice.NestedField{ID: d.lastID, Name: want.Name, Required: want.Required}
+	if innermost(want.Type).Kind == typed.JSON {
+		field.Doc = jsonTextDoc
+	}
 	switch want.Type.Kind {
 	case typed.Struct:
 		inner := &ice.StructType{}

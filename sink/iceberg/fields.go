@@ -32,11 +32,30 @@ func typeOf(kind ice.Type) *typed.Type {
 	return &typed.Type{Kind: typed.Unsupported}
 }
 
+// jsonTextDoc in a field's doc tells JSON text from plain text. A list's field has it for the elements.
+const jsonTextDoc = "JSON text"
+
+func typeOfField(field ice.NestedField) *typed.Type {
+	t := typeOf(field.Type)
+	if leaf := innermost(t); leaf.Kind == typed.String && strings.Contains(field.Doc, jsonTextDoc) {
+		leaf.Kind = typed.JSON
+	}
+	return t
+}
+
+// innermost looks through lists.
+func innermost(t *typed.Type) *typed.Type {
+	for t.Kind == typed.List {
+		t = t.Element
+	}
+	return t
+}
+
 // structOf lowers the names, as engines take two that differ only in case for one.
 func structOf(fields []ice.NestedField) *typed.Type {
 	t := &typed.Type{Kind: typed.Struct, Fields: make([]typed.Field, len(fields))}
 	for i, field := range fields {
-		t.Fields[i] = typed.Field{Name: strings.ToLower(field.Name), Type: typeOf(field.Type), Required: field.Required}
+		t.Fields[i] = typed.Field{Name: strings.ToLower(field.Name), Type: typeOfField(field), Required: field.Required}
 	}
 	return t
 }

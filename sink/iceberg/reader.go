@@ -179,7 +179,7 @@ func (r *reader) bindColumn(column *typed.Column, source typed.SourceField) bind
 	if i < 0 {
 		return binding{}
 	}
-	place := typeOf(r.columns[i].Type)
+	place := typeOfField(r.columns[i])
 	if source != typed.UnstructEvent {
 		if place = place.Element; place == nil {
 			return binding{}
