@@ -11,7 +11,7 @@ PREFIX ?= /usr/local
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_FILES := $(sort $(wildcard *.md LICENSE)) docs examples/config examples/ecs examples/eks examples/iam
 
-.PHONY: build install dist demo test e2e soak lint clean
+.PHONY: build install dist demo test e2e e2e-tools soak lint clean
 
 # The static binary, as bin/s3-loader.
 build:
@@ -40,11 +40,12 @@ test:
 
 # The built binary against third-party servers on loopback, then the packages and the deployment examples.
 # Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
-e2e:
+e2e: e2e-tools
+	go test -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/... ./test/deploy
+
+e2e-tools:
 	test/e2e/install.sh
 	test/deploy/install.sh
-	go test -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/...
-	go test -tags e2e -count=1 -timeout 10m $(TESTFLAGS) ./test/deploy
 
 # The fleet simulation, with many seeds.
 soak:
