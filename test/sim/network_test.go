@@ -69,12 +69,11 @@ func (n *network) inject(e event) {
 }
 
 // downSince reports whether a service has been out at any time since then.
-func (n *network) downSince(then time.Time) bool {
+func (n *network) downSince(then time.Time, s settings) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, f := range n.faults {
-		// Any fault of Glue is as bad as an outage, since a commit needs a run of calls to succeed.
-		if (f.do == outage || f.do == blackout || f.service == fakeaws.Glue) && f.until.After(then) {
+		if (f.do == outage || f.do == blackout || s.slowsCommits(f.event)) && f.until.After(then) {
 			return true
 		}
 	}

@@ -366,7 +366,17 @@ func (p *planner) flakiness() {
 	default:
 		e.service = oneOf(p.dice, fakeaws.DynamoDB, fakeaws.DynamoDB, fakeaws.S3, fakeaws.Kinesis)
 	}
-	p.add(e)
+	if p.slowsCommits(e) {
+		p.addOutage(e)
+	} else {
+		p.add(e)
+	}
+}
+
+// slowsCommits reports whether a fault can keep a drain from finishing as an outage does. A table's
+// commit needs a long run of calls to Glue and S3, and waits out the failures of each in turn.
+func (s settings) slowsCommits(fault event) bool {
+	return s.Tables && (fault.service == fakeaws.Glue || fault.service == fakeaws.S3)
 }
 
 func (p *planner) outage() {

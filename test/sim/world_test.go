@@ -295,7 +295,11 @@ func (w *world) settle() {
 		newest[record.Shard] = record.Sequence
 	}
 	restless, last := time.Now(), "it has only just settled"
-	_, still := w.await(settleLimit*w.Lease, func() string {
+	limit := settleLimit * w.Lease
+	if w.Tables {
+		limit *= 2 // a backlog in batches of a few records clears at one commit each
+	}
+	_, still := w.await(limit, func() string {
 		if why := cmp.Or(w.uneven(), w.behind(newest), w.stalled()); why != "" {
 			restless, last = time.Now(), why
 		}
@@ -358,7 +362,7 @@ func (w *world) judgeExit(p *process, stoppedLast bool) (excused bool) {
 	if took := p.exitedAt.Sub(p.stoppedAt); took > shutdownTimeout+w.Latency {
 		w.ledger.report(stopsCleanly, "", "%s took %s to exit", p.id, took)
 	}
-	hindered := cutOff || w.network.downSince(p.stoppedAt.Add(-outageEcho))
+	hindered := cutOff || w.network.downSince(p.stoppedAt.Add(-outageEcho), w.settings)
 	if p.err != nil && (w.clean || stoppedLast || !hindered) {
 		w.ledger.report(stopsCleanly, "", "%s failed: %v", p.id, p.err)
 	}
