@@ -1,8 +1,9 @@
 package enriched
 
 import (
-	"encoding/json"
 	"unicode/utf8"
+
+	"s3-loader/internal/jsonscan"
 )
 
 // Fields are an event's fields, as slices of its line.
@@ -80,7 +81,7 @@ func (k Kind) accepts(value []byte) (ok bool) {
 	case UUID:
 		ok = matches(value, "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx")
 	case JSON:
-		ok = json.Valid(value)
+		ok = jsonscan.Check(value, jsonscan.StandardDepth) == nil
 	case Timestamp:
 		_, ok = ParseTimestamp(value)
 	case Int:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"s3-loader/internal/enriched"
+	"s3-loader/internal/jsonscan"
 )
 
 // eventObject writes a sound event as the payload of a loader_iglu_error. It is exact if eventLine
@@ -30,7 +31,7 @@ func eventObject(fields *enriched.Fields, payload []byte) (object []byte, exact 
 	}
 	object = append(object, '}')
 	// Deeper JSON would make the whole row unreadable to some.
-	if _, tooDeep := outline(object); tooDeep {
+	if jsonscan.Check(object, MaxJSONDepth) != nil {
 		return nil, false
 	}
 	line, ok := eventLine(object)

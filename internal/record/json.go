@@ -5,62 +5,25 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+
+	"s3-loader/internal/jsonscan"
 )
 
-// outline finds the last top-level "schema" member, and returns its value, quoted, if that is a string.
-// It accepts any bytes, but the value means something only if they are valid JSON.
-func outline(data []byte) (schema []byte, tooDeep bool) {
-	var depth int
-	var text []byte // the latest string
-	var inSchema bool
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '"':
-			text = data[i : i+stringLength(data[i:])]
-			i += len(text) - 1
-			if inSchema && depth == 1 {
-				schema = text
-			}
-		case ':':
-			if depth == 1 {
-				if inSchema = isSchemaKey(text); inSchema {
-					schema = nil
-				}
-				text = nil
-			}
-		case ',':
-			inSchema = false
-		case '{', '[':
-			if depth++; depth > MaxJSONDepth {
-				return nil, true
-			}
-		case '}', ']':
-			depth--
+// findSchema checks a record, and returns its last top-level "schema" member, quoted, if that is a string.
+func findSchema(data []byte) (schema []byte, _ error) {
+	c := jsonscan.New(data, MaxJSONDepth)
+	if c.Next() != '{' {
+		return nil, jsonscan.Check(data, MaxJSONDepth)
+	}
+	for name := range c.Members() {
+		if value := c.Value(); string(name) == "schema" {
+			schema = value
 		}
 	}
-	return schema, false
-}
-
-// stringLength measures the string that data starts with, quotes included.
-func stringLength(data []byte) int {
-	for end := 1; ; end++ {
-		n := bytes.IndexByte(data[end:], '"')
-		if n < 0 {
-			return len(data)
-		}
-		end += n
-		backslashes := 0
-		for data[end-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return end + 1
-		}
+	if !bytes.HasPrefix(schema, []byte(`"`)) {
+		schema = nil
 	}
-}
-
-func isSchemaKey(quoted []byte) bool {
-	return string(quoted) == `"schema"` || bytes.Contains(quoted, []byte(`\u00`)) && unquote(quoted) == "schema"
+	return schema, c.End()
 }
 
 // unquote gives "" for anything but a JSON string.

@@ -3,8 +3,11 @@ package record
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
+
+	"s3-loader/internal/jsonscan"
 )
 
 // MaxJSONDepth is the deepest nesting of objects and arrays that a record may have.
@@ -62,11 +65,11 @@ func (w *worker) judgeJSON(data []byte) (Schema, rejection) {
 	if w.opts.Purpose == SelfDescribing {
 		unparsable = "Can't parse JSON holding self-describing event: "
 	}
-	schema, tooDeep := outline(data)
+	schema, err := findSchema(data)
 	switch {
-	case tooDeep:
+	case errors.Is(err, jsonscan.ErrTooDeep):
 		return Schema{}, rejection{CauseJSONTooDeep, fmt.Sprintf("%snested deeper than %d levels", unparsable, MaxJSONDepth)}
-	case !json.Valid(data):
+	case err != nil:
 		return Schema{}, rejection{CauseInvalidJSON, fmt.Sprint(unparsable, json.Unmarshal(data, new(struct{})))}
 	case w.opts.Purpose == SelfDescribing:
 		verdict := w.judgeSchema(schema)

@@ -18,7 +18,7 @@ type schemaVerdict struct {
 	rejected rejection
 }
 
-// judgeSchema takes a record's schema member as outline gives it.
+// judgeSchema takes a record's schema member as findSchema gives it.
 func (w *worker) judgeSchema(quoted []byte) schemaVerdict {
 	if verdict, known := w.schemas[string(quoted)]; known {
 		return verdict

@@ -1,0 +1,137 @@
+package jsonscan_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"s3-loader/internal/jsonscan"
+)
+
+var samples = []string{
+	`{"schema":"iglu:a/b/jsonschema/1-0-0","data":{"n":[0,-0,1.5,-12e+3,4E-2,10],"t":true,"f":false,"z":null,"o":{},"a":[]}}`,
+	" {\r\n\t\"a\\u0062\" : [ 1 , { \"b\" : \"\\\"\\\\\\/\\b\\f\\n\\r\\t\\uD83d\\uFFfa\" } , [ ] ] , \"ab\" : 2 } ",
+	`["a text that is longer than two words of eight bytes, with größe and 東京 in it!#[]\\"]`,
+	`"x"`, `0`, `null`, ``, `[[[[]]]]`, `{"":{"":""}}`,
+}
+
+// walk builds a value through every method of the cursor.
+func walk(c *jsonscan.Cursor) any {
+	switch c.Next() {
+	case '{':
+		members := map[string]any{}
+		for name := range c.Members() {
+			members[string([]rune(string(name)))] = walk(c)
+		}
+		return members
+	case '[':
+		elements := []any{}
+		for range c.Elements() {
+			elements = append(elements, walk(c))
+		}
+		return elements
+	}
+	return decode(c.Value())
+}
+
+func decode(text []byte) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value)
+	return value
+}
+
+func agree(t *testing.T, text []byte) (valid bool) {
+	t.Helper()
+	valid = json.Valid(text)
+	c := jsonscan.New(text, jsonscan.StandardDepth)
+	walked := walk(&c)
+	if checked := jsonscan.Check(text, jsonscan.StandardDepth); (checked == nil) != valid || (c.End() == nil) != valid {
+		t.Fatalf("%q: Check gives %v, a walk %v, and json.Valid %v", text, checked, c.End(), valid)
+	}
+	if valid && !reflect.DeepEqual(walked, decode(text)) {
+		t.Fatalf("%q: a walk gives %#v", text, walked)
+	}
+	return valid
+}
+
+func TestEveryByteAtEveryPlaceIsJudgedAsEncodingJSONDoes(t *testing.T) {
+	for _, sample := range samples {
+		for at := range len(sample) {
+			agree(t, []byte(sample[:at]))
+			agree(t, []byte(sample[:at]+sample[at+1:]))
+			for c := range 256 {
+				text := []byte(sample)
+				text[at] = byte(c)
+				agree(t, text)
+			}
+		}
+	}
+}
+
+func TestRandomTokensAreJudgedAsEncodingJSONDoes(t *testing.T) {
+	tokens := slices.Concat(strings.Split(`{}[],:"\-+.eE01 `, ""), []string{`"a"`, `"a":`, "true", "null", "{}", "[]", "\x00", "\xff"})
+	random, valid := rand.New(rand.NewPCG(1, 2)), 0
+	for range 100_000 {
+		var text []byte
+		for range random.IntN(8) {
+			text = append(text, tokens[random.IntN(len(tokens))]...)
+		}
+		if agree(t, text) {
+			valid++
+		}
+	}
+	if valid < 1000 {
+		t.Errorf("only %d texts were valid", valid)
+	}
+}
+
+func FuzzCursor(f *testing.F) {
+	for _, sample := range samples {
+		f.Add([]byte(sample))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) { agree(t, text) })
+}
+
+func TestDepthIsLimitedWhicheverWayAValueIsPassed(t *testing.T) {
+	for text, want := range map[string]error{
+		`[[1],{"a":1},[],{}]`: nil, `{"a":[],"b":{"c":1}}`: nil,
+		`[[[]]]`: jsonscan.ErrTooDeep, `[1,{"a":{}}]`: jsonscan.ErrTooDeep, `{"a":{"b":[1]}}`: jsonscan.ErrTooDeep,
+		strings.Repeat("[", 1<<20): jsonscan.ErrTooDeep, `[x,[[]]]`: jsonscan.ErrInvalid,
+	} {
+		c := jsonscan.New([]byte(text), 2)
+		if walk(&c); !errors.Is(c.End(), want) || !errors.Is(jsonscan.Check([]byte(text), 2), want) {
+			t.Errorf("%.20s: a walk gives %v and Check %v, want %v", text, c.End(), jsonscan.Check([]byte(text), 2), want)
+		}
+	}
+}
+
+func TestUnquoted(t *testing.T) {
+	for text, want := range map[string]string{`""`: "", ` "a/b=" `: "a/b=", `"a\/b\u003d"`: "a/b=", `"a\"b\\"`: `a"b\`} {
+		c := jsonscan.New([]byte(text), 1)
+		if got := c.Unquoted(); string(got) != want || c.End() != nil {
+			t.Errorf("%s gives %q and %v", text, got, c.End())
+		}
+	}
+	for _, text := range []string{``, `1`, `"`, `"a`, `"a\"`, `"\x"`} {
+		c := jsonscan.New([]byte(text), 1)
+		if got := c.Unquoted(); len(got) > 0 || c.End() == nil {
+			t.Errorf("%s gives %q and %v", text, got, c.End())
+		}
+	}
+}
+
+func BenchmarkCheck(b *testing.B) {
+	text := []byte("[" + strings.Repeat(samples[0]+`,{"layoutEngineNameVersion":"Blink 141.0","deviceClass":"Desktop"},`, 20) + "0]")
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		if err := jsonscan.Check(text, jsonscan.StandardDepth); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
