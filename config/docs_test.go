@@ -40,7 +40,7 @@ func TestTheReferenceListsEveryKeyWithItsDefaultAndChoices(t *testing.T) {
 			if got := load(t, minimal+key+` = "`+strings.TrimSuffix(value, "`")+`"`); !reflect.DeepEqual(got, base) {
 				t.Errorf("%s: the default is %v, not %s", key, defaults[key], stated)
 			}
-		} else if !slices.Contains([]string{"", "<nil>", "map[]", "[]"}, fmt.Sprint(defaults[key])) {
+		} else if !slices.Contains([]string{"", "0", "<nil>", "map[]", "[]"}, fmt.Sprint(defaults[key])) {
 			t.Errorf("%s: the default is %v, not %s", key, defaults[key], stated)
 		}
 		// With a second destination for each kind of row, none is required by itself.

@@ -19,6 +19,7 @@ func TestMinimalConfigGetsTheDefaults(t *testing.T) {
 	want := config.Defaults()
 	want.Purpose = config.EnrichedEvents
 	want.Input.StreamName, want.Input.WorkerIdentifier = "events", "worker-1"
+	want.Input.RetrievalMode.MaxRecordsWhenBehind = 10_000
 	want.Output.Good.Path, want.Output.Bad.StreamName = "s3://archive/events", "bad"
 	if got := load(t, minimal); !reflect.DeepEqual(*got, want) {
 		t.Errorf("got %+v\nwant %+v", *got, want)
@@ -32,7 +33,7 @@ func TestEveryKeyOfSnowplowsIsRead(t *testing.T) {
 	want.Input = config.Input{
 		StreamName: "in", AppName: "app", WorkerIdentifier: "worker-1",
 		InitialPosition: config.InitialPosition{Type: config.AtTimestamp, Timestamp: time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC)},
-		RetrievalMode:   config.RetrievalMode{Type: config.FanOut, MaxRecords: 1000, IdleTimeBetweenReads: 5 * time.Second},
+		RetrievalMode:   config.RetrievalMode{Type: config.FanOut, MaxRecords: 1000, MaxRecordsWhenBehind: 1000, IdleTimeBetweenReads: 5 * time.Second},
 		LeaseDuration:   time.Minute, MaxLeasesToStealAtOneTimeFactor: 0.5, MaxRetries: 3, APICallAttemptTimeout: 2500 * time.Millisecond,
 		CheckpointThrottledBackoffPolicy: config.Backoff{MinBackoff: 200 * time.Millisecond, MaxBackoff: 2 * time.Second},
 		CustomEndpoint:                   "http://127.0.0.1:1", DynamoDBCustomEndpoint: "http://127.0.0.1:2",

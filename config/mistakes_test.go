@@ -48,6 +48,7 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 		`input.leaseDuration = 999ms`:                                           "write 1s or more",
 		`input.retrievalMode.maxRecords = 10001`:                                "write 10000 or less",
 		`input.retrievalMode.maxRecords = 1.000`:                                "not a whole number",
+		`input.retrievalMode.maxRecordsWhenBehind = 700`:                        "below input.retrievalMode.maxRecords, which is 750",
 		`input.initialPosition = LATEST`:                                        "such as input.initialPosition.type",
 		`input.initialPosition.type = AT_TIMESTAMP`:                             "timestamp: missing",
 		`input.initialPosition { type = AT_TIMESTAMP, timestamp = 2024-01-31 }`: "with a zone",

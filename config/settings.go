@@ -70,10 +70,11 @@ const (
 	AtTimestamp PositionType = "AT_TIMESTAMP"
 )
 
-// RetrievalMode is how shards are read. MaxRecords and IdleTimeBetweenReads apply to Polling.
+// RetrievalMode is how shards are read. All but Type apply to Polling.
 type RetrievalMode struct {
 	Type                 RetrievalType `koanf:"type" oneof:"Polling FanOut"`
 	MaxRecords           int           `koanf:"maxRecords" min:"1" max:"10000"`
+	MaxRecordsWhenBehind int           `koanf:"maxRecordsWhenBehind" min:"1" max:"10000"`
 	IdleTimeBetweenReads time.Duration `koanf:"idleTimeBetweenReads"`
 }
 

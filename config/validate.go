@@ -13,6 +13,7 @@ func (l *loader) complete(c *Config) {
 	if c.Input.WorkerIdentifier == "" {
 		c.Input.WorkerIdentifier, _ = l.hostName()
 	}
+	l.completeRetrieval(&c.Input.RetrievalMode)
 	l.completeGood(c.Purpose, &c.Output.Good)
 	l.completeIglu(c)
 	c.Output.Bad.KMSKeyID = cmp.Or(c.Output.Bad.KMSKeyID, c.Output.Good.KMSKeyID)
@@ -21,6 +22,20 @@ func (l *loader) complete(c *Config) {
 	if position := &c.Input.InitialPosition; position.Type != AtTimestamp && !position.Timestamp.IsZero() {
 		l.caution("input.initialPosition.timestamp", "ignored, because the type is %s; set input.initialPosition.type to AT_TIMESTAMP to use it", position.Type)
 		position.Timestamp = time.Time{}
+	}
+}
+
+// completeRetrieval holds a shard that is behind to maxRecords only if someone chose that limit.
+// Many files merely spell out the default.
+func (l *loader) completeRetrieval(mode *RetrievalMode) {
+	const limitKey, behindKey, kinesisLimit = "input.retrievalMode.maxRecords", "input.retrievalMode.maxRecordsWhenBehind", 10_000
+	switch {
+	case mode.MaxRecordsWhenBehind == 0 && mode.MaxRecords != Defaults().Input.RetrievalMode.MaxRecords:
+		mode.MaxRecordsWhenBehind = mode.MaxRecords
+	case mode.MaxRecordsWhenBehind == 0:
+		mode.MaxRecordsWhenBehind = kinesisLimit
+	case mode.MaxRecordsWhenBehind < mode.MaxRecords:
+		l.refuse(behindKey, "%d is below %s, which is %d; raise it, or lower that", mode.MaxRecordsWhenBehind, limitKey, mode.MaxRecords)
 	}
 }
 

@@ -95,7 +95,7 @@ func (w wiring) source() *kcl.Source {
 	input := w.cfg.Input
 	options := kcl.Options{
 		StreamName: input.StreamName, MaxRecords: input.RetrievalMode.MaxRecords, IdleTime: input.RetrievalMode.IdleTimeBetweenReads,
-		WindowBytes: container.ReadWindow(w.cfg.Batching.MaxBytes), Log: w.log,
+		MaxRecordsWhenBehind: input.RetrievalMode.MaxRecordsWhenBehind, WindowBytes: container.ReadWindow(w.cfg.Batching.MaxBytes), Log: w.log,
 	}
 	if input.RetrievalMode.Type == config.FanOut {
 		options.FanOutConsumer = input.AppName

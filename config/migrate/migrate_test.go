@@ -65,7 +65,7 @@ func TestEveryKeyIsConvertedOrExplained(t *testing.T) {
 	in, good, bad := &want.Input, &want.Output.Good, &want.Output.Bad
 	in.StreamName, in.AppName, in.WorkerIdentifier = "bad-rows", "acme-s3-loader", "worker-1"
 	in.InitialPosition = config.InitialPosition{Type: config.AtTimestamp, Timestamp: time.Date(2020, 6, 3, 0, 0, 0, 0, time.UTC)}
-	in.RetrievalMode.MaxRecords, in.CustomEndpoint = 10000, "https://kinesis.example.com:4566"
+	in.RetrievalMode.MaxRecords, in.RetrievalMode.MaxRecordsWhenBehind, in.CustomEndpoint = 10000, 10000, "https://kinesis.example.com:4566"
 	good.Path, good.FilenamePrefix = "s3://acme-archive/bad/", "rows-"
 	good.PartitionFormat = "{vendor}.{schema}/model={model}/date={yyyy}-{MM}-{dd}/{HH}"
 	good.CustomEndpoint, good.PathStyle = "http://s3.example.com:9000", true

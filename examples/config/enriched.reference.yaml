@@ -26,7 +26,10 @@ input:
   retrievalMode:
     # Polling or FanOut.
     type: Polling
+
+    # Records in one call, and how far that rises for a shard that is behind and has small records.
     maxRecords: 750
+    maxRecordsWhenBehind: 10000
 
     # The pace of a shard that has caught up.
     idleTimeBetweenReads: 1500 millis

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/eventstream"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"s3-loader/internal/retry"
@@ -74,13 +75,19 @@ func (g eventGuard) DeserializeEventMessage(schema *smithy.Schema, registry *smi
 		return nil, err
 	}
 	silence.Stop()
-	release, err := w.source.bodies.take(w.ctx, w.ctx, int64(binary.BigEndian.Uint32(length[:])))
+	size := int64(binary.BigEndian.Uint32(length[:]))
+	release, err := w.source.bodies.take(w.ctx, w.ctx, size)
 	if err != nil {
 		return nil, err
 	}
 	silence.Reset(silenceLimit)
 
-	message, err := g.ClientProtocol.DeserializeEventMessage(schema, registry, io.MultiReader(bytes.NewReader(length[:]), body))
+	p := newPage(size)
+	var message smithy.Deserializable
+	rest, err := p.takeEvent(io.MultiReader(bytes.NewReader(length[:]), body))
+	if err == nil {
+		message, err = g.ClientProtocol.DeserializeEventMessage(schema, registry, rest)
+	}
 	event, isRecords := message.(*types.SubscribeToShardEvent)
 	if err == nil && isRecords && event.ContinuationSequenceNumber == nil && len(event.ChildShards) == 0 {
 		err = errIncomplete // the library would take it for the shard's end
@@ -94,8 +101,23 @@ func (g eventGuard) DeserializeEventMessage(schema *smithy.Schema, registry *smi
 		return message, err
 	}
 	w.push(reply{
-		records: event.Records, behind: behind(event.MillisBehindLatest), release: release,
+		records: p.records, behind: behind(event.MillisBehindLatest), release: func() { p.free(); release() },
 		continuation: aws.ToString(event.ContinuationSequenceNumber), exhausted: event.ContinuationSequenceNumber == nil,
 	})
 	return &types.SubscribeToShardEvent{ContinuationSequenceNumber: event.ContinuationSequenceNumber, MillisBehindLatest: aws.Int64(0)}, nil
+}
+
+// takeEvent reads a frame, and returns it without its records.
+func (p *page) takeEvent(body io.Reader) (io.Reader, error) {
+	frame, err := eventstream.NewDecoder().Decode(body, p.body.AvailableBuffer())
+	if err != nil {
+		return nil, err
+	}
+	if kind := frame.Headers.Get(eventstream.EventTypeHeader); kind != nil && kind.String() == "SubscribeToShardEvent" {
+		if frame.Payload, err = p.takeRecords(frame.Payload); err != nil {
+			return nil, err
+		}
+	}
+	var rest bytes.Buffer
+	return &rest, eventstream.NewEncoder().Encode(&rest, frame)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"s3-loader/internal/stream"
@@ -29,6 +28,7 @@ type grant struct {
 
 	// Polling only.
 	iterator      *string
+	limit         int // of records, for the next call
 	expectedBytes int64
 	doubtfulEnd   *string // the last record before a reply that had no iterator and no children
 	// Fan-out only: where an event with no records said to go on.
@@ -37,12 +37,13 @@ type grant struct {
 
 // reply is a poll's answer or a subscription's event, kept from the library.
 type reply struct {
-	records []types.Record
+	records []stream.Record
 	behind  time.Duration
 	// exhausted says that the shard holds nothing after this reply, for now or for good.
 	exhausted    bool
 	continuation string
-	release      func()
+	// release ends the use of records.
+	release func()
 }
 
 // position is where to open the shard. It is never LATEST, which moves.
@@ -95,12 +96,7 @@ func (g *grant) hand(r reply) {
 	if g.stopped != nil {
 		return
 	}
-	fetch := stream.Fetch{Behind: r.behind, Records: make([]stream.Record, len(r.records))}
-	for i, record := range r.records {
-		fetch.Records[i] = stream.Record{
-			Sequence: aws.ToString(record.SequenceNumber), Arrival: aws.ToTime(record.ApproximateArrivalTimestamp), Data: record.Data,
-		}
-	}
+	fetch := stream.Fetch{Behind: r.behind, Records: r.records}
 	if g.awaited != "" && (len(r.records) > 0 || r.exhausted) {
 		if len(r.records) == 0 || stream.CompareSequences(fetch.Records[0].Sequence, g.awaited) > 0 {
 			fetch.Trimmed, g.trimmed = true, g.awaited

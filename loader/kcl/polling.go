@@ -1,6 +1,8 @@
 package kcl
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
 )
 
 const (
@@ -16,6 +19,9 @@ const (
 	// under 4, since at that rate the library's own limiter begins to wait.
 	shardBytesPerSecond = 2 << 20
 	minPollInterval     = 250*time.Millisecond + time.Microsecond
+	// catchUpBytes is what a shard that is behind is asked for: half a second's worth, which
+	// allows for a slow call and leaves most of the 5 to others.
+	catchUpBytes = shardBytesPerSecond / 2
 
 	firstReplyBytes = 1 << 20
 	minReplyBytes   = 16 << 10
@@ -53,7 +59,7 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	}
 
 	began := time.Now()
-	input.ShardIterator = w.iterator
+	input.ShardIterator, input.Limit = w.iterator, new(int32(w.limit))
 	result, err := send(w.ctx, &input)
 	if err != nil {
 		if awsclient.HasCode(err, "ExpiredIteratorException", "InvalidArgumentException", "ResourceNotFoundException") ||
@@ -62,26 +68,15 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 		}
 		return nil, awsclient.Explain(err, "kinesis:GetRecords", w.source.subject(w.shardID))
 	}
-	out, releaseBody := result.(*kinesis.GetRecordsOutput), w.releaseBody
+	out, r := result.(*kinesis.GetRecordsOutput), w.polled
+	w.polled, w.iterator = reply{}, out.NextShardIterator
+	ended := w.iterator == nil && (len(out.ChildShards) > 0 || w.endsAgain(out, r.records))
 
-	var bytes int64
-	for _, record := range out.Records {
-		bytes += int64(len(record.Data))
-	}
-	lag, interval := behind(out.MillisBehindLatest), max(w.source.options.IdleTime, minPollInterval)
-	if len(out.Records) >= w.source.options.MaxRecords || lag > interval {
-		interval = minPollInterval
-	}
-	w.nextCall = began.Add(max(interval, time.Duration(bytes)*time.Second/shardBytesPerSecond))
-	w.expectedBytes = max(minReplyBytes, bytes*4/3)
-	w.iterator = out.NextShardIterator
-	ended := w.iterator == nil && (len(out.ChildShards) > 0 || w.endsAgain(out))
-
-	w.push(reply{
-		records: out.Records, behind: lag,
-		exhausted: ended || (out.MillisBehindLatest != nil && lag == 0),
-		release:   func() { releaseBody(); releaseCall() },
-	})
+	releaseBody := r.release
+	r.behind, r.release = behind(out.MillisBehindLatest), func() { releaseBody(); releaseCall() }
+	r.exhausted = ended || (out.MillisBehindLatest != nil && r.behind == 0)
+	w.pace(began, r)
+	w.push(r)
 	empty := &kinesis.GetRecordsOutput{MillisBehindLatest: aws.Int64(0)}
 	if !ended {
 		empty.NextShardIterator = &w.shardID
@@ -89,15 +84,33 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	return empty, nil
 }
 
+// pace plans the call after the one that gave r.
+func (g *grant) pace(began time.Time, r reply) {
+	options, count, size := g.source.options, len(r.records), 0
+	for _, record := range r.records {
+		size += len(record.Data)
+	}
+	interval, limit := max(options.IdleTime, minPollInterval), options.MaxRecords
+	if count >= g.limit || r.behind > interval {
+		interval = minPollInterval
+		// Small records need a higher limit to fill the shard's rate.
+		limit = max(limit, min(catchUpBytes*count/max(size, 1), options.MaxRecordsWhenBehind))
+	}
+	if count >= g.limit {
+		g.expectedBytes = g.expectedBytes * int64(limit) / int64(count)
+	}
+	g.limit, g.nextCall = limit, began.Add(max(interval, time.Duration(size)*time.Second/shardBytesPerSecond))
+}
+
 // endsAgain judges an end that names no children. Kinesis always names them, so the reply is either
 // incomplete or an emulator's, and counts only if reopening the shard ends at the same record.
-func (w *worker) endsAgain(out *kinesis.GetRecordsOutput) bool {
+func (w *worker) endsAgain(out *kinesis.GetRecordsOutput, records []stream.Record) bool {
 	if out.MillisBehindLatest == nil {
 		return false
 	}
 	last, earlier := w.last, w.doubtfulEnd
-	if n := len(out.Records); n > 0 {
-		last = aws.ToString(out.Records[n-1].SequenceNumber)
+	if n := len(records); n > 0 {
+		last = records[n-1].Sequence
 	}
 	w.doubtfulEnd = &last
 	return earlier != nil && *earlier == last
@@ -106,7 +119,7 @@ func (w *worker) endsAgain(out *kinesis.GetRecordsOutput) bool {
 // reopenAfterFailures gives up on an iterator that keeps failing for a reason we do not know.
 const reopenAfterFailures = 20
 
-// bodyGuard leaves a reply's body on the network until there is room for it.
+// bodyGuard leaves a reply's body on the network until there is room for it, and then takes its records out.
 type bodyGuard struct {
 	kinesis.HTTPClient
 	worker *worker
@@ -115,18 +128,32 @@ type bodyGuard struct {
 func (g bodyGuard) Do(request *http.Request) (*http.Response, error) {
 	response, err := g.HTTPClient.Do(request)
 	w := g.worker
-	if err != nil || w.iterator == nil {
+	// These are the statuses that the SDK takes for a success.
+	if err != nil || w.iterator == nil || response.StatusCode/100 != 2 {
 		return response, err
 	}
-	size := response.ContentLength
+	defer response.Body.Close()
+	size, likely := response.ContentLength, response.ContentLength
 	if size < 0 {
-		size = maxReplyBytes
+		size, likely = maxReplyBytes, w.expectedBytes
 	}
 	// If the call times out while it waits here, the next one waits before it asks.
 	w.expectedBytes = max(w.expectedBytes, size)
-	if w.releaseBody, err = w.source.bodies.take(request.Context(), w.ctx, size); err != nil {
-		_ = response.Body.Close()
+	release, err := w.source.bodies.take(request.Context(), w.ctx, size)
+	if err != nil {
 		return nil, err
 	}
+
+	p := newPage(likely)
+	if _, err := p.body.ReadFrom(response.Body); err != nil {
+		return nil, err
+	}
+	rest, err := p.takeRecords(p.body.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	w.expectedBytes = max(minReplyBytes, int64(p.body.Len()))
+	w.polled = reply{records: p.records, release: func() { p.free(); release() }}
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(rest)), int64(len(rest))
 	return response, nil
 }

@@ -1,10 +1,13 @@
 package kcl_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,18 +34,30 @@ type rig struct {
 	sent    map[string][]string
 	readers sync.WaitGroup
 	empty   atomic.Bool // while set, every call gets a 200 with no body
+	// respell, if set before connect, changes the reply to each poll, which then comes with no length.
+	respell func([]byte) []byte
 }
 
-type emptier struct {
+type meddler struct {
 	aws.HTTPClient
-	on *atomic.Bool
+	empty   *atomic.Bool
+	respell func([]byte) []byte
 }
 
-func (e emptier) Do(request *http.Request) (*http.Response, error) {
-	if e.on.Load() {
+func (m meddler) Do(request *http.Request) (*http.Response, error) {
+	if m.empty.Load() {
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}, nil
 	}
-	return e.HTTPClient.Do(request)
+	response, err := m.HTTPClient.Do(request)
+	if err == nil && m.respell != nil && isPoll(request) {
+		body, _ := io.ReadAll(response.Body)
+		response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(m.respell(body))), -1
+	}
+	return response, err
+}
+
+func isPoll(request *http.Request) bool {
+	return strings.HasSuffix(request.Header.Get("X-Amz-Target"), ".GetRecords")
 }
 
 func inMode(t *testing.T, consumer string, shards int, test func(*rig)) {
@@ -69,7 +84,7 @@ func bothModes(t *testing.T, shards int, test func(*rig)) {
 
 func (r *rig) connect() {
 	cloud := r.Config("loader")
-	cloud.HTTPClient = emptier{cloud.HTTPClient, &r.empty}
+	cloud.HTTPClient = meddler{cloud.HTTPClient, &r.empty, r.respell}
 	client := awsclient.Kinesis(cloud, awsclient.Tuning{Attempts: 10, AttemptTimeout: 15 * time.Second})
 	r.source = kcl.New(client, r.options)
 	if err := r.source.Prepare(r.t.Context()); err != nil {

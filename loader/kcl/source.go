@@ -24,6 +24,8 @@ type Options struct {
 	// MaxRecords limits one poll, and IdleTime spaces the polls of a shard that is caught up.
 	MaxRecords int
 	IdleTime   time.Duration
+	// MaxRecordsWhenBehind is how far that limit may rise for a shard that is behind and has small records.
+	MaxRecordsWhenBehind int
 	// WindowBytes caps the replies that all shards together hold in memory, by their size on the wire.
 	WindowBytes int64
 	Log         *zap.Logger
@@ -56,12 +58,12 @@ var restartBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Se
 
 // Read hands a shard's records to deliver, in order and once each, from one goroutine at a time. The
 // record that holds from.After comes first, since part of an aggregate may remain. deliver may block,
-// but must return when ctx ends.
+// but must return when ctx ends. The records and their bytes are reused once it has returned.
 //
 // Read rides out failures. It returns ctx's error, deliver's, one of the stream package's, or a
 // Mistake if no read has ever worked. deliver is not called after that.
 func (s *Source) Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error {
-	g := &grant{source: s, shardID: shardID, from: from, deliver: deliver, expectedBytes: firstReplyBytes}
+	g := &grant{source: s, shardID: shardID, from: from, deliver: deliver, expectedBytes: firstReplyBytes, limit: s.options.MaxRecords}
 	log := s.options.Log.With(zap.String("shard", shardID))
 	for {
 		err := runWorker(ctx, g, log)

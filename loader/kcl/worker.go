@@ -25,7 +25,7 @@ type worker struct {
 	stop context.CancelCauseFunc
 
 	listed, subscribed bool
-	releaseBody        func() // of the poll under way
+	polled             reply // what bodyGuard took from the poll under way
 
 	mu      sync.Mutex // guards replies, which the SDK's goroutine fills under fan-out
 	replies []reply
@@ -44,9 +44,9 @@ func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
 	settings := &libconfig.KinesisClientLibConfiguration{
 		StreamName: g.source.options.StreamName, WorkerID: "s3-loader", MaxLeasesForWorker: 1,
 		InitialPositionInStream: libconfig.TRIM_HORIZON, // replaced in every call
-		MaxRecords:              g.source.options.MaxRecords,
-		ShardSyncIntervalMillis: 2,       // slept before the shard starts; 0 panics
-		LeaseRefreshWaitTime:    1 << 40, // never: renewal is not the library's job
+		MaxRecords:              1,                      // likewise
+		ShardSyncIntervalMillis: 2,                      // slept before the shard starts; 0 panics
+		LeaseRefreshWaitTime:    1 << 40,                // never: renewal is not the library's job
 		Logger:                  libraryLogger{log.Named("kcl").Sugar()},
 		// The library sees only empty replies, and must still pass each one on.
 		CallProcessRecordsEvenForEmptyRecordList: true,
