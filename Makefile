@@ -7,11 +7,12 @@ LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 PACKAGES ?= ./...
 SEEDS ?= 1000
+RUNS ?= 3
 PREFIX ?= /usr/local
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_FILES := $(sort $(wildcard *.md LICENSE)) docs examples/config examples/ecs examples/eks examples/iam
 
-.PHONY: build install dist demo test e2e e2e-tools soak lint clean
+.PHONY: build install dist demo test e2e e2e-tools soak bench lint clean
 
 # The static binary, as bin/s3-loader.
 build:
@@ -50,6 +51,11 @@ e2e-tools:
 # The fleet simulation, with many seeds.
 soak:
 	go test ./test/sim -count=1 -timeout 0 -run 'TestFleet$$' -seeds $(SEEDS)
+
+# The built binary's CPU and memory, beside gzip's and, if BENTO names a binary, Bento's. Needs Linux, npm and Python.
+bench: build
+	test/e2e/install.sh node
+	go run ./test/bench -bento '$(BENTO)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags e2e ./...

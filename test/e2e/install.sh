@@ -1,12 +1,15 @@
 #!/bin/sh
 # Installs what the end-to-end tests run against into .tools/. A part whose inputs are unchanged is left alone.
-# Needs Node.js with npm, Python 3 with venv, JDK 17 or later with Maven, and micromamba.
+# With the argument "node", it installs only kinesalite and dynalite. Otherwise it
+# needs Node.js with npm, Python 3 with venv, JDK 17 or later with Maven, and micromamba.
 set -eu
 cd "$(dirname "$0")/../.."
 
-for tool in node npm python3 java mvn micromamba; do
-	command -v "$tool" >/dev/null || { echo "The end-to-end tests need $tool on PATH." >&2; exit 1; }
-done
+need() {
+	for tool; do
+		command -v "$tool" >/dev/null || { echo "Installing the test servers needs $tool on PATH." >&2; exit 1; }
+	done
+}
 
 # install NAME INPUT... copies the inputs to a new .tools/NAME, and runs build_NAME there.
 install() {
@@ -47,8 +50,18 @@ build_seaweedfs() {
 }
 
 tools=test/e2e/tools
+install_node() {
+	install node $tools/package.json $tools/package-lock.json $tools/serve.js
+}
+
+need node npm python3
+if [ "${1:-}" = node ]; then
+	install_node
+	exit
+fi
+need java mvn micromamba
 # Much of the time goes on downloads, so the parts are installed side by side. Maven's two share a cache, and take turns.
-install node $tools/package.json $tools/package-lock.json $tools/serve.js &
+install_node &
 jobs=$!
 install python $tools/requirements.txt &
 jobs="$jobs $!"

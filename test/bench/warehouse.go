@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/internal/enriched"
+	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/catalog"
+)
+
+const tableName = "bench.events"
+
+// warehouse is the folder of a local catalog.
+type warehouse string
+
+func (w warehouse) records(ctx context.Context) (count int, err error) {
+	err = w.with(ctx, func(events *table.Table) error {
+		count = int(summary(events, "total-records"))
+		return nil
+	})
+	return count, err
+}
+
+// audit compares every column of every row.
+func (w warehouse) audit(ctx context.Context, lines [][]byte, repeats int) (size int64, _ error) {
+	var sent, stored tally
+	var text []byte
+	for _, line := range lines {
+		text = text[:0]
+		for i, field := range strings.Split(string(line), "\t") {
+			value, err := parseField(enriched.Columns[i].Kind, field)
+			if err != nil {
+				return 0, fmt.Errorf("read the generator's %s: %w", enriched.Columns[i].Name, err)
+			}
+			text = appendValue(text, value)
+		}
+		sent.add(text)
+	}
+	err := w.with(ctx, func(events *table.Table) error {
+		size = summary(events, "total-files-size")
+		for row, err := range iceberg.Rows(ctx, events) {
+			if err != nil {
+				return err
+			}
+			text = text[:0]
+			for i := range enriched.Columns {
+				text = appendValue(text, row[enriched.Columns[i].Name])
+			}
+			stored.add(text)
+		}
+		return stored.compare(sent, repeats)
+	})
+	return size, err
+}
+
+func (w warehouse) with(ctx context.Context, use func(*table.Table) error) error {
+	local, err := catalog.New(catalog.Options{Type: catalog.Local, Warehouse: string(w)})
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	events, err := local.LoadTable(ctx, strings.Split(tableName, "."))
+	if err == nil {
+		err = use(events)
+	}
+	if err != nil {
+		return fmt.Errorf("read the table %s: %w", tableName, err)
+	}
+	return nil
+}
+
+func summary(events *table.Table, name string) (n int64) {
+	if snapshot := events.CurrentSnapshot(); snapshot != nil {
+		n, _ = strconv.ParseInt(snapshot.Summary.Properties[name], 10, 64)
+	}
+	return n
+}
+
+// parseField gives what a table should hold, by the standard library's parsers and not the loader's.
+func parseField(kind enriched.Kind, field string) (any, error) {
+	switch {
+	case field == "":
+		return nil, nil
+	case kind == enriched.Timestamp:
+		return time.Parse(time.DateTime, field)
+	case kind == enriched.Int:
+		return strconv.ParseInt(field, 10, 32)
+	case kind == enriched.Double:
+		return strconv.ParseFloat(field, 64)
+	case kind == enriched.Bool:
+		return strconv.ParseBool(field)
+	}
+	return field, nil
+}
+
+func appendValue(text []byte, value any) []byte {
+	switch value := value.(type) {
+	case nil:
+		text = append(text, 0)
+	case string:
+		text = append(text, value...)
+	case time.Time:
+		text = strconv.AppendInt(text, value.UnixNano(), 10)
+	default:
+		text = fmt.Append(text, value)
+	}
+	return append(text, '\t')
+}
