@@ -256,7 +256,7 @@ func Defaults() Config {
 			APICallAttemptTimeout:            15 * time.Second,
 		},
 		Output: Output{
-			Good: Good{MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 6},
+			Good: Good{MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 5},
 			Bad:  Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
 		},
 		Iceberg: Iceberg{Maintenance: Maintenance{

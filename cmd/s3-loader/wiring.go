@@ -55,9 +55,12 @@ func (w wiring) loader(source *kcl.Source, leases *checkpoint.Coordinator, out *
 }
 
 func (w wiring) buffer() *batching.Buffer {
-	cfg := w.cfg
+	cfg, level := w.cfg, w.cfg.Output.Good.CompressionLevel
+	if cfg.Output.Good.Path == "" {
+		level = 1 // a table's rows are packed only while they wait
+	}
 	return batching.New(batching.Options{
-		MaxBytes: cfg.Batching.MaxBytes, MaxDelay: cfg.Batching.MaxDelay, Level: cfg.Output.Good.CompressionLevel,
+		MaxBytes: cfg.Batching.MaxBytes, MaxDelay: cfg.Batching.MaxDelay, Level: level,
 		Parallelism: perCPU(cfg.CPUParallelismFactor), Index: cfg.Output.HasTable(), Now: time.Now,
 	})
 }

@@ -79,7 +79,7 @@ output:
     compressionType: gzip
 
     # From 1, the fastest, to 9, the smallest.
-    compressionLevel: 6
+    compressionLevel: 5
 
     # By default the bucket's own settings apply.
     #kmsKeyId: alias/archive

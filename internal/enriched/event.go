@@ -1,6 +1,7 @@
 package enriched
 
 import (
+	"bytes"
 	"unicode/utf8"
 
 	"s3-loader/internal/jsonscan"
@@ -11,19 +12,18 @@ type Fields [FieldCount][]byte
 
 // Split returns how many fields line has. Only if that is FieldCount does f hold the event.
 func (f *Fields) Split(line []byte) (count int) {
-	start := 0
-	for i, c := range line {
-		if c == '\t' {
-			if count < FieldCount {
-				f[count] = line[start:i]
+	for i := range FieldCount - 1 {
+		end := 0
+		// Half of all fields are empty, and need no search.
+		if len(line) == 0 || line[0] != '\t' {
+			if end = bytes.IndexByte(line, '\t'); end < 0 {
+				return i + 1
 			}
-			count, start = count+1, i+1
 		}
+		f[i], line = line[:end], line[end+1:]
 	}
-	if count < FieldCount {
-		f[count] = line[start:]
-	}
-	return count + 1
+	f[FieldCount-1] = line
+	return FieldCount + bytes.Count(line, []byte{'\t'})
 }
 
 // Problem is why an event does not fit a table.

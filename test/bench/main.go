@@ -32,7 +32,7 @@ func main() {
 	flag.StringVar(&o.cases, "cases", "", `names with commas between them, or "all"; by default `+usualCases)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each case")
 	flag.IntVar(&o.events, "events", 100_000, "different events, which each case repeats; for Bento, a multiple of 4000")
-	flag.StringVar(&o.profiles, "profiles", "", "a folder for a CPU profile of each case's first 10 seconds")
+	flag.StringVar(&o.profiles, "profiles", "", "a folder for a CPU profile of each case's first 20 seconds")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

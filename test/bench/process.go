@@ -100,7 +100,7 @@ func ownCPU() time.Duration {
 }
 
 func (p *process) saveProfile(ctx context.Context, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.profiler+"/debug/pprof/profile?seconds=10", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.profiler+"/debug/pprof/profile?seconds=20", nil)
 	if err != nil {
 		return err
 	}
