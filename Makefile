@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0-dev)
 # One set of flags for every target, and for the builds that tests start, so that all share compiled packages.
-export GOFLAGS += -trimpath -buildvcs=false
+# grpcnotrace leaves out a template that Arrow brings in, which would stop the linker from dropping unused methods.
+export GOFLAGS += -trimpath -buildvcs=false -tags=grpcnotrace
 export CGO_ENABLED := 0
 GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 LINT_VERSION := 2.12.2
@@ -42,7 +43,7 @@ test:
 # The built binary against third-party servers on loopback, then the packages and the deployment examples.
 # Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
 e2e: e2e-tools
-	go test -tags e2e -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/... ./test/deploy
+	go test -tags e2e,grpcnotrace -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/... ./test/deploy
 
 e2e-tools:
 	test/e2e/install.sh
@@ -58,7 +59,7 @@ bench: build
 	go run ./test/bench -bento '$(BENTO)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags e2e ./...
+	go vet -tags e2e,grpcnotrace ./...
 	$(GOLANGCI_LINT) run
 
 # Ready-made, since compiling it takes minutes.

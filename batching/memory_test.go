@@ -66,7 +66,7 @@ func peakWhileFilling(b *testing.B, next func() []byte) float64 {
 	}
 	before, peak := live(), 0.0
 	decoder := record.NewDecoder(record.Options{Purpose: record.SelfDescribing, Layout: names})
-	buffer := batching.New(batching.Options{MaxBytes: 64 << 20, MaxDelay: time.Hour, Level: 6, Parallelism: 2, Now: time.Now})
+	buffer := batching.New(batching.Options{MaxBytes: 64 << 20, MaxDelay: time.Hour, Level: 5, Parallelism: 2, Now: time.Now})
 	for fetches := 0; ; fetches++ {
 		records := make([]stream.Record, 750)
 		for i := range records {

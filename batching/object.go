@@ -69,6 +69,10 @@ func (o *Object) add(mark int32, line record.Line) (newSpans int) {
 
 // stage copies the borrowed lines, since a short one could otherwise keep a whole fetch alive.
 func (o *Object) stage() {
+	if o.staged == nil && len(o.runs) > 0 && o.runs[len(o.runs)-1].rawBytes >= runBytes {
+		// An object that filled its last run will likely fill this one, and need not grow to it.
+		o.staged = fullRuns.Get().(*[runBytes]byte)[:0]
+	}
 	o.staged = slices.Grow(o.staged, int(o.uncut)-len(o.staged))
 	for _, line := range o.borrowed {
 		o.staged = append(append(o.staged, line...), '\n')

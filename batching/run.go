@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/crc32"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 )
@@ -12,6 +13,9 @@ import (
 const historyBytes = 32 << 10
 
 var newline = []byte{'\n'}
+
+// fullRuns holds room for a whole run's text.
+var fullRuns = sync.Pool{New: func() any { return new([runBytes]byte) }}
 
 // run is a stretch of an object that is compressed on its own, on any core. It is primed with the
 // text before it, so cutting an object into runs costs almost no size.
@@ -93,6 +97,9 @@ func (p *deflaters) compress(r *run) {
 	_ = d.writer.Flush()
 
 	r.deflated = bytes.Clone(d.output.Bytes())
+	if cap(r.text) == runBytes {
+		fullRuns.Put((*[runBytes]byte)(r.text[:runBytes]))
+	}
 	r.history, r.text, r.lines = nil, nil, nil
 	if d.output.Cap() > maxStagedBytes {
 		d.output = bytes.Buffer{} // one huge record should not stay resident

@@ -67,10 +67,11 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 		return errors.New("--replay needs the PATH of the bad rows, such as output.bad.path, since there is no output.bad.table")
 	}
 	limit := container.MemoryLimit(os.DirFS("/"))
-	if err := (container.Workload{MaxBytes: cfg.Batching.MaxBytes, Tables: cfg.Output.HasTable()}).Fit(limit); err != nil {
+	workload := container.Workload{MaxBytes: cfg.Batching.MaxBytes, Tables: cfg.Output.HasTable()}
+	if err := workload.Fit(limit); err != nil {
 		return err
 	}
-	container.TuneCollector(limit)
+	workload.TuneCollector(context.WithoutCancel(j.cmd.Context()), limit)
 
 	if j.display = backfill.NewLines(os.Stderr); isTerminal(os.Stderr) {
 		j.display = backfill.NewBar(os.Stderr)

@@ -39,21 +39,30 @@ func rootCommand() *cobra.Command {
 			"Settings come from --config and from variables such as S3_LOADER_BATCHING__MAX_DELAY=30s.\n" +
 			"The region and credentials come from the AWS SDK's usual chain.",
 		Example:       "  s3-loader --config loader.hocon",
-		Version:       version,
 		Args:          cobra.NoArgs,
-		RunE:          run,
+		RunE:          runOrShowVersion,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
+	root.Flags().BoolP("version", "v", false, "print the version")
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
 	root.PersistentFlags().String("iglu-config", "", "an Iglu resolver `FILE`, which gives a table of enriched events a column for each entity")
 	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), healthCommand(), migrateConfigCommand())
 	return root
+}
+
+// runOrShowVersion does without cobra's version template. Any template makes the linker keep every
+// method of every type, which adds a third to the binary.
+func runOrShowVersion(cmd *cobra.Command, args []string) error {
+	if show, _ := cmd.Flags().GetBool("version"); show {
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), version)
+		return err
+	}
+	return run(cmd, args)
 }
 
 func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }

@@ -52,7 +52,7 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 	if err := workload.Fit(limit); err != nil {
 		return err
 	}
-	container.TuneCollector(limit)
+	workload.TuneCollector(context.WithoutCancel(ctx), limit) // the drain needs it too
 	log.Info("sized the process", zap.Int("cpus", runtime.GOMAXPROCS(0)), zap.Int64("memoryLimitMiB", limit>>20),
 		zap.Int64("memoryNeededMiB", workload.Need()>>20))
 

@@ -1,7 +1,9 @@
 package container_test
 
 import (
+	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"testing"
 	"testing/fstest"
@@ -67,17 +69,50 @@ func TestTablesNeedMoreButFit512MiBAtTheDefault(t *testing.T) {
 	}
 }
 
-func TestCollectorFollowsTheLimitUnlessTheUserSetsIt(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(100))
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(2000 * mib))
-	for _, c := range []struct {
-		variable string
-		want     int64
-	}{{"2000MiB", 2000 * mib}, {"", 900 * mib}} {
-		t.Setenv("GOMEMLIMIT", c.variable)
-		container.TuneCollector(1000 * mib)
-		if got := debug.SetMemoryLimit(-1); got != c.want {
-			t.Errorf("GOMEMLIMIT=%q: the limit is %d, want %d", c.variable, got, c.want)
+func TestTheCeilingFollowsMaxBytesAndGivesWayToWhatIsHeld(t *testing.T) {
+	objects, tables := container.Workload{MaxBytes: 64 * mib}, container.Workload{MaxBytes: 64 * mib, Tables: true}
+	small, large := container.Heap{Held: 20 * mib, Scanned: 10 * mib}, container.Heap{Held: 320 * mib, Scanned: 40 * mib}
+	for name, c := range map[string]struct{ got, wantMiB int64 }{
+		"objects":                    {objects.Ceiling(small, 0), 176},
+		"objects with room to spare": {objects.Ceiling(small, 4096*mib), 176},
+		"tables":                     {tables.Ceiling(small, 0), 336},
+		"more held":                  {objects.Ceiling(large, 0), 370},
+		"more held, near the limit":  {objects.Ceiling(large, 400*mib), 352},
+	} {
+		if c.got != c.wantMiB*mib {
+			t.Errorf("%s: got %d MiB, want %d", name, c.got/mib, c.wantMiB)
 		}
 	}
+}
+
+func TestTheCollectorFollowsTheHeapUnlessTheUserSetsALimit(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(2000 * mib))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	workload := container.Workload{MaxBytes: mib}
+	wantLimit := func(least, most int64) {
+		t.Helper()
+		for collections := 0; ; collections++ {
+			limit := debug.SetMemoryLimit(-1) / mib
+			if least <= limit && limit <= most {
+				return
+			}
+			if collections == 1000 {
+				t.Fatalf("the limit is %d MiB, want %d to %d", limit, least, most)
+			}
+			runtime.GC()
+		}
+	}
+
+	t.Setenv("GOMEMLIMIT", "2000MiB")
+	workload.TuneCollector(ctx, 1000*mib)
+	wantLimit(2000, 2000)
+	t.Setenv("GOMEMLIMIT", "")
+	workload.TuneCollector(ctx, 1000*mib)
+	wantLimit(50, 50)
+	held := make([]byte, 100*mib)
+	wantLimit(103, 130)
+	runtime.KeepAlive(held)
+	wantLimit(50, 50)
 }

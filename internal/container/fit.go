@@ -2,8 +2,6 @@ package container
 
 import (
 	"fmt"
-	"os"
-	"runtime/debug"
 	"sort"
 )
 
@@ -20,16 +18,18 @@ type Workload struct {
 	Tables bool
 }
 
-// Need is the memory to allow: the buffer's budget, the replies and the copies that decoding makes
-// of them, and room for the program and one large compressed record.
-func (w Workload) Need() int64 {
-	need := 2*w.MaxBytes + 4*ReadWindow(w.MaxBytes) + 128*mib
+// usual is what the Go runtime holds when all is full: the buffer's budget, the replies, and the program's own.
+func (w Workload) usual() int64 {
+	size := 2*w.MaxBytes + ReadWindow(w.MaxBytes) + 32*mib
 	if w.Tables {
 		// Sorting by partition takes a share of the batch. Encoding Parquet and compacting take what they take.
-		need += w.MaxBytes/2 + 128*mib
+		size += w.MaxBytes/2 + 128*mib
 	}
-	return need
+	return size
 }
+
+// Need is the memory to allow. It adds room for the binary, for many shards, and for one large compressed record.
+func (w Workload) Need() int64 { return w.usual() + 3*ReadWindow(w.MaxBytes) + 96*mib }
 
 // Fit refuses a MaxBytes that would get the process killed during the first S3 outage. A limit of 0 is none.
 func (w Workload) Fit(limit int64) error {
@@ -46,16 +46,4 @@ func (w Workload) Fit(limit int64) error {
 		subject += ", with a table,"
 	}
 	return fmt.Errorf("%s needs %d MiB of memory, and the container's limit is %d MiB; %s", subject, needMiB, limit/mib, remedy)
-}
-
-// TuneCollector keeps garbage within the limit, unless GOGC or GOMEMLIMIT says otherwise.
-func TuneCollector(limit int64) {
-	// The heap is mostly bytes with no pointers, which are cheap to collect often.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
-	// The rest is for what the runtime does not count: the binary, and sockets.
-	if os.Getenv("GOMEMLIMIT") == "" && limit > 0 {
-		debug.SetMemoryLimit(limit - max(limit/10, 48*mib))
-	}
 }

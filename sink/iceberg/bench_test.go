@@ -39,7 +39,7 @@ func BenchmarkCommits(b *testing.B) {
 	const part = 200
 	for _, snapshots := range []int{100, 1000} {
 		b.Run(fmt.Sprintf("maxSnapshots=%d", snapshots), func(b *testing.B) {
-			container.TuneCollector(0)
+			container.Workload{MaxBytes: defaultMaxBytes, Tables: true}.TuneCollector(b.Context(), 0)
 			commits := snapshots + 3*part
 			for b.Loop() {
 				l := newLake(b)
@@ -69,7 +69,7 @@ func BenchmarkCommits(b *testing.B) {
 
 // fill appends lines until the batch is full or they run out.
 func fill(b *testing.B, next func(n int) []byte) *batching.Batch {
-	buffer := batching.New(batching.Options{MaxBytes: defaultMaxBytes, MaxDelay: time.Hour, Level: 6, Parallelism: 1, Now: time.Now, Index: true})
+	buffer := batching.New(batching.Options{MaxBytes: defaultMaxBytes, MaxDelay: time.Hour, Level: 1, Parallelism: 1, Now: time.Now, Index: true})
 	for n := 1; ; n++ {
 		if line := next(n); line == nil {
 			buffer.Flush(nil, 0, batching.ReasonShutdown)
@@ -144,7 +144,7 @@ func BenchmarkBesideCompaction(b *testing.B) {
 }
 
 func workload(b *testing.B) *batching.Batch {
-	container.TuneCollector(0)
+	container.Workload{MaxBytes: defaultMaxBytes, Tables: true}.TuneCollector(b.Context(), 0)
 	generator := exec.CommandContext(b.Context(), "python3", "../../test/workload/events.py", "enriched", "1000000")
 	lines := bufio.NewScanner(must(generator.StdoutPipe()))
 	check(b, generator.Start())
@@ -164,7 +164,7 @@ func workload(b *testing.B) *batching.Batch {
 
 // BenchmarkMillionPartitionValues stores a million events that each have a name of their own.
 func BenchmarkMillionPartitionValues(b *testing.B) {
-	container.TuneCollector(0)
+	container.Workload{MaxBytes: defaultMaxBytes, Tables: true}.TuneCollector(b.Context(), 0)
 	template := event("e", "event_name", "name_%d")
 	storeUnderLoad(b, fill(b, func(n int) []byte {
 		if n > 1e6 {

@@ -114,9 +114,8 @@ func (e *encoder) begin(to io.Writer, columns []ice.NestedField, used []int) err
 func (e *encoder) properties() *parquet.WriterProperties {
 	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd)}
 	for _, t := range e.targets {
-		if t.column.bulky {
-			options = append(options, parquet.WithDictionaryFor(t.field.Name, false))
-		}
+		// A dictionary is given up as soon as it saves nothing, as with ids and times.
+		options = append(options, parquet.WithDictionaryFor(t.field.Name, !t.column.bulky), parquet.WithDictionaryCostFallbackFor(t.field.Name, true))
 	}
 	for path := range e.unbounded {
 		options = append(options, parquet.WithStatsFor(path, false))

@@ -12,7 +12,7 @@ import (
 // BenchmarkEntities stores 100,000 events of 20 names, each with its name's unstruct_event and three
 // contexts: as JSON text, into a table of just those columns, and into one that has 300 unused ones too.
 func BenchmarkEntities(b *testing.B) {
-	container.TuneCollector(0)
+	container.Workload{MaxBytes: defaultMaxBytes, Tables: true}.TuneCollector(b.Context(), 0)
 	const names, unused = 20, 300
 	registry := numbered(names+unused, properties("id!", "string", "n", "integer", "at", dateTime, "url", "string", "tags", listOf(`{"type":"string"}`)))
 	random := rand.New(rand.NewPCG(1, 2))

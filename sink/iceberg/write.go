@@ -103,7 +103,7 @@ func sortingRoom(batch *batching.Batch) int {
 	for _, object := range batch.Objects {
 		size += object.Size()
 	}
-	return max(int(size/3), minSortingRoom)
+	return max(int(size/2), minSortingRoom)
 }
 
 // takes reports whether an object's lines are meant for the table.

@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -116,5 +117,16 @@ func TestStatusShowsOwnerCheckpointAndLag(t *testing.T) {
 	requireStatus("", 2*time.Second, func() time.Duration { return time.Since(began) + 2*time.Second })
 	if after := s.leases(); !maps.Equal(after, before) {
 		t.Errorf("status changed the table from %v to %v", before, after)
+	}
+}
+
+// The linker keeps every method of every type for a template's sake, and an idle loader pays for them in memory.
+func TestTheBinaryRunsNoTemplate(t *testing.T) {
+	program := must(os.ReadFile(binary))
+	if !bytes.Contains(program, []byte("main.rootCommand")) {
+		t.Fatal("the binary does not name its functions")
+	}
+	if bytes.Contains(program, []byte("text/template.(*state).evalField")) {
+		t.Error("text/template is linked; go build -ldflags=-dumpdep shows what needs it")
 	}
 }

@@ -43,7 +43,7 @@ func runWithServers(m *testing.M) error {
 	defer os.RemoveAll(scratch)
 
 	binary = filepath.Join(scratch, "s3-loader")
-	build := exec.Command("go", "build", "-o", binary, "./cmd/s3-loader")
+	build := exec.Command("go", "build", "-tags=grpcnotrace", "-o", binary, "./cmd/s3-loader")
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the loader: %w\n%s", err, output)

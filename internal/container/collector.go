@@ -1,0 +1,73 @@
+package container
+
+import (
+	"context"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// TuneCollector keeps garbage from adding much to what the workload holds, until ctx ends or
+// unless GOGC or GOMEMLIMIT says otherwise. A limit of 0 is none.
+func (w Workload) TuneCollector(ctx context.Context, limit int64) {
+	// Some libraries start by parsing megabytes.
+	debug.FreeOSMemory()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		followCollections(ctx, func() { debug.SetMemoryLimit(w.Ceiling(readHeap(), limit)) })
+	}
+}
+
+// Heap is the runtime's memory as a collection left it.
+type Heap struct {
+	// Held is what could not be given back: live objects, the gaps between them, stacks and bookkeeping.
+	Held int64
+	// Scanned is the part that has pointers, and so makes a collection's cost.
+	Scanned int64
+}
+
+// Ceiling is the memory at which to collect. Garbage gets the room that a full buffer would take, so
+// an outage hardly raises the peak. If more than that is held, the ceiling rises, or the collector would never rest.
+func (w Workload) Ceiling(heap Heap, limit int64) int64 {
+	// The runtime keeps 3% of a ceiling in reserve.
+	ceiling := max(w.usual(), heap.Held+heap.Held/32+heap.Scanned)
+	if limit == 0 {
+		limit = math.MaxInt64
+	}
+	// The rest is for what the runtime does not count: the binary, and sockets.
+	return min(ceiling, limit-max(limit/10, 48*mib))
+}
+
+// followCollections calls do now, and after each collection.
+func followCollections(ctx context.Context, do func()) {
+	if ctx.Err() == nil {
+		do()
+		// A pointer is never packed in with other small objects, which could keep it alive.
+		runtime.AddCleanup(new(*byte), func(do func()) { followCollections(ctx, do) }, do)
+	}
+}
+
+func readHeap() Heap {
+	samples := []metrics.Sample{
+		{Name: "/gc/scan/total:bytes"},
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/unused:bytes"},
+		{Name: "/memory/classes/heap/stacks:bytes"},
+		{Name: "/memory/classes/metadata/mcache/inuse:bytes"},
+		{Name: "/memory/classes/metadata/mspan/inuse:bytes"},
+		{Name: "/memory/classes/metadata/mspan/free:bytes"},
+		{Name: "/memory/classes/metadata/other:bytes"},
+		{Name: "/memory/classes/profiling/buckets:bytes"},
+		{Name: "/memory/classes/other:bytes"},
+	}
+	metrics.Read(samples)
+	heap := Heap{Scanned: int64(samples[0].Value.Uint64())}
+	for _, sample := range samples[1:] {
+		heap.Held += int64(sample.Value.Uint64())
+	}
+	return heap
+}
