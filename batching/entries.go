@@ -51,16 +51,19 @@ func (o *Object) eachEntry(visit func(Entry) bool) error {
 		return err
 	}
 	lines := bufio.NewReaderSize(text, 64<<10)
-	var line []byte
+	var long []byte
 	for entry := range o.origins() {
-		line = line[:0]
-		for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
-			var piece []byte
-			piece, err = lines.ReadSlice('\n')
-			line = append(line, piece...)
+		line, err := lines.ReadSlice('\n')
+		for long = long[:0]; errors.Is(err, bufio.ErrBufferFull); {
+			long = append(long, line...)
+			line, err = lines.ReadSlice('\n')
 		}
 		if err != nil {
 			return err
+		}
+		if len(long) > 0 {
+			long = append(long, line...)
+			line = long
 		}
 		if entry.Data = line[:len(line)-1]; !visit(entry) {
 			break

@@ -41,8 +41,8 @@ func ParseTimestamp(value []byte) (micros int64, ok bool) {
 
 // ParseInt reads a 32-bit whole number.
 func ParseInt(value []byte) (int32, bool) {
-	n, err := strconv.ParseInt(string(value), 10, 32)
-	return int32(n), err == nil
+	n, err := strconv.Atoi(string(value))
+	return int32(n), err == nil && n == int(int32(n))
 }
 
 // ParseDouble reads a finite decimal number, which may have an exponent.

@@ -77,23 +77,23 @@ type visitor func(value typed.Value, repeated, defined int16)
 type values func(visitor)
 
 // writeTyped takes what is left of each row once the loader's own columns are written.
-func (e *encoder) writeTyped(group file.SerialRowGroupWriter) error {
-	e.longest = 0
-	for _, rest := range e.rows {
-		e.longest = max(e.longest, len(rest))
+func (f *parquetFile) writeTyped(group file.SerialRowGroupWriter) error {
+	f.longest = 0
+	for _, rest := range f.rows {
+		f.longest = max(f.longest, len(rest))
 	}
-	return e.writeFields(group, e.typed, func(visit visitor) {
-		for _, rest := range e.rows {
+	return f.writeFields(group, f.typed, func(visit visitor) {
+		for _, rest := range f.rows {
 			visit(rest, 0, 0)
 		}
 	})
 }
 
-func (e *encoder) writeFields(group file.SerialRowGroupWriter, fields []*node, structs values) error {
+func (f *parquetFile) writeFields(group file.SerialRowGroupWriter, fields []*node, structs values) error {
 	// passed is how much of each struct lies before the field at hand, so a wide one is read only once.
 	var passed []uint32
 	for _, field := range fields {
-		err := e.writeNode(group, field, func(visit visitor) {
+		err := f.writeNode(group, field, func(visit visitor) {
 			seen := 0
 			structs(func(value typed.Value, repeated, defined int16) {
 				if len(value) == 0 {
@@ -118,13 +118,13 @@ func (e *encoder) writeFields(group file.SerialRowGroupWriter, fields []*node, s
 	return nil
 }
 
-func (e *encoder) writeNode(group file.SerialRowGroupWriter, n *node, each values) error {
+func (f *parquetFile) writeNode(group file.SerialRowGroupWriter, n *node, each values) error {
 	switch n.field.Type.(type) {
 	case *ice.StructType:
-		return e.writeFields(group, n.children, each)
+		return f.writeFields(group, n.children, each)
 	case *ice.ListType:
 		element := n.children[0]
-		return e.writeNode(group, element, func(visit visitor) {
+		return f.writeNode(group, element, func(visit visitor) {
 			each(func(list typed.Value, repeated, defined int16) {
 				if len(list) == 0 {
 					visit(nil, repeated, defined)
@@ -139,17 +139,17 @@ func (e *encoder) writeNode(group file.SerialRowGroupWriter, n *node, each value
 			})
 		})
 	}
-	if err := e.writeLeaf(group, n, each); err != nil {
+	if err := f.writeLeaf(group, n, each); err != nil {
 		return fmt.Errorf("encode column %s: %w", n.path, err)
 	}
 	return nil
 }
 
-func (e *encoder) writeLeaf(group file.SerialRowGroupWriter, n *node, each values) error {
-	if e.longest > maxBoundBytes && n.field.Type.Equals(types.String) {
+func (f *parquetFile) writeLeaf(group file.SerialRowGroupWriter, n *node, each values) error {
+	if f.longest > maxBoundBytes && n.field.Type.Equals(types.String) {
 		each(func(value typed.Value, _, _ int16) {
 			if len(value) > maxBoundBytes {
-				e.dropBounds(n.path, n.field.ID)
+				f.dropBounds(n.path, n.field.ID)
 			}
 		})
 	}
@@ -157,25 +157,25 @@ func (e *encoder) writeLeaf(group file.SerialRowGroupWriter, n *node, each value
 	if err != nil {
 		return err
 	}
-	repeats := e.repeats[:0]
-	e.levels, e.values = e.levels[:0], e.values[:0]
+	repeats := f.repeats[:0]
+	f.levels, f.values = f.levels[:0], f.values[:0]
 	flush := func() {
 		if err == nil {
-			err = e.writeColumn(chunk, repeats)
+			err = f.writeColumn(chunk, repeats)
 		}
-		e.levels, e.values, repeats = e.levels[:0], e.values[:0], repeats[:0]
+		f.levels, f.values, repeats = f.levels[:0], f.values[:0], repeats[:0]
 	}
 	each(func(value typed.Value, repeated, defined int16) {
-		if repeated == 0 && len(e.levels) >= leafBatch {
+		if repeated == 0 && len(f.levels) >= leafBatch {
 			flush()
 		}
-		if e.levels, repeats = append(e.levels, defined), append(repeats, repeated); value != nil {
-			e.values = append(e.values, parquet.ByteArray(value))
+		if f.levels, repeats = append(f.levels, defined), append(repeats, repeated); value != nil {
+			f.values = append(f.values, parquet.ByteArray(value))
 		} else if defined == n.defined {
 			err = errNullRequired
 		}
 	})
 	flush()
-	e.repeats = repeats
+	f.repeats = repeats
 	return err
 }

@@ -23,44 +23,50 @@ type output struct {
 	partitioner partitioner
 	uploads     *errgroup.Group
 	written     *written
+	open        map[*partition]*openFile
+}
 
-	// These belong to the open file, if there is one.
-	file      catalog.File
-	partition *partition
-	used      int // how many typed columns it has
-	args      table.DataFileArgs
+type openFile struct {
+	file    catalog.File
+	parquet *parquetFile
+	used    int // how many typed columns it has
+	args    table.DataFileArgs
 }
 
 func (o *output) write(ctx context.Context, p *partition, group []byte) error {
 	// Only a partition that is written while the batch is still being read can gain a column, and need another file.
-	if p != o.partition || len(p.used) != o.used {
-		if err := o.finish(); err != nil {
+	if f := o.open[p]; f != nil && f.used != len(p.used) {
+		if err := o.finish(p); err != nil {
 			return err
 		}
+	}
+	if o.open[p] == nil {
 		if err := o.begin(ctx, p); err != nil {
 			return err
 		}
 	}
-	return o.encoder.writeGroup(group)
+	return o.open[p].parquet.writeGroup(group)
 }
 
 func (o *output) begin(ctx context.Context, p *partition) (err error) {
-	o.partition, o.args = p, table.DataFileArgs{
+	f := &openFile{used: len(p.used), args: table.DataFileArgs{
 		Schema: o.sink.layout.schema, Spec: o.sink.layout.spec, PartitionValues: p.values, FilePath: catalog.NewDataPath(o.table),
 		Format: ice.ParquetFile, Content: ice.EntryContentData, FormatVersion: 2, Properties: maps.Clone(o.modes),
-	}
-	if o.used = len(p.used); o.sink.shape.typed {
-		o.args.Schema = o.schemaWith(p.used)
+	}}
+	if o.sink.shape.typed {
+		f.args.Schema = o.schemaWith(p.used)
 	}
 	if p.overflow {
-		if o.args.Spec, err = o.sink.unpartitionedSpec(ctx, o.table); err != nil {
+		if f.args.Spec, err = o.sink.unpartitionedSpec(ctx, o.table); err != nil {
 			return err
 		}
 	}
-	if o.file, err = catalog.Create(ctx, o.table, o.args.FilePath); err != nil {
+	if f.file, err = catalog.Create(ctx, o.table, f.args.FilePath); err != nil {
 		return err
 	}
-	return o.encoder.begin(o.file, o.sink.layout.typed, p.used)
+	o.open[p] = f
+	f.parquet, err = o.encoder.begin(f.file, o.sink.layout.typed, p.used)
+	return err
 }
 
 // schemaWith leaves out the typed columns that neither a file nor its partition needs, since the
@@ -83,28 +89,26 @@ func (o *output) schemaWith(used []int) *ice.Schema {
 	return ice.NewSchema(l.schema.ID, fields...)
 }
 
-// finish leaves the end of the open file's upload to the background.
-func (o *output) finish() (err error) {
-	if o.file == nil {
-		return nil
-	}
-	if o.args.Metadata, o.args.FileSize, err = o.encoder.end(); err != nil {
+// finish leaves the end of a partition's upload to the background.
+func (o *output) finish(p *partition) (err error) {
+	f := o.open[p]
+	if f.args.Metadata, f.args.FileSize, err = f.parquet.end(); err != nil {
 		return err
 	}
 	// The library miscounts the values of a column whose statistics are incomplete.
-	for _, id := range o.encoder.unbounded {
-		name, _ := o.args.Schema.FindColumnName(id)
-		o.args.Properties[metricsProperty(name)] = "none"
+	for _, id := range f.parquet.unbounded {
+		name, _ := f.args.Schema.FindColumnName(id)
+		f.args.Properties[metricsProperty(name)] = "none"
 	}
-	dataFile, err := table.DataFileFromMetadata(o.args)
+	dataFile, err := table.DataFileFromMetadata(f.args)
 	if err != nil {
 		return err
 	}
-	if o.written.files = append(o.written.files, dataFile); o.partition.overflow {
+	if o.written.files = append(o.written.files, dataFile); p.overflow {
 		o.written.overflow += dataFile.Count()
 	}
-	file := o.file
-	o.file = nil
+	delete(o.open, p)
+	file := f.file
 	o.uploads.Go(func() error {
 		defer file.Abort()
 		return file.Close()

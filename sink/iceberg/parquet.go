@@ -25,18 +25,11 @@ const (
 	maxBoundBytes = int(parquet.DefaultMaxStatsSize)
 )
 
-// encoder writes the sorter's rows as Parquet: a file at a time, and a column at a time.
+// encoder writes the sorter's rows as Parquet, a column at a time. Its files take turns.
 type encoder struct {
 	targets []target
 	// unmapped counts the rows that had a value in _unmapped.
 	unmapped int64
-
-	// These belong to the open file.
-	typed  []*node
-	writer *file.Writer
-	out    *tally
-	// unbounded has the id of each field that some row group has no statistics for, by its path.
-	unbounded map[string]int
 
 	// The rest is reused from column to column.
 	rows    [][]byte // what is left of each row
@@ -48,6 +41,16 @@ type encoder struct {
 	int32s  []int32
 	int64s  []int64
 	doubles []float64
+}
+
+// parquetFile is one of an encoder's open files.
+type parquetFile struct {
+	*encoder
+	typed  []*node
+	writer *file.Writer
+	out    *tally
+	// unbounded has the id of each field that some row group has no statistics for, by its path.
+	unbounded map[string]int
 }
 
 // parquetNode follows the Iceberg specification's appendix on Parquet.
@@ -85,39 +88,39 @@ func parquetNode(field ice.NestedField) (schema.Node, error) {
 }
 
 // begin starts a file that has the targets, and those of the typed columns that are used.
-func (e *encoder) begin(to io.Writer, columns []ice.NestedField, used []int) error {
-	e.out, e.unbounded, e.typed = &tally{to: to}, map[string]int{}, nil
+func (e *encoder) begin(to io.Writer, columns []ice.NestedField, used []int) (*parquetFile, error) {
+	f := &parquetFile{encoder: e, out: &tally{to: to}, unbounded: map[string]int{}}
 	var nodes schema.FieldList
 	for _, t := range e.targets {
 		leaf, err := parquetNode(t.field)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if nodes = append(nodes, leaf); t.column.bulky {
-			e.unbounded[t.field.Name] = t.field.ID
+			f.unbounded[t.field.Name] = t.field.ID
 		}
 	}
 	for _, i := range used {
 		column, err := newNode(columns[i], i, "", 0, 0)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		nodes, e.typed = append(nodes, column.parquet), append(e.typed, column)
+		nodes, f.typed = append(nodes, column.parquet), append(f.typed, column)
 	}
 	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
 	if err == nil {
-		e.writer, err = file.NewParquetWriterWithError(e.out, root, file.WithWriterProps(e.properties()))
+		f.writer, err = file.NewParquetWriterWithError(f.out, root, file.WithWriterProps(f.properties()))
 	}
-	return err
+	return f, err
 }
 
-func (e *encoder) properties() *parquet.WriterProperties {
+func (f *parquetFile) properties() *parquet.WriterProperties {
 	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd)}
-	for _, t := range e.targets {
+	for _, t := range f.targets {
 		// A dictionary is given up as soon as it saves nothing, as with ids and times.
 		options = append(options, parquet.WithDictionaryFor(t.field.Name, !t.column.bulky), parquet.WithDictionaryCostFallbackFor(t.field.Name, true))
 	}
-	for path := range e.unbounded {
+	for path := range f.unbounded {
 		options = append(options, parquet.WithStatsFor(path, false))
 	}
 	return parquet.NewWriterProperties(options...)
@@ -125,47 +128,47 @@ func (e *encoder) properties() *parquet.WriterProperties {
 
 // dropBounds is for a column with a value too long to be a bound. The writer would drop one bound and
 // keep the other. Readers take the missing one for empty text, and queries miss rows.
-func (e *encoder) dropBounds(path string, id int) {
-	if _, dropped := e.unbounded[path]; !dropped {
-		e.unbounded[path] = id
-		*e.writer.Properties() = *e.properties()
+func (f *parquetFile) dropBounds(path string, id int) {
+	if _, dropped := f.unbounded[path]; !dropped {
+		f.unbounded[path] = id
+		*f.writer.Properties() = *f.properties()
 	}
 }
 
-func (e *encoder) writeGroup(rows []byte) error {
-	group, err := e.writer.AppendRowGroupChecked()
+func (f *parquetFile) writeGroup(rows []byte) error {
+	group, err := f.writer.AppendRowGroupChecked()
 	if err != nil {
 		return err
 	}
-	e.rows = splitRows(e.rows[:0], rows)
-	for _, t := range e.targets {
-		if e.nextColumn() > maxBoundBytes {
-			e.dropBounds(t.field.Name, t.field.ID)
+	f.rows = splitRows(f.rows[:0], rows)
+	for _, t := range f.targets {
+		if f.nextColumn() > maxBoundBytes {
+			f.dropBounds(t.field.Name, t.field.ID)
 		}
 		if t.column.name == unmappedColumn {
-			e.unmapped += int64(len(e.values))
+			f.unmapped += int64(len(f.values))
 		}
 		chunk, err := group.NextColumn()
 		if err == nil {
-			err = e.writeColumn(chunk, nil)
+			err = f.writeColumn(chunk, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("encode column %s: %w", t.field.Name, err)
 		}
 	}
-	if err = e.writeTyped(group); err == nil {
+	if err = f.writeTyped(group); err == nil {
 		err = group.Close()
 	}
-	return cmp.Or(e.out.err, err)
+	return cmp.Or(f.out.err, err)
 }
 
 // end finishes the file, and returns its footer and size.
-func (e *encoder) end() (*metadata.FileMetaData, int64, error) {
-	if err := e.writer.Close(); err != nil || e.out.err != nil {
-		return nil, 0, cmp.Or(e.out.err, err)
+func (f *parquetFile) end() (*metadata.FileMetaData, int64, error) {
+	if err := f.writer.Close(); err != nil || f.out.err != nil {
+		return nil, 0, cmp.Or(f.out.err, err)
 	}
-	footer, err := e.writer.FileMetadata()
-	return footer, e.out.size, err
+	footer, err := f.writer.FileMetadata()
+	return footer, f.out.size, err
 }
 
 // nextColumn moves the first value of each row into levels and values.

@@ -267,3 +267,40 @@ func TestALargeBatchMakesOneFileForEachPartition(t *testing.T) {
 		}
 	}
 }
+
+// Several partitions have files open at once, each with bounds of its own. One begins to flow only
+// after some of its rows were compressed, and others never find a place.
+func TestBusyPartitionsAreWrittenSideBySide(t *testing.T) {
+	l := newLake(t)
+	wide, long := strings.Repeat("x", 100<<10), strings.Repeat("z", 5000)
+	var payloads [][]byte
+	var names, partitions []string
+	add := func(partition int, app string) {
+		name := fmt.Sprint("a", len(names))
+		names, partitions = append(names, name), append(partitions, fmt.Sprint(partition))
+		payloads = append(payloads, event(name, "event_name", fmt.Sprint(partition), "page_url", wide, "app_id", app))
+	}
+	for i := range 30 * 7 {
+		add(i%30, "shop")
+	}
+	for i := range 6 * 180 {
+		if i == 6*179+1 {
+			add(i%6, long)
+		} else {
+			add(i%6, "shop")
+		}
+	}
+	l.replica(iceberg.Enriched).store(batchOfEvents(1, payloads...))
+
+	l.wantEvents(names)
+	l.want(events, "event_name", partitions)
+	for partition := range 6 {
+		const want = 7 + 180
+		if rows, files := l.matching(ice.EqualTo(ice.Reference("event_name"), fmt.Sprint(partition))); rows != want || files != 1 {
+			t.Errorf("partition %d has %d rows in %d files, want %d in one", partition, rows, files, want)
+		}
+	}
+	if rows, files := l.matching(ice.EqualTo(ice.Reference("app_id"), long)); rows != 1 || files != 1 || len(l.files(events)) != 30 {
+		t.Errorf("found %d rows in %d files of %d", rows, files, len(l.files(events)))
+	}
+}

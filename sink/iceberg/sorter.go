@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -23,15 +22,17 @@ const (
 	maxLooseBytes = 12 << 20
 	// rowGroupBytes is the size of a row group before compression.
 	rowGroupBytes = 16 << 20
+	// maxFlowing is how many partitions may each hold a row group and an open file.
+	maxFlowing = 4
 	// leftOut stands in for the partition of an entry that gives no row.
 	leftOut = math.MaxUint16
 )
 
-// sorter turns a batch into one run of row groups for each partition, so that each becomes one file
-// and only one file is encoded at a time.
+// sorter turns a batch into row groups for each partition, so that each becomes one file and only a few are open at once.
 //
-// A pass over the batch hands on the first partition that it meets as it goes, and keeps the others
-// waiting, compressed. Those that outgrow the room are put off to another pass.
+// A pass over the batch lets a few partitions flow, and hands them on as it goes: the first that it meets,
+// and the first to fill a chunk, which are the busiest. It keeps the others waiting, compressed.
+// Those that outgrow the room are put off to another pass.
 type sorter struct {
 	// each visits the batch's entries, in the same order every time.
 	each func(visit func(batching.Entry) error) error
@@ -39,7 +40,9 @@ type sorter struct {
 	skip func(batching.Entry) (bool, error)
 	read func(batching.Entry) (*row, error)
 	// emit takes a partition's next rows, which are valid until it returns.
-	emit    func(p *partition, group []byte) error
+	emit func(p *partition, group []byte) error
+	// end follows a partition's last rows.
+	end     func(p *partition) error
 	targets []target
 	// room is for the compressed rows that wait.
 	room        int
@@ -48,13 +51,16 @@ type sorter struct {
 	partitions []*partition
 	byKey      map[string]*partition
 	overflow   *partition
+	flowing    []*partition
 	// assigned is the partition of each entry, so that later passes parse only the rows that they need.
 	assigned []uint16
 
-	loose, packed       int // what all partitions hold
-	encoder             *zstd.Encoder
-	decoder             *zstd.Decoder
-	key, scratch, group []byte
+	loose, packed          int // what all partitions hold
+	encoder                *zstd.Encoder
+	decoder                *zstd.Decoder
+	key, scratch, unpacked []byte
+	// spare is the largest group that a finished partition has left.
+	spare []byte
 }
 
 type partition struct {
@@ -69,6 +75,8 @@ type partition struct {
 	chunks [][]byte
 	packed int
 	loose  []byte
+	// group is the row group that is being made.
+	group []byte
 }
 
 func (s *sorter) run() error {
@@ -94,7 +102,6 @@ func (s *sorter) run() error {
 }
 
 func (s *sorter) pass() error {
-	var first *partition
 	seen := 0
 	err := s.each(func(entry batching.Entry) error {
 		p, r, err := s.place(seen, entry)
@@ -102,16 +109,25 @@ func (s *sorter) pass() error {
 			return err
 		}
 		s.scratch = appendRow(s.scratch[:0], r, s.targets)
-		if first = cmp.Or(first, p); p == first {
-			return s.handOn(p, s.scratch)
+		if !slices.Contains(s.flowing, p) {
+			if n := len(s.flowing); n == maxFlowing || n > 0 && len(p.loose)+len(s.scratch) < chunkBytes {
+				s.keep(p, s.scratch)
+				return nil
+			}
+			s.flowing = append(s.flowing, p)
+			if err := s.handOnWaiting(p); err != nil {
+				return err
+			}
 		}
-		s.keep(p, s.scratch)
-		return nil
+		return s.handOn(p, s.scratch)
 	})
-	if err != nil || first == nil {
-		return err
+	for _, p := range s.flowing {
+		if err == nil {
+			err = s.finish(p)
+		}
 	}
-	return s.finish(first)
+	s.flowing = nil
+	return err
 }
 
 // place returns the nth entry's partition and row, or no row if this pass has no use for it.
@@ -179,14 +195,35 @@ func (s *sorter) partitionOf(r *row) *partition {
 
 // handOn adds rows to the row group that is being made.
 func (s *sorter) handOn(p *partition, rows []byte) error {
-	if len(s.group) > 0 && len(s.group)+len(rows) > rowGroupBytes {
-		if err := s.emit(p, s.group); err != nil {
+	if p.group == nil {
+		p.group, s.spare = s.spare, nil
+	}
+	if len(p.group) > 0 && len(rows) > 0 && len(p.group)+len(rows) > rowGroupBytes {
+		if err := s.emit(p, p.group); err != nil {
 			return err
 		}
-		s.group = s.group[:0]
+		p.group = p.group[:0]
 	}
-	s.group = append(s.group, rows...)
+	if size := len(p.group) + len(rows); size > cap(p.group) {
+		// append's smaller steps would copy a group five times over.
+		p.group = append(make([]byte, 0, max(size, min(4*size, rowGroupBytes))), p.group...)
+	}
+	p.group = append(p.group, rows...)
 	return nil
+}
+
+// handOnWaiting ends the wait of a partition's rows.
+func (s *sorter) handOnWaiting(p *partition) (err error) {
+	defer s.release(p)
+	for _, chunk := range p.chunks {
+		if s.unpacked, err = s.decoder.DecodeAll(chunk, s.unpacked[:0]); err != nil {
+			return err
+		}
+		if err := s.handOn(p, s.unpacked); err != nil {
+			return err
+		}
+	}
+	return s.handOn(p, p.loose)
 }
 
 // keep makes a row wait.
@@ -225,23 +262,21 @@ func (s *sorter) release(p *partition) {
 }
 
 // finish hands on the rest of a partition.
-func (s *sorter) finish(p *partition) (err error) {
+func (s *sorter) finish(p *partition) error {
 	if p.done {
 		return nil
 	}
-	for _, chunk := range p.chunks {
-		if s.scratch, err = s.decoder.DecodeAll(chunk, s.scratch[:0]); err != nil {
-			return err
-		}
-		if err := s.handOn(p, s.scratch); err != nil {
-			return err
-		}
+	if err := s.handOnWaiting(p); err != nil {
+		return err
 	}
-	s.group = append(s.group, p.loose...)
-	err = s.emit(p, s.group)
-	s.release(p)
-	s.group, p.done = s.group[:0], true
-	return err
+	if err := s.emit(p, p.group); err != nil {
+		return err
+	}
+	if cap(p.group) > cap(s.spare) {
+		s.spare = p.group[:0]
+	}
+	p.group, p.done = nil, true
+	return s.end(p)
 }
 
 // appendRow appends the row's length in 4 bytes, a value for each target, and then its typed columns.

@@ -60,7 +60,7 @@ func (s *Sink) writeFiles(ctx context.Context, batch *batching.Batch, tbl *table
 	uploads, ctx := errgroup.WithContext(ctx)
 	uploads.SetLimit(parallelUploads)
 	out := &output{sink: s, table: tbl, modes: catalog.MetricsModes(tbl), uploads: uploads, written: w}
-	out.encoder, out.partitioner = &encoder{targets: s.layout.targets}, newPartitioner(s.layout)
+	out.encoder, out.partitioner, out.open = &encoder{targets: s.layout.targets}, newPartitioner(s.layout), map[*partition]*openFile{}
 
 	reader, r, isHeld := s.newReader(tbl), newRow(len(s.shape.columns)), w.held.filter(batch)
 	r.setNumber(len(r.values)-1, w.stamp.UnixMicro())
@@ -84,14 +84,12 @@ func (s *Sink) writeFiles(ctx context.Context, batch *batching.Batch, tbl *table
 			return r, err
 		},
 		emit: func(p *partition, group []byte) error { return out.write(ctx, p, group) },
+		end:  out.finish,
 	}
 	err := sorted.run()
-	if err == nil {
-		err = out.finish()
-	}
 	w.unmapped, w.capped = out.encoder.unmapped, reader.draft.capped
-	if out.file != nil {
-		out.file.Abort()
+	for _, unfinished := range out.open {
+		unfinished.file.Abort()
 	}
 	// A failed upload is the cause of whatever failed after it.
 	return cmp.Or(uploads.Wait(), err)
@@ -103,7 +101,7 @@ func sortingRoom(batch *batching.Batch) int {
 	for _, object := range batch.Objects {
 		size += object.Size()
 	}
-	return max(int(size/2), minSortingRoom)
+	return max(int(size/3), minSortingRoom)
 }
 
 // takes reports whether an object's lines are meant for the table.
