@@ -24,6 +24,7 @@ type worker struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
+	settings           *libconfig.KinesisClientLibConfiguration
 	listed, subscribed bool
 	polled             reply // what bodyGuard took from the poll under way
 
@@ -41,7 +42,7 @@ func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
 	w.ctx, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
 
-	settings := &libconfig.KinesisClientLibConfiguration{
+	w.settings = &libconfig.KinesisClientLibConfiguration{
 		StreamName: g.source.options.StreamName, WorkerID: "s3-loader", MaxLeasesForWorker: 1,
 		InitialPositionInStream: libconfig.TRIM_HORIZON, // replaced in every call
 		MaxRecords:              1,                      // likewise
@@ -56,28 +57,34 @@ func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
 		if err != nil {
 			return err
 		}
-		settings.EnableEnhancedFanOutConsumer, settings.EnhancedFanOutConsumerARN = true, arn
+		w.settings.EnableEnhancedFanOutConsumer, w.settings.EnhancedFanOutConsumerARN = true, arn
 	}
 
-	client := kinesis.New(g.source.client.Options(), func(o *kinesis.Options) {
-		// A call that the SDK retried would keep its share of the window from other shards.
-		o.Retryer = aws.NopRetryer{}
-		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
-			return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("Guard", w.guard), middleware.Before)
-		})
-		if settings.EnableEnhancedFanOutConsumer {
-			o.Protocol = eventGuard{o.Protocol, w}
-		} else {
-			o.HTTPClient = bodyGuard{o.HTTPClient, w}
-		}
-	})
-	library := libworker.NewWorker(processor{w}, settings).WithKinesis(client).WithCheckpointer(&checkpointer{worker: w})
+	library := libworker.NewWorker(processor{w}, w.settings).WithKinesis(w.newClient()).WithCheckpointer(&checkpointer{worker: w})
 	if err := library.Start(); err != nil {
 		return fmt.Errorf("start the reader of %s: %w", g.shardID, err)
 	}
 	<-w.ctx.Done()
 	library.Shutdown()
 	return context.Cause(w.ctx)
+}
+
+// newClient has a frame of 3 KiB, which must not stay on the stack of a shard for its whole tenure.
+//
+//go:noinline
+func (w *worker) newClient() *kinesis.Client {
+	return kinesis.New(w.source.client.Options(), func(o *kinesis.Options) {
+		// A call that the SDK retried would keep its share of the window from other shards.
+		o.Retryer = aws.NopRetryer{}
+		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+			return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("Guard", w.guard), middleware.Before)
+		})
+		if w.settings.EnableEnhancedFanOutConsumer {
+			o.Protocol = eventGuard{o.Protocol, w}
+		} else {
+			o.HTTPClient = bodyGuard{o.HTTPClient, w}
+		}
+	})
 }
 
 // call sends one request on to Kinesis.
@@ -116,7 +123,8 @@ func (w *worker) listShard() (*kinesis.ListShardsOutput, error) {
 		<-w.ctx.Done()
 		return nil, w.ctx.Err()
 	}
-	w.listed = true
+	// The library now sleeps, on a far smaller stack than it would wait on here. It reads this setting on this goroutine.
+	w.listed, w.settings.ShardSyncIntervalMillis = true, 1<<40
 	return &kinesis.ListShardsOutput{Shards: []types.Shard{{ShardId: &w.shardID, SequenceNumberRange: &types.SequenceNumberRange{}}}}, nil
 }
 
