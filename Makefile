@@ -53,10 +53,11 @@ e2e-tools:
 soak:
 	go test ./test/sim -count=1 -timeout 0 -run 'TestFleet$$' -seeds $(SEEDS)
 
-# The built binary's CPU and memory, beside gzip's and, if BENTO names a binary, Bento's. Needs Linux, npm and Python.
-bench: build
+# The installed binary's CPU and memory, beside gzip's and, if BENTO names a binary, Bento's. Needs Linux, npm and Python.
+bench:
+	$(MAKE) install DESTDIR= PREFIX=.tools/bench
 	test/e2e/install.sh node
-	go run ./test/bench -bento '$(BENTO)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
+	go run ./test/bench -loader .tools/bench/bin/s3-loader -bento '$(BENTO)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags e2e,grpcnotrace ./...

@@ -9,17 +9,21 @@ import (
 	"runtime/metrics"
 )
 
-// TuneCollector keeps garbage from adding much to what the workload holds, until ctx ends or
-// unless GOGC or GOMEMLIMIT says otherwise. A limit of 0 is none.
+// TuneCollector keeps garbage from adding much to what the workload holds, until ctx ends.
+// GOGC and GOMEMLIMIT each override their part. A limit of 0 is none.
 func (w Workload) TuneCollector(ctx context.Context, limit int64) {
 	// Some libraries start by parsing megabytes.
 	debug.FreeOSMemory()
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		followCollections(ctx, func() { debug.SetMemoryLimit(w.Ceiling(readHeap(), limit)) })
-	}
+	ownGrowth, ownCeiling := os.Getenv("GOGC") == "", os.Getenv("GOMEMLIMIT") == ""
+	followCollections(ctx, func() {
+		heap := readHeap()
+		if ownGrowth {
+			debug.SetGCPercent(heap.Growth())
+		}
+		if ownCeiling {
+			debug.SetMemoryLimit(w.Ceiling(heap, limit))
+		}
+	})
 }
 
 // Heap is the runtime's memory as a collection left it.
@@ -28,6 +32,15 @@ type Heap struct {
 	Held int64
 	// Scanned is the part that has pointers, and so makes a collection's cost.
 	Scanned int64
+}
+
+// Growth is the percentage of new memory at which to collect. A loader that holds little makes
+// little garbage, and can afford to collect it early. A busy one is left to the Ceiling.
+func (h Heap) Growth() int {
+	if h.Held < 32*mib {
+		return 25
+	}
+	return 100
 }
 
 // Ceiling is the memory at which to collect. Garbage gets the room that a full buffer would take, so

@@ -105,14 +105,21 @@ func TestTheCollectorFollowsTheHeapUnlessTheUserSetsALimit(t *testing.T) {
 		}
 	}
 
+	t.Setenv("GOGC", "")
 	t.Setenv("GOMEMLIMIT", "2000MiB")
 	workload.TuneCollector(ctx, 1000*mib)
 	wantLimit(2000, 2000)
 	t.Setenv("GOMEMLIMIT", "")
 	workload.TuneCollector(ctx, 1000*mib)
 	wantLimit(50, 50)
+	if growth := debug.SetGCPercent(25); growth != 25 {
+		t.Errorf("an idle heap is collected at %d%% growth", growth)
+	}
 	held := make([]byte, 100*mib)
 	wantLimit(103, 130)
+	if growth := debug.SetGCPercent(100); growth != 100 {
+		t.Errorf("a busy heap is collected at %d%% growth", growth)
+	}
 	runtime.KeepAlive(held)
 	wantLimit(50, 50)
 }
