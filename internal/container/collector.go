@@ -47,7 +47,7 @@ func (h Heap) Growth() int {
 // an outage hardly raises the peak. If more than that is held, the ceiling rises, or the collector would never rest.
 func (w Workload) Ceiling(heap Heap, limit int64) int64 {
 	// The runtime keeps 3% of a ceiling in reserve.
-	ceiling := max(w.usual(), heap.Held+heap.Held/32+heap.Scanned)
+	ceiling := max(w.usual(), heap.Held+heap.Held/32+heap.Scanned/2)
 	if limit == 0 {
 		limit = math.MaxInt64
 	}

@@ -76,8 +76,8 @@ func TestTheCeilingFollowsMaxBytesAndGivesWayToWhatIsHeld(t *testing.T) {
 		"objects":                    {objects.Ceiling(small, 0), 176},
 		"objects with room to spare": {objects.Ceiling(small, 4096*mib), 176},
 		"tables":                     {tables.Ceiling(small, 0), 336},
-		"more held":                  {objects.Ceiling(large, 0), 370},
-		"more held, near the limit":  {objects.Ceiling(large, 400*mib), 352},
+		"more held":                  {objects.Ceiling(large, 0), 350},
+		"more held, near the limit":  {objects.Ceiling(large, 384*mib), 336},
 	} {
 		if c.got != c.wantMiB*mib {
 			t.Errorf("%s: got %d MiB, want %d", name, c.got/mib, c.wantMiB)
