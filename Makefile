@@ -43,7 +43,7 @@ test:
 # The built binary against third-party servers on loopback, then the packages and the deployment examples.
 # Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
 e2e: e2e-tools
-	go test -tags e2e,grpcnotrace -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/... ./test/deploy
+	go test -tags e2e,grpcnotrace -count=1 -timeout 15m $(TESTFLAGS) ./test/e2e/... ./test/deploy ./test/bench
 
 e2e-tools:
 	test/e2e/install.sh

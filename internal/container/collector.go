@@ -18,7 +18,7 @@ func (w Workload) TuneCollector(ctx context.Context, limit int64) {
 	followCollections(ctx, func() {
 		heap := readHeap()
 		if ownGrowth {
-			debug.SetGCPercent(heap.Growth())
+			debug.SetGCPercent(growth(heap, ownCeiling))
 		}
 		if ownCeiling {
 			debug.SetMemoryLimit(w.Ceiling(heap, limit))
@@ -34,20 +34,23 @@ type Heap struct {
 	Scanned int64
 }
 
-// Growth is the percentage of new memory at which to collect. A loader that holds little makes
-// little garbage, and can afford to collect it early. A busy one is left to the Ceiling.
-func (h Heap) Growth() int {
-	if h.Held < 32*mib {
-		return 25
+// growth is the percentage of new memory at which to collect.
+func growth(heap Heap, hasCeiling bool) int {
+	switch {
+	case heap.Held < 32*mib:
+		return 25 // a loader that holds so little makes little garbage
+	case hasCeiling:
+		return 100
 	}
-	return 100
+	// A user's limit is often the container's own, which leaves nothing for the binary and sockets.
+	return 50
 }
 
 // Ceiling is the memory at which to collect. Garbage gets the room that a full buffer would take, so
 // an outage hardly raises the peak. If more than that is held, the ceiling rises, or the collector would never rest.
 func (w Workload) Ceiling(heap Heap, limit int64) int64 {
-	// The runtime keeps 3% of a ceiling in reserve.
-	ceiling := max(w.usual(), heap.Held+heap.Held/32+heap.Scanned/2)
+	// The runtime keeps 3% of a ceiling in reserve, and garbage needs room beyond that.
+	ceiling := max(w.usual(), heap.Held+heap.Held/32+max(heap.Scanned/2, heap.Held/16))
 	if limit == 0 {
 		limit = math.MaxInt64
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"testing"
 	"testing/fstest"
 
@@ -73,11 +74,12 @@ func TestTheCeilingFollowsMaxBytesAndGivesWayToWhatIsHeld(t *testing.T) {
 	objects, tables := container.Workload{MaxBytes: 64 * mib}, container.Workload{MaxBytes: 64 * mib, Tables: true}
 	small, large := container.Heap{Held: 20 * mib, Scanned: 10 * mib}, container.Heap{Held: 320 * mib, Scanned: 40 * mib}
 	for name, c := range map[string]struct{ got, wantMiB int64 }{
-		"objects":                    {objects.Ceiling(small, 0), 176},
-		"objects with room to spare": {objects.Ceiling(small, 4096*mib), 176},
-		"tables":                     {tables.Ceiling(small, 0), 336},
-		"more held":                  {objects.Ceiling(large, 0), 350},
-		"more held, near the limit":  {objects.Ceiling(large, 384*mib), 336},
+		"objects":                     {objects.Ceiling(small, 0), 176},
+		"objects with room to spare":  {objects.Ceiling(small, 4096*mib), 176},
+		"tables":                      {tables.Ceiling(small, 0), 336},
+		"more held, all of it bytes":  {objects.Ceiling(container.Heap{Held: 320 * mib}, 0), 350},
+		"more held, with many shards": {objects.Ceiling(container.Heap{Held: 320 * mib, Scanned: 100 * mib}, 0), 380},
+		"more held, near the limit":   {objects.Ceiling(large, 384*mib), 336},
 	} {
 		if c.got != c.wantMiB*mib {
 			t.Errorf("%s: got %d MiB, want %d", name, c.got/mib, c.wantMiB)
@@ -91,15 +93,17 @@ func TestTheCollectorFollowsTheHeapUnlessTheUserSetsALimit(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	workload := container.Workload{MaxBytes: mib}
-	wantLimit := func(least, most int64) {
+	want := func(leastMiB, mostMiB, wantGrowth uint64) {
 		t.Helper()
 		for collections := 0; ; collections++ {
-			limit := debug.SetMemoryLimit(-1) / mib
-			if least <= limit && limit <= most {
+			settings := []metrics.Sample{{Name: "/gc/gomemlimit:bytes"}, {Name: "/gc/gogc:percent"}}
+			metrics.Read(settings)
+			limit, growth := settings[0].Value.Uint64()/mib, settings[1].Value.Uint64()
+			if leastMiB <= limit && limit <= mostMiB && growth == wantGrowth {
 				return
 			}
 			if collections == 1000 {
-				t.Fatalf("the limit is %d MiB, want %d to %d", limit, least, most)
+				t.Fatalf("the limit is %d MiB and growth %d%%, want %d to %d and %d%%", limit, growth, leastMiB, mostMiB, wantGrowth)
 			}
 			runtime.GC()
 		}
@@ -107,19 +111,19 @@ func TestTheCollectorFollowsTheHeapUnlessTheUserSetsALimit(t *testing.T) {
 
 	t.Setenv("GOGC", "")
 	t.Setenv("GOMEMLIMIT", "2000MiB")
-	workload.TuneCollector(ctx, 1000*mib)
-	wantLimit(2000, 2000)
+	held := make([]byte, 100*mib)
+	runtime.GC()
+	overridden, stopOverridden := context.WithCancel(ctx)
+	workload.TuneCollector(overridden, 1000*mib)
+	stopOverridden()
+	want(2000, 2000, 50)
+	runtime.KeepAlive(held)
+
 	t.Setenv("GOMEMLIMIT", "")
 	workload.TuneCollector(ctx, 1000*mib)
-	wantLimit(50, 50)
-	if growth := debug.SetGCPercent(25); growth != 25 {
-		t.Errorf("an idle heap is collected at %d%% growth", growth)
-	}
-	held := make([]byte, 100*mib)
-	wantLimit(103, 130)
-	if growth := debug.SetGCPercent(100); growth != 100 {
-		t.Errorf("a busy heap is collected at %d%% growth", growth)
-	}
+	want(50, 50, 25)
+	held = make([]byte, 100*mib)
+	want(109, 135, 100)
 	runtime.KeepAlive(held)
-	wantLimit(50, 50)
+	want(50, 50, 25)
 }

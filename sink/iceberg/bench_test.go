@@ -84,11 +84,11 @@ func fill(b *testing.B, next func(n int) []byte) *batching.Batch {
 }
 
 // storeUnderLoad stores a batch while the process holds all else that a busy loader does: the rest
-// of the buffer's 128 MiB, and 60 MiB of replies. The peak is the process's, so run one benchmark at a time.
+// of the buffer's 128 MiB, and 20 MiB of replies. The peak is the process's, so run one benchmark at a time.
 // Beside starts any other work, and returns a function that waits for it.
 func storeUnderLoad(b *testing.B, full *batching.Batch, beside func(*lake) (wait func())) {
 	object := full.Objects[0]
-	rest := bytes.Repeat([]byte{1}, 2*defaultMaxBytes-int(object.Size())+60<<20)
+	rest := bytes.Repeat([]byte{1}, 2*defaultMaxBytes-int(object.Size())+20<<20)
 	for b.Loop() {
 		l := newLake(b)
 		r, wait := l.replica(iceberg.Enriched), beside(l)
@@ -113,11 +113,21 @@ func storeUnderLoad(b *testing.B, full *batching.Batch, beside func(*lake) (wait
 func nothing(*lake) func() { return func() {} }
 
 // BenchmarkFullBatch stores the default maxBytes of the workload's events, spread evenly over 200 event names.
-func BenchmarkFullBatch(b *testing.B) { storeUnderLoad(b, workload(b), nothing) }
+func BenchmarkFullBatch(b *testing.B) { storeUnderLoad(b, workload(b, even), nothing) }
 
-// BenchmarkBesideCompaction stores that batch while four copies of it in another table are being merged.
+func even(n int) int { return n % 200 }
+
+// skewed gives two thirds of the events to 4 names, which fill their row groups while the others fill the waiting room.
+func skewed(n int) int {
+	if n%3 == 0 {
+		return n / 3 % 200
+	}
+	return n % 4
+}
+
+// BenchmarkBesideCompaction stores a skewed batch while four copies of it in another table are being merged.
 func BenchmarkBesideCompaction(b *testing.B) {
-	full, other := workload(b), table.Identifier{"atomic", "other"}
+	full, other := workload(b, skewed), table.Identifier{"atomic", "other"}
 	storeUnderLoad(b, full, func(l *lake) func() {
 		filler := l.replica(iceberg.Enriched, partitionBy([]iceberg.PartitionField{}...), func(o *iceberg.Options) { o.Table = other })
 		check(b, filler.Store(b.Context(), full))
@@ -143,7 +153,7 @@ func BenchmarkBesideCompaction(b *testing.B) {
 	})
 }
 
-func workload(b *testing.B) *batching.Batch {
+func workload(b *testing.B, nameOf func(n int) int) *batching.Batch {
 	container.Workload{MaxBytes: defaultMaxBytes, Tables: true}.TuneCollector(b.Context(), 0)
 	generator := exec.CommandContext(b.Context(), "python3", "../../test/workload/events.py", "enriched", "1000000")
 	lines := bufio.NewScanner(must(generator.StdoutPipe()))
@@ -154,7 +164,7 @@ func workload(b *testing.B) *batching.Batch {
 			b.Fatal("the generator stopped early", lines.Err())
 		}
 		fields := bytes.Split(lines.Bytes(), []byte("\t"))
-		fields[eventName] = fmt.Appendf(nil, "name_%d", n%200)
+		fields[eventName] = fmt.Appendf(nil, "name_%d", nameOf(n))
 		return bytes.Join(fields, []byte("\t"))
 	})
 	check(b, generator.Process.Kill())

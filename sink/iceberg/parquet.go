@@ -117,8 +117,9 @@ func (e *encoder) begin(to io.Writer, columns []ice.NestedField, used []int) (*p
 func (f *parquetFile) properties() *parquet.WriterProperties {
 	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd)}
 	for _, t := range f.targets {
-		// A dictionary is given up as soon as it saves nothing, as with ids and times.
-		options = append(options, parquet.WithDictionaryFor(t.field.Name, !t.column.bulky), parquet.WithDictionaryCostFallbackFor(t.field.Name, true))
+		if t.column.bulky || t.column.distinct {
+			options = append(options, parquet.WithDictionaryFor(t.field.Name, false))
+		}
 	}
 	for path := range f.unbounded {
 		options = append(options, parquet.WithStatsFor(path, false))

@@ -52,6 +52,8 @@ type column struct {
 	spare bool
 	// bulky values are long and rarely equal, so dictionaries and bounds would be wasted on them.
 	bulky bool
+	// distinct values are short and rarely equal, so only a dictionary would be wasted.
+	distinct bool
 	// bounded columns have their bounds in the manifests of a table that we create.
 	bounded bool
 }
@@ -157,7 +159,8 @@ func eventColumns(hasEntities bool) []column {
 		columns = append(columns, column{
 			name: c.Name, kind: kinds[c.Kind], required: c.Required,
 			addable: c.Kind == enriched.JSON, spare: c.Kind == enriched.JSON && hasEntities, bulky: c.Kind == enriched.JSON,
-			bounded: c.Kind == enriched.Timestamp || c.Name == "app_id" || c.Name == "event_name",
+			distinct: c.Kind == enriched.Timestamp || c.Kind == enriched.UUID || c.Name == "event_fingerprint",
+			bounded:  c.Kind == enriched.Timestamp || c.Name == "app_id" || c.Name == "event_name",
 		})
 	}
 	return columns
