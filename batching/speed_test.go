@@ -20,7 +20,7 @@ func BenchmarkAppend(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	for _, c := range []struct{ level, fetch int }{{5, 750}, {5, 10}, {1, 750}, {7, 750}} {
+	for _, c := range []struct{ level, fetch int }{{1, 750}, {4, 750}, {5, 750}, {6, 750}, {7, 750}, {9, 750}, {5, 10}} {
 		b.Run(fmt.Sprintf("level=%d/fetch=%d", c.level, c.fetch), func(b *testing.B) {
 			var units []record.Unit
 			var size int

@@ -130,7 +130,8 @@ func (r *rig) start(name string) *worker {
 	cloud, log := r.Config(name), r.log.Named(name)
 	tuning := awsclient.Tuning{Attempts: 10, AttemptTimeout: 15 * time.Second}
 	source := kcl.New(awsclient.Kinesis(cloud, tuning), kcl.Options{
-		StreamName: r.streamName, FanOutConsumer: r.consumer, MaxRecords: 750, IdleTime: 1500 * time.Millisecond, WindowBytes: 16 << 20, Log: log,
+		StreamName: r.streamName, FanOutConsumer: r.consumer, MaxRecords: 750, MaxRecordsWhenBehind: 10_000,
+		IdleTime: 1500 * time.Millisecond, WindowBytes: 16 << 20, Log: log,
 	})
 	names, err := layout.New(layout.Location{Bucket: "archive"}, "", "")
 	if err != nil {

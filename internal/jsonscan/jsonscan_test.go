@@ -112,7 +112,7 @@ func TestDepthIsLimitedWhicheverWayAValueIsPassed(t *testing.T) {
 }
 
 func TestUnquoted(t *testing.T) {
-	for text, want := range map[string]string{`""`: "", ` "a/b=" `: "a/b=", `"a\/b\u003d"`: "a/b=", `"a\"b\\"`: `a"b\`} {
+	for text, want := range map[string]string{`""`: "", "\t\"a/b=\"\n": "a/b=", `"a\/b\u003d"`: "a/b=", `"a\"b\\"`: `a"b\`} {
 		c := jsonscan.New([]byte(text), 1)
 		if got := c.Unquoted(); string(got) != want || c.End() != nil {
 			t.Errorf("%s gives %q and %v", text, got, c.End())

@@ -36,7 +36,7 @@ func startProcess(binary, config string, environ []string, profiled bool) (*proc
 			return nil, err
 		}
 		p.profiler, _ = free.Addr().String(), free.Close()
-		p.cmd.Env = append(environ, "S3_LOADER_MONITORING__PPROF__ENABLED=true",
+		p.cmd.Env = append(p.cmd.Env, "S3_LOADER_MONITORING__PPROF__ENABLED=true",
 			fmt.Sprint("S3_LOADER_MONITORING__PPROF__PORT=", free.Addr().(*net.TCPAddr).Port))
 	}
 	if err := p.cmd.Start(); err != nil {

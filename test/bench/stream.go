@@ -113,7 +113,7 @@ func (s *stream) getRecords(w http.ResponseWriter, iterator string, limit int) {
 	buffer := s.buffers.Get().(*[]byte)
 	defer s.buffers.Put(buffer)
 
-	body, end := append((*buffer)[:0], `{"Records":[`...), s.start(shard+1)
+	body, end := fmt.Append((*buffer)[:0], `{"Records":[`), s.start(shard+1)
 	for n := 0; n < limit && at < end && len(body) < maxReplyBytes/3*4; n, at = n+1, at+1 {
 		if n > 0 {
 			body = append(body, ',')

@@ -84,7 +84,7 @@ func (t trial) measure(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	defer p.stop()
+	defer func() { _ = p.stop() }() // for a run that has already failed
 	var r result
 	watchers, watching := errgroup.WithContext(p.whileAlive(ctx))
 	watchers.Go(func() error { return t.profile(watching, p) })

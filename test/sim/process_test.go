@@ -104,7 +104,9 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 	cloud.Credentials = aws.AnonymousCredentials{} // the fake checks no signature, and signing is slow
 	tuning := awsclient.Tuning{Attempts: 10, AttemptTimeout: 15 * time.Second}
 
-	reading := kcl.Options{StreamName: streamName, MaxRecords: w.MaxRecords, IdleTime: w.Idle, WindowBytes: 16 << 20, Log: log}
+	reading := kcl.Options{
+		StreamName: streamName, MaxRecords: w.MaxRecords, MaxRecordsWhenBehind: 4 * w.MaxRecords, IdleTime: w.Idle, WindowBytes: 16 << 20, Log: log,
+	}
 	if w.FanOut {
 		reading.FanOutConsumer = tableName
 	}
