@@ -1,7 +1,9 @@
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0-dev)
 # One set of flags for every target, and for the builds that tests start, so that all share compiled packages.
-# grpcnotrace leaves out a template that Arrow brings in, which would stop the linker from dropping unused methods.
-export GOFLAGS += -trimpath -buildvcs=false -tags=grpcnotrace
+export GOFLAGS += -trimpath -buildvcs=false
+# The binary is most of an idle loader's memory. The tag leaves out a template, for whose sake the linker
+# would keep every method. Inlining adds 5 MB to Arrow's kernels, which loading does not use.
+GOFLAGS += -tags=grpcnotrace -gcflags=github.com/apache/arrow-go/v18/arrow/compute/...=-l
 export CGO_ENABLED := 0
 GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 LINT_VERSION := 2.12.2

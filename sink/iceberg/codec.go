@@ -1,6 +1,8 @@
 package iceberg
 
 import (
+	"testing"
+
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/zstd"
@@ -32,6 +34,9 @@ func init() {
 		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(int(parquet.DefaultDataPageSize)))
 	codec := pageCodec{library.(libraryCodec), encoder}
 	// Both directions make a channel on first use, which must not belong to a synctest bubble.
-	codec.Decode(nil, codec.EncodeLevel(nil, []byte{0}, compress.DefaultCompressionLevel))
+	// They also take 2 MiB, which a loader with no table should not.
+	if testing.Testing() {
+		codec.Decode(nil, codec.EncodeLevel(nil, []byte{0}, compress.DefaultCompressionLevel))
+	}
 	compress.RegisterCodec(compress.Codecs.Zstd, codec)
 }

@@ -49,11 +49,11 @@ func TestTheReportGivesMediansAndRatios(t *testing.T) {
 	var out strings.Builder
 	err = report(&out, cases, map[string][]result{
 		"gzip":     {{inputMB: 100, storedMB: 10, cpuSeconds: 2}},
-		"enriched": {{900, 100, 9, 210}, {900, 100, 3, 190}, {900, 100, 4.5, 200}},
-		"idle":     {{cpuSeconds: 0.06, peakMiB: 50}, {cpuSeconds: 0.12, peakMiB: 60}},
+		"enriched": {{900, 100, 9, 210, 0}, {900, 100, 3, 190, 0}, {900, 100, 4.5, 200, 0}},
+		"idle":     {{cpuSeconds: 0.06, peakMiB: 50, ownMiB: 20}, {cpuSeconds: 0.12, peakMiB: 60, ownMiB: 22}},
 	})
 	const want = "case MB per CPU-s range packs peak MiB times gzip times enriched " +
-		"gzip 50 50 to 50 10.00 1.00 0.25 enriched 200 100 to 300 9.00 200 4.00 1.00 idle 0.30% of a core 55"
+		"gzip 50 50 to 50 10.00 1.00 0.25 enriched 200 100 to 300 9.00 200 4.00 1.00 idle 0.30% of a core 55 21 without the binary"
 	if got := strings.Join(strings.Fields(out.String()), " "); err != nil || got != want {
 		t.Errorf("got %v and\n%s", err, &out)
 	}

@@ -77,6 +77,8 @@ func (p *process) totalCPU() time.Duration {
 type usage struct {
 	cpu     time.Duration
 	peakMiB float64
+	// ownMiB is what is resident now, less the pages of the binary, which the kernel can drop.
+	ownMiB float64
 }
 
 // usage reads /proc, because a child's rusage starts from its parent's peak.
@@ -90,7 +92,8 @@ func (p *process) usage() (usage, error) {
 		return usage{}, err
 	}
 	status, err := proc.NewStatus()
-	return usage{cpu: time.Duration(stat.CPUTime() * float64(time.Second)), peakMiB: float64(status.VmHWM) / (1 << 20)}, err
+	const mib = 1 << 20
+	return usage{time.Duration(stat.CPUTime() * float64(time.Second)), float64(status.VmHWM) / mib, float64(status.RssAnon) / mib}, err
 }
 
 func ownCPU() time.Duration {

@@ -10,6 +10,7 @@ import (
 func (r result) speed() float64 { return r.inputMB / r.cpuSeconds }
 func (r result) packs() float64 { return r.inputMB / r.storedMB }
 func (r result) peak() float64  { return r.peakMiB }
+func (r result) own() float64   { return r.ownMiB }
 func (r result) cpu() float64   { return r.cpuSeconds }
 
 // report prints medians. A speed is compared with the baseline's, Bento's and that of enriched objects.
@@ -24,7 +25,8 @@ func report(out io.Writer, cases []benchCase, results map[string][]result) error
 		runs := results[c.name]
 		if c.idle > 0 {
 			share := median(sorted(runs, result.cpu)) / c.idle.Seconds()
-			fmt.Fprintf(table, "\n%s\t%.2f%% of a core\t\t\t%.0f", c.name, 100*share, median(sorted(runs, result.peak)))
+			fmt.Fprintf(table, "\n%s\t%.2f%% of a core\t\t\t%.0f\t%.0f without the binary", c.name, 100*share,
+				median(sorted(runs, result.peak)), median(sorted(runs, result.own)))
 			continue
 		}
 		speeds, peak := sorted(runs, result.speed), ""

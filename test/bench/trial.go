@@ -44,6 +44,8 @@ type trial struct {
 type result struct {
 	inputMB, storedMB   float64
 	cpuSeconds, peakMiB float64
+	// ownMiB is as in usage, for an idle loader.
+	ownMiB float64
 }
 
 // destination is where a run's records end up.
@@ -176,7 +178,7 @@ func (t trial) watchIdle(ctx context.Context, p *process, source *stream) (resul
 			return result{}, err
 		}
 	}
-	return result{cpuSeconds: (used[1].cpu - used[0].cpu).Seconds(), peakMiB: used[1].peakMiB}, nil
+	return result{cpuSeconds: (used[1].cpu - used[0].cpu).Seconds(), peakMiB: used[1].peakMiB, ownMiB: used[1].ownMiB}, nil
 }
 
 // gzipAlone is the baseline: the standard library's gzip at level 6, on one thread, from memory to nowhere.
