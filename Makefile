@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | s
 # One set of flags for every target, and for the builds that tests start, so that all share compiled packages.
 export GOFLAGS += -trimpath -buildvcs=false
 # The binary is most of an idle loader's memory. The tag leaves out a template, for whose sake the linker
-# would keep every method. Inlining adds 5 MB to Arrow's kernels, which loading does not use.
+# would keep every method. Inlining adds 5 MB to Arrow's kernels, which are on no hot path.
 GOFLAGS += -tags=grpcnotrace -gcflags=github.com/apache/arrow-go/v18/arrow/compute/...=-l
 export CGO_ENABLED := 0
 GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
