@@ -14,7 +14,6 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
-	"s3-loader/internal/container"
 	"s3-loader/internal/record"
 	"s3-loader/internal/retry"
 	"s3-loader/internal/telemetry"
@@ -80,30 +79,8 @@ func (w wiring) tuning(endpoint string, attempts int) awsclient.Tuning {
 	return awsclient.Tuning{Endpoint: endpoint, Attempts: attempts, AttemptFailed: w.monitor.AttemptFailed}
 }
 
-func (w wiring) inputTuning(endpoint string) awsclient.Tuning {
-	tuning := w.tuning(endpoint, w.cfg.Input.MaxRetries)
-	tuning.AttemptTimeout = w.cfg.Input.APICallAttemptTimeout
-	return tuning
-}
-
-func (w wiring) inputClient() *awskinesis.Client {
-	return awsclient.Kinesis(w.cloud, w.inputTuning(w.cfg.Input.CustomEndpoint))
-}
-
 func (w wiring) badClient() *awskinesis.Client {
 	return awsclient.Kinesis(w.cloud, w.tuning(w.cfg.Output.Bad.CustomEndpoint, w.cfg.Output.Bad.MaxRetries))
-}
-
-func (w wiring) source() *kcl.Source {
-	input := w.cfg.Input
-	options := kcl.Options{
-		StreamName: input.StreamName, MaxRecords: input.RetrievalMode.MaxRecords, IdleTime: input.RetrievalMode.IdleTimeBetweenReads,
-		MaxRecordsWhenBehind: input.RetrievalMode.MaxRecordsWhenBehind, WindowBytes: container.ReadWindow(w.cfg.Batching.MaxBytes), Log: w.log,
-	}
-	if input.RetrievalMode.Type == config.FanOut {
-		options.FanOutConsumer = input.AppName
-	}
-	return kcl.New(w.inputClient(), options)
 }
 
 func (w wiring) leaseTable() *checkpoint.Table {
