@@ -51,7 +51,8 @@ func (l *loader) decodeText(s setting, written string) {
 		s.field.SetString(text) // it spans lines, and no message may quote it
 		return
 	}
-	if s.field.Kind() == reflect.Slice && s.key != columnTypesKey {
+	isDocument := s.key == columnTypesKey || s.key == retiredKey // which is HOCON, and may span lines
+	if s.field.Kind() == reflect.Slice && !isDocument {
 		text = strings.Join(strings.Fields(text), " ") // a list in a variable may span lines
 	}
 	if text == "" && (s.field.IsZero() || mayBeEmpty[s.key]) {
@@ -64,7 +65,7 @@ func (l *loader) decodeText(s setting, written string) {
 		}
 	}
 	var err error
-	if s.key != columnTypesKey { // which is HOCON, and may span lines
+	if !isDocument {
 		err = checkPlain(text)
 	}
 	if err == nil {
@@ -116,7 +117,11 @@ func (s setting) set(text string) error {
 	case []ColumnType:
 		value, err = parseColumnTypes(text)
 	case []string:
-		value, err = parseCriteria(text)
+		parse := parseCriteria
+		if s.key == retiredKey {
+			parse = parseRetired
+		}
+		value, err = parse(text)
 	default:
 		value, err = s.parseString(text)
 	}
@@ -179,6 +184,12 @@ func (s setting) parseString(text string) (string, error) {
 	switch s.tag.Get("as") {
 	case "stream":
 		valid, problem = streamName.MatchString(text), "is not a stream's name; write the name, not the ARN: up to 128 letters, digits, _ . or -"
+	case "streamOrARN":
+		valid = streamName.MatchString(text) || streamARN.MatchString(text)
+		problem = `is neither a stream's name nor its ARN; write up to 128 letters, digits, _ . or -, ` +
+			`or "arn:aws:kinesis:REGION:ACCOUNT:stream/NAME"`
+	case "role":
+		valid, problem = roleARN.MatchString(text), `is not an IAM role's ARN; write "arn:aws:iam::ACCOUNT:role/NAME"`
 	case "table":
 		valid, problem = tableName.MatchString(text), "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
 	case "iceberg":

@@ -104,7 +104,7 @@ func TestReferenceExamplesShowEveryKeyAndItsDefault(t *testing.T) {
 				continue // it is for another purpose
 			}
 			name := key[strings.LastIndex(key, ".")+1:]
-			if !regexp.MustCompile(`(?m)^ *`+name+`( =|:) `).MatchString(text) || slices.Contains([]string{"", "<nil>", "map[]"}, fmt.Sprint(value)) {
+			if !regexp.MustCompile(`(?m)^ *`+name+`( =|:) `).MatchString(text) || slices.Contains([]string{"", "<nil>", "map[]", "[]"}, fmt.Sprint(value)) {
 				t.Errorf("%s lacks %s", file, key)
 			}
 		}

@@ -97,7 +97,7 @@ func (l *loader) collect(into layer, key string, value any, place *source.Outlin
 		l.mistake(at, known.name, "takes names and values, as in { team: data }")
 	case isScalar(value):
 		l.put(into, known.name, entry{fmt.Sprint(value), at})
-	case known.name == columnTypesKey, known.name == resolverKey:
+	case known.name == columnTypesKey, known.name == resolverKey, known.name == retiredKey:
 		l.collectDocument(into, known.name, value, at)
 	case known.kind == listKey:
 		l.collectList(into, known.name, value, at)

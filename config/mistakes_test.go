@@ -43,7 +43,7 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 		`output.bad.path = "s3a://archive/events/"`:                             "mix with the archive",
 		`output.bad.recordLimit = 501`:                                          "write 500 or less",
 		`output.bad.throttledBackoffPolicy.minBackoff = 2s`:                     "above maxBackoff",
-		`input.streamName = "arn:aws:kinesis:r:123456789012:stream/a"`:          "not the ARN",
+		`output.bad.streamName = "arn:aws:kinesis:r:123456789012:stream/a"`:     "not the ARN",
 		`input.appName = ""`:                                                    "3 to 255",
 		`input.leaseDuration = 999ms`:                                           "write 1s or more",
 		`input.retrievalMode.maxRecords = 10001`:                                "write 10000 or less",

@@ -38,6 +38,9 @@ func (s setting) printable() any {
 	case []ColumnType:
 		return append([]ColumnType{}, value...)
 	case []string:
+		if s.key == retiredKey {
+			return printableRetired(value)
+		}
 		return append([]string{}, value...)
 	case map[string]string:
 		if s.key == propertiesKey {

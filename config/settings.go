@@ -34,7 +34,10 @@ const (
 
 // Input is the source stream and its lease table.
 type Input struct {
-	StreamName string `koanf:"streamName" as:"stream"`
+	// StreamName is the stream's name or its ARN, as written.
+	StreamName string `koanf:"streamName" as:"streamOrARN"`
+	// RoleARN is an IAM role for this stream alone. Leases and destinations stay under the loader's own role.
+	RoleARN string `koanf:"roleArn" as:"role"`
 	// AppName names the lease table and the fan-out consumer.
 	AppName string `koanf:"appName" as:"table"`
 	// WorkerIdentifier is the lease owner's name.
@@ -97,6 +100,9 @@ type Backoff struct {
 type Output struct {
 	Good Good `koanf:"good"`
 	Bad  Bad  `koanf:"bad"`
+	// Retired are the paths and tables that this AppName once loaded, and is meant to load no more.
+	// A path is as layout.Location's String gives it, and a table is namespace.name.
+	Retired []string `koanf:"retired"`
 }
 
 // Good is the destination of good records. At least one of Path and Table is set.

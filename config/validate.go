@@ -64,6 +64,7 @@ func (l *loader) validate(c *Config) {
 	good := l.validateGood(c.Purpose, c.Output.Good)
 	l.validateBad(c.Output.Bad, c.Input, good)
 	l.validateKeeper(c.Output)
+	l.validateRetired(c.Output, good)
 	l.validateTables(c)
 	l.validateSchema(c.Purpose, c.Output.Good)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
@@ -143,9 +144,7 @@ func (l *loader) validateBad(bad Bad, in Input, good layout.Location) {
 	if bad.StreamName == "" && bad.Path == "" && bad.Table == "" && !l.refused[pathKey] && !l.refused[badTableKey] {
 		l.refuse(streamKey, "missing; bad rows need a Kinesis stream here, an S3 folder in %s, or a table in %s", pathKey, badTableKey)
 	}
-	if bad.StreamName != "" && bad.StreamName == in.StreamName && l.kinesisEndpoint(bad.CustomEndpoint) == l.kinesisEndpoint(in.CustomEndpoint) {
-		l.refuse(streamKey, "%s is the input stream, so the loader would read its own bad rows; name another stream, or use %s", quote(bad.StreamName), pathKey)
-	}
+	l.validateBadStream(bad, in)
 	if loc := l.location(pathKey, bad.Path); loc.Bucket != "" && loc == good {
 		l.refuse(pathKey, "%s is also output.good.path, so bad rows would mix with the archive; name another folder", quote(bad.Path))
 	}
@@ -158,12 +157,6 @@ func (l *loader) validateKeeper(out Output) {
 	if !reported && out.Bad.StreamName != "" && out.Good.Path == "" && out.Bad.Path == "" && out.Bad.Table == "" {
 		l.refuse("output.bad.streamName", "a bad row that is too big for the stream could be kept nowhere; also set %s or output.bad.path", badTableKey)
 	}
-}
-
-// kinesisEndpoint is the URL that a client will call, in one spelling, or empty for AWS itself.
-func (l *loader) kinesisEndpoint(custom string) string {
-	endpoint := cmp.Or(custom, l.variables["AWS_ENDPOINT_URL_KINESIS"], l.variables["AWS_ENDPOINT_URL"])
-	return strings.ToLower(strings.TrimRight(endpoint, "/"))
 }
 
 func (l *loader) validateMonitoring(m Monitoring) {

@@ -6,8 +6,11 @@
 purpose: SELF_DESCRIBING
 
 input:
-  # Required.
+  # Required: the stream's name or its ARN.
   streamName: snowplow-bad-rows
+
+  # A role for the stream alone, as for one in another account.
+  #roleArn: "arn:aws:iam::123456789012:role/stream-reader"
 
   # The DynamoDB lease table; each loader needs its own. Default: snowplow-s3-loader.
   appName: s3-loader-bad-rows
@@ -89,6 +92,9 @@ output:
     # For other stores that speak S3, which mostly need pathStyle too.
     #customEndpoint: "http://localhost:9000"
     pathStyle: false
+
+  # Paths and tables that this appName once loaded, and is meant to load no more.
+  #retired: ["s3://amzn-s3-demo-bucket/old", "snowplow.old"]
 
   # Where records that cannot be loaded go. Required: a stream, a path or a table, or several.
   bad:
