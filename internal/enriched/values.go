@@ -2,7 +2,10 @@ package enriched
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -45,14 +48,36 @@ func ParseInt(value []byte) (int32, bool) {
 	return int32(n), err == nil && n == int(int32(n))
 }
 
-// ParseDouble reads a finite decimal number, which may have an exponent.
+// maxPlainDouble is the longest number that strconv.ParseFloat reads rightly however it is spelt. In a longer
+// one it can misplace the point, since it counts 800 digits before that, and five digits of an exponent.
+const maxPlainDouble = 800
+
+// ParseDouble reads a finite decimal number of any length, which may have an exponent, as the nearest double.
 func ParseDouble(value []byte) (float64, bool) {
 	// ParseFloat alone would also take NaN, Inf and hexadecimal.
-	if len(bytes.TrimLeft(value, "0123456789+-.eE")) > 0 {
-		return 0, false
+	for _, c := range value {
+		if !isDigit(c) && c != '.' && c != '-' && c != '+' && c != 'e' && c != 'E' {
+			return 0, false
+		}
 	}
 	n, err := strconv.ParseFloat(string(value), 64)
+	if len(value) > maxPlainDouble && !errors.Is(err, strconv.ErrSyntax) {
+		n, err = strconv.ParseFloat(withPointFirst(string(value)), 64)
+	}
 	return n, err == nil
+}
+
+// withPointFirst respells a well-formed number with its point just before the first digit that is not zero.
+func withPointFirst(text string) string {
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	unsigned := strings.TrimLeft(mantissa, "+-")
+	sign := mantissa[:len(mantissa)-len(unsigned)]
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	// This gives 0 for no exponent, and for a huge one a limit that is still far outside a double's range.
+	power, _ := strconv.ParseInt(exponent, 10, 48)
+	power += int64(len(digits) - len(fraction))
+	return fmt.Sprintf("%s0.%se%d", sign, digits, power)
 }
 
 // ParseMoney returns hundredths. It never rounds, but takes any spelling of an amount that fits, as 1.500 or 1.0E7.

@@ -77,11 +77,14 @@ func (w *Walker) number(t *Type, text []byte) (exact bool, problem Problem) {
 	}
 	switch t.Kind {
 	case Double:
-		f, err := strconv.ParseFloat(string(text), 64)
-		if err != nil {
+		f, ok := enriched.ParseDouble(text)
+		if !ok {
 			return false, OutOfRange
 		}
 		w.appendInt(int64(math.Float64bits(f)))
+		if f == 0 {
+			return n.count == 0, Fits
+		}
 		if n.wholeDigits() > doubleDigits && !bytes.ContainsAny(text, ".eE") {
 			var room [32]byte
 			return bytes.Equal(strconv.AppendFloat(room[:0], f, 'f', 0, 64), text), Fits
