@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"s3-loader/internal/enriched"
+	"s3-loader/internal/jsonscan"
+	"s3-loader/internal/typed"
 )
 
 // These name no detail, since the parser's would quote the record.
@@ -30,6 +33,7 @@ type Failure struct {
 	// TableOnly says that only the good table rejected the record, so that the objects have it. Otherwise nothing took it.
 	TableOnly bool
 	// Partial says that Payload is a compressed record, some of whose inner records were loaded or have bad rows of their own.
+	// Those are the ones beside an oversized one or, in a row that the first release stored, the ones before a corruption.
 	Partial bool
 }
 
@@ -110,29 +114,26 @@ type Document struct {
 	Revision, Addition int
 	// Data is that member's JSON text as it was sent, or nil if there is none.
 	Data []byte
-	// Unmapped is a JSON object of any other top-level members, or nil.
+	// Unmapped is a JSON object of any other top-level members, or nil. A name may be repeated in it.
+	// Where the line repeats schema or data, the last one counts, and the others are here.
 	Unmapped []byte
 }
 
 // Version is as in the URI, such as 1-0-2.
 func (d Document) Version() string { return d.URI[strings.LastIndexByte(d.URI, '/')+1:] }
 
-// ReadDocument takes apart a line that a Decoder for SelfDescribing judged good.
+// ReadDocument takes apart a line that a Decoder for SelfDescribing judged good. Data is a part of the line.
 func ReadDocument(line []byte) (Document, error) {
-	var members map[string]json.RawMessage
-	err := json.Unmarshal(line, &members)
-	uri := igluURI.FindStringSubmatch(unquote(members["schema"]))
-	if err != nil || uri == nil {
+	if jsonscan.Check(line, MaxJSONDepth) != nil {
 		return Document{}, errNotSelfDescribing
 	}
-	document := Document{
+	schema, data, others := typed.OpenDocument(bytes.TrimSpace(line))
+	uri := igluURI.FindStringSubmatch(unquote(schema))
+	if uri == nil {
+		return Document{}, errNotSelfDescribing
+	}
+	return Document{
 		URI: uri[0], Schema: Schema{Vendor: uri[1], Name: uri[2], Format: uri[3], Model: versionPart(uri[4])},
-		Revision: versionPart(uri[5]), Addition: versionPart(uri[6]), Data: members["data"],
-	}
-	delete(members, "schema")
-	delete(members, "data")
-	if len(members) > 0 {
-		document.Unmapped, _ = json.Marshal(members) // they have just been parsed
-	}
-	return document, nil
+		Revision: versionPart(uri[5]), Addition: versionPart(uri[6]), Data: data, Unmapped: others,
+	}, nil
 }

@@ -120,7 +120,9 @@ func TestADocumentIsTakenApartWithNothingDropped(t *testing.T) {
 	for line, want := range map[string][2][]byte{
 		`{"schema":"` + uri + `"}`: {},
 		`{"data": {"n": 12345678901234567890.0, "s":"<\u00e9"} ,"schema":"` + uri + `"}`: {[]byte(`{"n": 12345678901234567890.0, "s":"<\u00e9"}`)},
-		`{"schema":1,"sch\u0065ma":"` + uri + `","data":null,"Data":[1],"Schema":"x"}`:   {[]byte("null"), []byte(`{"Data":[1],"Schema":"x"}`)},
+		`{"schema":1,"sch\u0065ma":"` + uri + `","data":null,"Data":[1],"Schema":"x"}`:   {[]byte("null"), []byte(`{"sch\u0065ma":1,"Data":[1],"Schema":"x"}`)},
+		`{"a":1,"data":1,"schema":"` + uri + `","a": [2, "<"],"data":2,"a":null}`:        {[]byte("2"), []byte(`{"a":1,"a":[2,"<"],"data":1,"a":null}`)},
+		`{"schema":"` + uri + `","\ud800":1,"\ud801":2}`:                                 {nil, []byte(`{"\ud800":1,"\ud801":2}`)},
 	} {
 		decode(t, forTable(record.SelfDescribing), line).want(t, 0, line)
 		got, err := record.ReadDocument([]byte(line))

@@ -127,6 +127,13 @@ func (s *Splitter) add(instance Instance) (fault *Fault) {
 	return nil
 }
 
+// OpenDocument finds the last schema and data of a self-describing JSON object.
+// others is an object of all its other members, or nil.
+func OpenDocument(object []byte) (schema, data, others []byte) {
+	schema, data, others = new(Splitter).open(object, nil)
+	return schema, data, closeObject(others, 0)
+}
+
 // open finds the last schema and data of a self-describing JSON, and appends its other members to extras.
 func (s *Splitter) open(object, extras []byte) (schema, data, moreExtras []byte) {
 	for quoted, value := range members(object) {
