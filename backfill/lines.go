@@ -15,6 +15,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"s3-loader/internal/jsonscan"
 )
 
 const (
@@ -41,9 +43,20 @@ var (
 	otherFormats = []string{"\x28\xb5\x2f\xfd", "BZh91AY", "\xfd7zXZ", "PK\x03\x04", "PAR1\x15", "Obj\x01"}
 )
 
-// read hands visit a file's records: its lines that are not blank, without their line ends. Each is
-// valid until visit returns. A line that an error cut short is never one.
-func (r *run) read(file File, maxLine int, work int64, visit func(line []byte) error) error {
+// recordFormat says how a file is cut into records.
+type recordFormat struct {
+	maxBytes int
+	// documents says that JSON may span lines. Otherwise each line is a record.
+	documents bool
+}
+
+// visitor takes a record, which is valid until it returns, and the number of the record's last line.
+// Numbers count the lines that are not blank, from 1.
+type visitor func(data []byte, number int64) error
+
+// read hands visit a file's records: its lines that are not blank, without their line ends, and with those
+// of one document joined by newlines. A record that an error cut short is never one.
+func (r *run) read(file File, format recordFormat, work int64, visit visitor) error {
 	counted := &countingReader{run: r, work: work}
 	defer func() { r.advance(work * (file.Size - counted.bytes)) }()
 	if err := r.reading.Err(); err != nil {
@@ -59,7 +72,7 @@ func (r *run) read(file File, maxLine int, work int64, visit func(line []byte) e
 	defer unpackers.Put(u)
 	text, err := u.textOf(strings.ToLower(file.Name), counted)
 	if err == nil {
-		err = eachLine(text, maxLine, visit)
+		err = eachRecord(text, format, visit)
 	}
 	_, garbled := errors.AsType[flate.CorruptInputError](err)
 	if garbled || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader) {
@@ -119,36 +132,90 @@ func firstLine(text []byte) []byte {
 	return line
 }
 
-func eachLine(text *bufio.Reader, maxLine int, visit func([]byte) error) error {
+func eachRecord(text *bufio.Reader, format recordFormat, visit visitor) error {
+	lines := lineReader{text: text, maxBytes: format.maxBytes}
+	documents := jsonscan.NewDocuments(text)
+	// document holds the lines so far of one whose brackets are open.
+	var document []byte
+	var startsAt int
+	var number int64
+	for !lines.ended {
+		line, err := lines.next()
+		if err != nil {
+			return err
+		}
+		if len(bytes.TrimLeft(line, " \t\r")) == 0 {
+			line = nil
+		} else {
+			number++
+		}
+		if format.documents {
+			documents.Read(line)
+		}
+		open := documents.EndLine()
+
+		if len(document) == 0 {
+			startsAt = lines.count
+		} else if line != nil {
+			document = append(document, '\n')
+		}
+		data := line
+		if open || len(document) > 0 {
+			document = append(document, line...)
+			data = document
+		}
+		if len(data) > format.maxBytes {
+			return tooLong(fmt.Sprintf("the JSON document that starts on line %d", startsAt), format.maxBytes)
+		}
+		if len(data) == 0 || open && !lines.ended && documents.Continues() {
+			continue
+		}
+		if err := visit(data, number); err != nil {
+			return err
+		}
+		document = document[:0]
+	}
+	return nil
+}
+
+func tooLong(subject string, limit int) error {
+	return fmt.Errorf("%s is longer than %d bytes; raise decompression.maxBytesSinglePayload, or take it out", subject, limit)
+}
+
+type lineReader struct {
+	text     *bufio.Reader
+	maxBytes int
+	// count is how many lines have been read, and ended says that those are all.
+	count int
+	ended bool
+	// long gathers a line that the buffer cannot hold at once.
+	long []byte
+}
+
+// next returns a line without its line end. It is valid until the text is next read.
+func (l *lineReader) next() ([]byte, error) {
 	// What is trimmed does not count towards the limit.
 	const trimmed = len("\uFEFF\r\n")
-	var long []byte
-	for number := 1; ; number++ {
-		line, err := text.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			for long = append(long[:0], line...); errors.Is(err, bufio.ErrBufferFull) && len(long) <= maxLine+trimmed; {
-				line, err = text.ReadSlice('\n')
-				long = append(long, line...)
-			}
-			line = long
+	l.count++
+	line, err := l.text.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		l.long = append(l.long[:0], line...)
+		for errors.Is(err, bufio.ErrBufferFull) && len(l.long) <= l.maxBytes+trimmed {
+			line, err = l.text.ReadSlice('\n')
+			l.long = append(l.long, line...)
 		}
-		// Files that were joined end to end have byte order marks inside.
-		line = bytes.TrimRight(bytes.TrimPrefix(line, byteOrderMark), "\r\n")
-		ended := errors.Is(err, io.EOF)
-		switch {
-		case len(line) > maxLine || errors.Is(err, bufio.ErrBufferFull):
-			return fmt.Errorf("line %d is longer than %d bytes; raise decompression.maxBytesSinglePayload, or take the line out", number, maxLine)
-		case err != nil && !ended:
-			return err
-		case len(bytes.TrimLeft(line, " \t\r")) > 0:
-			if err := visit(line); err != nil {
-				return err
-			}
-		}
-		if ended {
-			return nil
-		}
+		line = l.long
 	}
+	// Files that were joined end to end have byte order marks inside.
+	line = bytes.TrimRight(bytes.TrimPrefix(line, byteOrderMark), "\r\n")
+	l.ended = errors.Is(err, io.EOF)
+	switch {
+	case len(line) > l.maxBytes || errors.Is(err, bufio.ErrBufferFull):
+		return nil, tooLong(fmt.Sprintf("line %d", l.count), l.maxBytes)
+	case err != nil && !l.ended:
+		return nil, err
+	}
+	return line, nil
 }
 
 // countingReader reports progress, and ends with a stop.

@@ -31,16 +31,22 @@ type surveyed struct {
 	// content is the SHA-256 of its records, each with a newline.
 	content string
 	records int64
+	// lines counts those that are not blank. A table knows a record by the number of its last line.
+	lines int64
 }
 
 // Load loads what the table lacks of each file or, with no table, all of it. A file that cannot be
 // loaded is reported and counted, and is no reason for an error.
 func (b *Backfill) Load(ctx context.Context, source *Source) error {
-	return b.run(ctx, func(r *run) error { return r.eachWindow(source, r.opts.MaxLineBytes, r.loadWindow) })
+	return b.run(ctx, func(r *run) error { return r.eachWindow(source, r.format(), r.loadWindow) })
+}
+
+func (r *run) format() recordFormat {
+	return recordFormat{maxBytes: r.opts.MaxLineBytes, documents: r.opts.Decoder.TakesJSON()}
 }
 
 // eachWindow hands over the sound files of each window, and then sees their records stored.
-func (r *run) eachWindow(source *Source, maxLine int, visit func([]surveyed) error) error {
+func (r *run) eachWindow(source *Source, format recordFormat, visit func([]surveyed) error) error {
 	total, err := source.measure(r.reading)
 	if err != nil {
 		return err
@@ -49,7 +55,7 @@ func (r *run) eachWindow(source *Source, maxLine int, visit func([]surveyed) err
 	var window []File
 	var size int64
 	finish := func() error {
-		sound := r.survey(window, maxLine)
+		sound := r.survey(window, format)
 		window, size = window[:0], 0
 		if err := visit(sound); err != nil {
 			return err
@@ -78,13 +84,14 @@ func (r *run) eachWindow(source *Source, maxLine int, visit func([]surveyed) err
 
 // survey reads files through before any of their records is loaded. A damaged file then leaves no
 // rows behind, which its repaired copy would repeat.
-func (r *run) survey(files []File, maxLine int) []surveyed {
+func (r *run) survey(files []File, format recordFormat) []surveyed {
 	found := make([]surveyed, len(files))
 	inParallel(len(files), func(i int) {
 		hash, s := sha256.New(), surveyed{File: files[i]}
-		err := r.read(s.File, maxLine, surveyWork, func(line []byte) error {
+		err := r.read(s.File, format, surveyWork, func(data []byte, number int64) error {
 			s.records++
-			hash.Write(line)
+			s.lines = number
+			hash.Write(data)
 			hash.Write(newline)
 			return nil
 		})
@@ -111,7 +118,7 @@ func (r *run) loadWindow(files []surveyed) error {
 	var wanted []surveyed
 	seen := map[string]bool{}
 	for _, file := range files {
-		whole := slices.Equal(loaded[file.content], [][2]int64{{1, file.records}})
+		whole := slices.Equal(loaded[file.content], [][2]int64{{1, file.lines}})
 		if file.records == 0 || r.opts.Table == nil || !whole && !seen[file.content] {
 			wanted, seen[file.content] = append(wanted, file), true
 			continue
@@ -133,21 +140,22 @@ func (r *run) loadWindow(files []surveyed) error {
 // loadFile buffers the records outside the given stretches.
 func (r *run) loadFile(file surveyed, known [][2]int64, received time.Time) error {
 	var (
-		number, skipped int64
-		current         *lane
-		records         []stream.Record
-		text            []byte
+		// The records that are gathered take the lines after flushed, up to last.
+		flushed, last int64
+		skipped       int64
+		current       *lane
+		records       []stream.Record
+		text          []byte
 	)
 	defer func() { r.count(func(s *Summary) { s.Known += skipped }) }()
-	// flush takes the number of the last record gathered.
-	flush := func(last int64) error {
+	flush := func() error {
 		if len(records) == 0 {
 			return nil
 		}
 		if current == nil {
 			current = &lane{file.content, file.Name, slices.Concat(r.opts.Bad, r.goodSinks())}
 		}
-		err := r.opts.Decoder.DecodeReceived(r.reading, received, records, position(last-int64(len(records))), func(units []record.Unit) error {
+		err := r.opts.Decoder.DecodeReceived(r.reading, received, records, position(flushed), func(units []record.Unit) error {
 			// Half an Append could not be counted, so a stop lets this one end.
 			err := r.opts.Buffer.Append(r.storing, current, units)
 			if err == nil {
@@ -156,32 +164,36 @@ func (r *run) loadFile(file surveyed, known [][2]int64, received time.Time) erro
 			return err
 		})
 		records, text = records[:0], text[:0]
+		flushed = last
 		return err
 	}
-	err := r.read(file.File, r.opts.MaxLineBytes, loadWork, func(line []byte) error {
-		if number++; len(known) > 0 && known[0][0] <= number {
-			if skipped++; known[0][1] == number {
-				known = known[1:]
-			}
+	err := r.read(file.File, r.format(), loadWork, func(data []byte, number int64) error {
+		last = number
+		for len(known) > 0 && known[0][1] < number {
+			known = known[1:]
+		}
+		if len(known) > 0 && known[0][0] <= number {
+			skipped++
 			// A lane claims all that lies between its records, so it must not span these.
-			err := flush(number - 1)
+			err := flush()
 			current = nil
+			flushed = number
 			return err
 		}
-		text = append(text, line...)
-		records = append(records, stream.Record{Sequence: position(number).Sequence, Arrival: file.Modified, Data: text[len(text)-len(line):]})
+		text = append(text, data...)
+		records = append(records, stream.Record{Sequence: position(number).Sequence, Arrival: file.Modified, Data: text[len(text)-len(data):]})
 		if len(text) < chunkBytes && len(records) < chunkRecords {
 			return nil
 		}
-		return flush(number)
+		return flush()
 	})
 	if err != nil {
 		return err
 	}
-	if number != file.records {
-		return fmt.Errorf("%w, from %d records to %d", errChanged, file.records, number)
+	if last != file.lines {
+		return fmt.Errorf("%w, from %d lines to %d", errChanged, file.lines, last)
 	}
-	return flush(number)
+	return flush()
 }
 
 // fail leaves out a file that was only interrupted.

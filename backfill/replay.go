@@ -78,13 +78,12 @@ func (p place) in(stretches map[string][][2]int64) bool {
 // that still fails is reported and counted, and no new bad row is stored.
 func (b *Backfill) Replay(ctx context.Context, source *Source) error {
 	return b.run(ctx, func(r *run) error {
-		p, maxLine := &replay{run: r}, 2*r.opts.MaxLineBytes
-		return r.eachWindow(source, maxLine, func(files []surveyed) error {
+		p := &replay{run: r}
+		format := recordFormat{maxBytes: 2 * r.opts.MaxLineBytes}
+		return r.eachWindow(source, format, func(files []surveyed) error {
 			for _, file := range files {
-				var number int64
 				var failure error
-				err := r.read(file.File, maxLine, loadWork, func(line []byte) error {
-					number++
+				err := r.read(file.File, format, loadWork, func(line []byte, number int64) error {
 					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), place{}, line)
 					return failure
 				})

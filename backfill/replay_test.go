@@ -57,16 +57,6 @@ func TestAReplayLoadsEachMendedRowOnceAndOnlyWhereItWasRejected(t *testing.T) {
 	r.bad.want(t)
 }
 
-func TestAReplayRepeatsNothingOfAPartlyLoadedRecord(t *testing.T) {
-	r := newRig(t)
-	r.source.BadRows = true
-	whole := packed(text(records("a", 3)))
-	r.write("bad", text(rejectsOf(r.decoding, string(whole[:len(whole)-2]))))
-	r.load()
-	r.wantReports(map[string]string{"bad, row 1": "corrupt_compression"})
-	r.objects.want(t)
-}
-
 func TestATablesRejectsNeedATable(t *testing.T) {
 	r := newRig(t)
 	r.source.BadRows, r.table = true, nil

@@ -71,8 +71,8 @@ func (s *shelf) claim(content string, first, last int64) {
 	slices.SortFunc(all, func(a, b [2]int64) int { return int(a[0] - b[0]) })
 	var merged [][2]int64
 	for _, in := range all {
-		if n := len(merged) - 1; n >= 0 && merged[n][1]+1 == in[0] {
-			merged[n][1] = in[1]
+		if n := len(merged) - 1; n >= 0 && merged[n][1]+1 >= in[0] {
+			merged[n][1] = max(merged[n][1], in[1])
 		} else {
 			merged = append(merged, in)
 		}

@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
+
+	"s3-loader/internal/jsonscan"
 )
 
 const (
@@ -27,11 +29,13 @@ type tally struct {
 }
 
 // decompress adds the lines of a compressed user record. It stops early at the unit's limit.
+// Only the end of the data shows whether it is sound, so a corrupt record's lines are taken back then.
 func (w *worker) decompress(format compression, data []byte) {
 	windowLog := zstdWindowLog(w.opts.MaxBytesPerRecord)
 	w.start(format, data, windowLog)
 	defer w.source.Reset(nil)
 
+	before := w.out.mark()
 	var seen tally
 	head, err := w.text.Peek(headerBytes)
 	switch {
@@ -53,24 +57,37 @@ func (w *worker) decompress(format compression, data []byte) {
 	if errors.Is(err, errStopped) {
 		return
 	}
-
-	// These rows hold the whole record, so whoever replays one must know what is stored already.
+	if err != nil {
+		w.out.takeBack(before)
+		message := fmt.Sprintf("corrupt %s-compressed payload", format)
+		if w.narrowed || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			message += fmt.Sprintf(", or one that needs a window above %d bytes", 1<<windowLog)
+		}
+		w.out.addBad(CauseCorruptCompression, w.rows.parsingError(message), data)
+		return
+	}
+	// This row holds the whole record, so whoever replays it must know what is stored already.
 	if seen.oversized > 0 {
 		limit := w.opts.MaxBytesSinglePayload
 		expectation := fmt.Sprintf("Payload will exceed maximum allowed size of %d after %s decompression; oversized records: %d, %s",
 			limit, format, seen.oversized, seen)
 		w.out.addBad(CausePayloadTooLarge, w.rows.sizeViolation(w.opts.Now(), limit, seen.largest, expectation), data)
 	}
-	if err != nil {
-		message := fmt.Sprintf("corrupt %s-compressed payload", format)
-		if w.narrowed || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			message += fmt.Sprintf(", or one that needs a window above %d bytes", 1<<windowLog)
-		}
-		if seen.loaded+seen.rejected > 0 {
-			message += "; " + seen.String()
-		}
-		w.out.addBad(CauseCorruptCompression, w.rows.parsingError(message), data)
-	}
+}
+
+// outputMark is a place inside the unit that is being built.
+type outputMark struct {
+	lines int
+	free  cursor
+}
+
+func (o *output) mark() outputMark { return outputMark{len(o.lines), o.free} }
+
+// takeBack drops the lines added since the mark. They still count towards the unit's limit, which bounds work too.
+func (o *output) takeBack(m outputMark) {
+	clear(o.lines[m.lines:])
+	o.lines = o.lines[:m.lines]
+	o.free = m.free
 }
 
 func (t tally) String() string {
@@ -115,35 +132,16 @@ func (w *worker) readFrames(seen *tally) error {
 	}
 }
 
-// readText reads a compressed file: a record to a line, or pretty-printed JSON documents.
+// readText reads a compressed file: a record on each line, or a JSON document on several.
 func (w *worker) readText(seen *tally) error {
 	if head, _ := w.text.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
 		_, _ = w.text.Discard(len(byteOrderMark))
 	}
-	head, _ := w.text.Peek(readBytes)
-	documents := w.opts.Purpose != Enriched && startsMultilineJSON(head)
-
-	var inner innerRecord
-	var nesting nesting
+	documents := jsonscan.NewDocuments(w.text)
 	for {
-		piece, err := w.text.ReadSlice('\n')
-		ended := errors.Is(err, io.EOF)
-		if err != nil && !ended && !errors.Is(err, bufio.ErrBufferFull) {
-			w.out.charge(inner.size)
+		inner, ended, err := w.readTextRecord(documents)
+		if err != nil {
 			return err
-		}
-		if documents {
-			nesting.read(piece)
-		}
-		last := ended || err == nil && nesting.depth == 0
-		if last {
-			piece = trimLineEnd(piece)
-		}
-		if err := w.gather(&inner, piece, last); err != nil {
-			return err
-		}
-		if !last {
-			continue
 		}
 		if inner.whole() && len(bytes.Trim(inner.data, " \r")) == 0 {
 			// Blank lines are no records, but they count: a bomb can be made of them.
@@ -155,7 +153,42 @@ func (w *worker) readText(seen *tally) error {
 		if err != nil || ended {
 			return err
 		}
-		inner = innerRecord{}
+	}
+}
+
+// readTextRecord leaves out the record's last line end, and reports whether the text has ended.
+func (w *worker) readTextRecord(documents *jsonscan.Documents) (inner innerRecord, ended bool, _ error) {
+	var lineEnd []byte
+	for {
+		piece, err := w.text.ReadSlice('\n')
+		ended = errors.Is(err, io.EOF)
+		unfinished := errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && !ended && !unfinished {
+			w.out.charge(inner.size)
+			return inner, false, err
+		}
+		if w.opts.Purpose != Enriched {
+			documents.Read(piece)
+		}
+		if unfinished {
+			if err := w.gather(&inner, piece, false); err != nil {
+				return inner, false, err
+			}
+			continue
+		}
+
+		line := trimLineEnd(piece)
+		last := !documents.EndLine() || ended
+		if err := w.gather(&inner, line, last); err != nil || last {
+			return inner, ended, err
+		}
+		lineEnd = append(lineEnd[:0], piece[len(line):]...)
+		if !documents.Continues() {
+			return inner, false, nil
+		}
+		if err := w.gather(&inner, lineEnd, false); err != nil {
+			return inner, false, err
+		}
 	}
 }
 

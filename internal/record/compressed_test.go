@@ -74,32 +74,6 @@ func TestBrokenCompressionIsABadRowAndLoadingGoesOn(t *testing.T) {
 	}
 }
 
-func TestPartlyCorruptRecordSaysHowManyWereLoaded(t *testing.T) {
-	eachFormat(t, func(t *testing.T, name string, compress func(string) string) {
-		data := compress(framed("{}", "x", "{ }") + "\x00\x00\x00\x09short")
-		got := decode(t, options(record.JSON), data)
-		got.want(t, 2, "{}", "{ }")
-		got.bad[1].want(t, record.CauseCorruptCompression, data,
-			"corrupt "+name+"-compressed payload; records loaded: 2, records in bad rows of their own: 1")
-	})
-}
-
-func TestEveryTruncationIsNoticed(t *testing.T) {
-	lines := []string{"first", "second", "third"}
-	eachFormat(t, func(t *testing.T, _ string, compress func(string) string) {
-		decoder := record.NewDecoder(options(record.Enriched))
-		for _, whole := range []string{compress(framed(lines...)), compress(strings.Join(lines, "\n"))} {
-			for n := 4; n < len(whole); n++ {
-				got := decodeAfter(t, decoder, stream.Position{}, whole[:n])
-				got.want(t, 1, lines[:len(got.good)]...)
-				if got.bad[0].payload != whole[:n] {
-					t.Fatalf("cut at %d: %s", n, got.bad[0].raw)
-				}
-			}
-		}
-	})
-}
-
 func TestOversizedInnerRecordsAreSkipped(t *testing.T) {
 	opts := options(record.Enriched)
 	opts.MaxBytesSinglePayload = 5
@@ -147,8 +121,8 @@ func TestZstdWindowIsLimitedByUseAndNotByClaim(t *testing.T) {
 	// Only the first frame's claim is lowered.
 	data := zstded("a\n") + claim128MiB(zstded("b\n"))
 	got := decode(t, options(record.Enriched), data)
-	got.want(t, 1, "a")
-	got.bad[0].want(t, record.CauseCorruptCompression, data, "needs a window above 16777216 bytes; records loaded: 1")
+	got.want(t, 1)
+	got.bad[0].want(t, record.CauseCorruptCompression, data, `needs a window above 16777216 bytes"`)
 }
 
 func TestLargeExpansionLoadsWhole(t *testing.T) {

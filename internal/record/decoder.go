@@ -76,7 +76,8 @@ type Options struct {
 // Decoder turns Kinesis records into lines. It is safe for concurrent use,
 // and its memory does not grow with the number of callers.
 type Decoder struct {
-	idle chan *worker
+	purpose Purpose
+	idle    chan *worker
 	// large is full while a call holds an expansion beyond MaxBytesInBatch.
 	// Only a call that has a worker waits for it, so the two cannot deadlock.
 	large chan struct{}
@@ -90,13 +91,16 @@ func NewDecoder(opts Options) *Decoder {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	d := &Decoder{idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1)}
+	d := &Decoder{purpose: opts.Purpose, idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1)}
 	glue, _ := opts.Records.(GlueRegistry)
 	for range cap(d.idle) {
 		d.idle <- &worker{opts: opts, glue: glue, rows: NewBadRows(opts.Version), schemas: map[string]schemaVerdict{}}
 	}
 	return d
 }
+
+// TakesJSON reports whether records are JSON, which may be written on several lines.
+func (d *Decoder) TakesJSON() bool { return d.purpose != Enriched }
 
 // worker is the memory that one call of Decode works in.
 type worker struct {
