@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/smithy-go"
 )
@@ -50,6 +51,14 @@ func Brief(err error) string {
 	return answer.ErrorCode() + ": " + answer.ErrorMessage()
 }
 
+// LakeFormationRemedy is for a call that Lake Formation denied, which no IAM policy can allow.
+// Without a grant on the database, Glue also denies the look-up of a table that does not exist yet.
+const LakeFormationRemedy = "grant it in Lake Formation: the loader's role needs DESCRIBE on the database, " +
+	"CREATE_TABLE there if the table is absent, and DESCRIBE and ALTER on the table"
+
+// NamesLakeFormation reports whether a refusal says that it is Lake Formation's.
+func NamesLakeFormation(err error) bool { return strings.Contains(err.Error(), "Lake Formation") }
+
 // Explain wraps the error of a call that needs the given IAM action on subject. Refused
 // credentials and missing permissions become a Mistake.
 func Explain(err error, action, subject string) error {
@@ -57,6 +66,8 @@ func Explain(err error, action, subject string) error {
 	switch {
 	case err == nil:
 		return nil
+	case HasCode(err, "AccessDeniedException") && NamesLakeFormation(err):
+		return &Mistake{problem + " is denied", LakeFormationRemedy, err}
 	case HasCode(err, "AccessDenied", "AccessDeniedException", "AllAccessDisabled", "KMSAccessDeniedException"):
 		return &Mistake{problem + " is denied", "allow it in the policy of the loader's role", err}
 	case HasCode(err, "UnrecognizedClientException", "InvalidClientTokenId", "InvalidAccessKeyId", "InvalidToken",

@@ -4,8 +4,13 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
+	"unicode/utf16"
 )
+
+// maxGlueRequest is the size past which users report refusals. AWS publishes no figure.
+const maxGlueRequest = 400_000
 
 // glueService is the part of the Data Catalog that Iceberg uses. An update is atomic, and checks VersionId.
 type glueService struct {
@@ -55,6 +60,12 @@ func (g *glueService) prepare(call *Call, body []byte) error {
 		call.Resource = in.DatabaseName + "." + in.Name
 	}
 	call.apply = func() (*reply, error) {
+		if len(body) > maxGlueRequest {
+			return nil, refuse("InvalidInputException", "Payload size of request exceeded limit")
+		}
+		if member := invalidMember(in.TableInput); member != "" {
+			return nil, refuse("ValidationException", "Value at 'table.%s' failed to satisfy constraint", member)
+		}
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		out, err := g.apply(call.Action, call.Resource, in)
@@ -92,4 +103,34 @@ func (g *glueService) apply(action, name string, in glueInput) (fields, error) {
 		return nil, refuse("UnknownOperationException", "the fake has no %s", action)
 	}
 	return fields{}, nil
+}
+
+// invalidMember names a part of a table that breaks the limits in Glue's API reference, if there is one.
+func invalidMember(table fields) string {
+	if !fitsGlue(table["Description"], 2048, "\t\r\n") {
+		return "description"
+	}
+	parameters, _ := table["Parameters"].(fields)
+	for key := range parameters {
+		if !fitsGlue(key, 255, "\t") {
+			return "parameters"
+		}
+	}
+	storage, _ := table["StorageDescriptor"].(fields)
+	columns, _ := storage["Columns"].([]any)
+	for _, column := range columns {
+		for member, limit := range map[string]int{"Name": 255, "Type": 131_072, "Comment": 255} {
+			if !fitsGlue(column.(fields)[member], limit, "\t") {
+				return "storageDescriptor.columns.member." + strings.ToLower(member)
+			}
+		}
+	}
+	return ""
+}
+
+// fitsGlue counts a text's length as Java does, and refuses control characters but the allowed ones.
+func fitsGlue(value any, limit int, allowed string) bool {
+	text, _ := value.(string)
+	isRefused := func(r rune) bool { return r < ' ' && !strings.ContainsRune(allowed, r) }
+	return len(utf16.Encode([]rune(text))) <= limit && !strings.ContainsFunc(text, isRefused)
 }

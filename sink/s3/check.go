@@ -58,7 +58,7 @@ func (s *Sink) explain(err error) error {
 		return mistake("the KMS key cannot be used", "set kmsKeyId to an enabled symmetric key in the bucket's region")
 	case awsclient.HasCode(err, "KMS.AccessDeniedException"),
 		awsclient.HasCode(err, "AccessDenied") && strings.Contains(answer.ErrorMessage(), "kms:"):
-		return mistake("the KMS key is denied", "allow kms:GenerateDataKey on it for the loader's role")
+		return mistake("the KMS key is denied", "allow kms:GenerateDataKey and kms:Decrypt on it for the loader's role")
 	case awsclient.HasCode(err, "AccessDenied") && s.opts.ACL != "":
 		return mistake("access is denied", "allow s3:PutObject and, for output.good.acl, s3:PutObjectAcl in the policy of the loader's role")
 	case awsclient.HasCode(err, "InvalidArgument", "InvalidRequest", "NotImplemented", "MethodNotAllowed"):

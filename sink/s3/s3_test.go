@@ -291,7 +291,7 @@ func TestCheckTellsAMistakeFromAnOutage(t *testing.T) {
 	for answer, remedy := range map[fakeaws.Error]string{
 		{Status: 404, Code: "NoSuchBucket"}:                                    "create it",
 		{Status: 403, Code: "AccessDenied"}:                                    "s3:PutObject on s3://archive/raw is denied",
-		{Status: 403, Code: "AccessDenied", Message: "no kms:GenerateDataKey"}: "allow kms:GenerateDataKey",
+		{Status: 403, Code: "AccessDenied", Message: "no kms:GenerateDataKey"}: "allow kms:GenerateDataKey and kms:Decrypt",
 		{Status: 403, Code: "InvalidAccessKeyId"}:                              "credentials",
 		{Status: 301, Code: "PermanentRedirect"}:                               "another region",
 		{Code: "AuthorizationHeaderMalformed"}:                                 "another region",

@@ -14,6 +14,10 @@ import (
 	"s3-loader/internal/awsclient"
 )
 
+// lakeFormationVending is what Glue's REST endpoint needs before it vends credentials for a table's files.
+const lakeFormationVending = "give the loader's role all permissions on the table in Lake Formation, " +
+	"and turn on AllowFullTableExternalDataAccess in its data lake settings"
+
 func isThrottled(err error) bool {
 	return errors.Is(err, errThrottled) || awsclient.HasCode(err, "ThrottlingException", "TooManyRequestsException")
 }
@@ -32,10 +36,20 @@ func (c *Catalog) explain(err error, action string, id table.Identifier) error {
 	case awsclient.IsMistake(err):
 	case refused != nil && refused.status < http.StatusBadRequest:
 		remedy = "set iceberg.catalog.uri to the address that it redirects to"
+	case c.ServerWritesMetadata() && awsclient.NamesLakeFormation(err):
+		remedy = awsclient.LakeFormationRemedy + "; to reach the table's files, " + lakeFormationVending
 	case refused != nil && c.opts.signs():
 		remedy = "check the AWS credentials, the policy of the loader's role and any Lake Formation grants"
 	case refused != nil:
 		remedy = "check token or credential in iceberg.catalog.properties, and that principal's rights"
+	case action == "LoadTable" && errors.Is(err, rest.ErrBadRequest) && strings.Contains(text, "metadata location is not valid"):
+		remedy = "it was created without a schema, and has no metadata: delete the empty table, and the loader will create it"
+	case awsclient.HasCode(err, "InvalidInputException") && strings.Contains(text, "Payload size"):
+		remedy = "remove the table's largest properties, and their copies among its parameters in Glue"
+	case awsclient.HasCode(err, "ValidationException"):
+		remedy = "correct what Glue's message names"
+	case action == "UpdateTable" && errors.Is(err, rest.ErrBadRequest):
+		remedy = "correct what the catalog's message names; its own log may say more"
 	case errors.Is(err, rest.ErrBadRequest), errors.Is(err, rest.ErrEndpointNotSupported), awsclient.HasCode(err, "InvalidInputException"):
 		remedy = "check the table's name and iceberg.catalog"
 	case strings.Contains(text, "is not an iceberg table"), strings.Contains(text, "is not an EXTERNAL_TABLE"):

@@ -77,6 +77,12 @@ func (o object) explain(err error, action string) error {
 	case strings.HasPrefix(awsclient.Brief(err), "KMS.") && !awsclient.HasCode(err, "KMS.ThrottlingException", "KMS.KMSInternalException"),
 		awsclient.HasCode(err, "AccessDenied") && strings.Contains(err.Error(), "kms:"):
 		remedy = "use an enabled KMS key in the bucket's region, and allow kms:GenerateDataKey and kms:Decrypt on it"
+	case awsclient.HasCode(err, "S3TablesUnsupportedHeader"):
+		remedy = "give iceberg.catalog.warehouse as the table bucket's ARN, and remove the s3.sse.* and s3.acl catalog properties"
+	case awsclient.HasCode(err, "AccessDenied") && tableBucketARN.MatchString(o.opts.Warehouse):
+		remedy = "allow s3tables:GetTableData and s3tables:PutTableData in the policy of the loader's role"
+	case awsclient.HasCode(err, "AccessDenied") && tableBucketGlue.MatchString(o.opts.Warehouse):
+		remedy = lakeFormationVending + "; where IAM controls access, allow s3tables:GetTableData and s3tables:PutTableData"
 	case awsclient.HasCode(err, "InvalidArgument", "InvalidRequest", "NotImplemented", "MethodNotAllowed"):
 		remedy = "check kmsKeyId, acl, customEndpoint and pathStyle under output.good, and the s3.* catalog properties"
 	default:

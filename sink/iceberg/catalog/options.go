@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"s3-loader/internal/awsclient"
 )
@@ -40,6 +41,9 @@ type Options struct {
 	Storage    Storage
 	// AttemptFailed, if set, hears of each failed attempt to reach S3.
 	AttemptFailed func(service string, err error)
+
+	// ignored names the settings that resolve took out of Storage.
+	ignored []string
 }
 
 // Storage says how files reach S3, where the catalog's properties do not.
@@ -85,6 +89,11 @@ func (o *Options) resolve() error {
 	if _, err := o.Storage.overriddenBy(o.Properties); err != nil {
 		return err
 	}
+	if o.isS3Tables() {
+		if err := o.resolveTableBucketStorage(); err != nil {
+			return err
+		}
+	}
 	switch o.Type {
 	case Glue:
 		return o.resolveGlue()
@@ -96,6 +105,31 @@ func (o *Options) resolve() error {
 		return o.resolveLocal()
 	}
 	return mistake(fmt.Sprintf("iceberg.catalog.type %q is unknown", o.Type), "use glue, s3tables, rest or local")
+}
+
+// resolveTableBucketStorage leaves encryption and ACLs to the table bucket, which refuses any but its own.
+// Those of output.good are for the objects beside the tables.
+func (o *Options) resolveTableBucketStorage() error {
+	if o.Storage.KMSKeyID != "" {
+		o.ignored = append(o.ignored, "output.good.kmsKeyId")
+	}
+	if o.Storage.ACL != "" {
+		o.ignored = append(o.ignored, "output.good.acl")
+	}
+	o.Storage.KMSKeyID = ""
+	o.Storage.ACL = ""
+
+	asked, err := o.Storage.overriddenBy(o.Properties)
+	switch {
+	case err != nil:
+		return err
+	case asked.encryption != "" && asked.encryption != types.ServerSideEncryptionAes256:
+		return mistake("a table bucket takes no KMS key with an upload",
+			"remove s3.sse.type and s3.sse.key from iceberg.catalog.properties, and set the key on the table bucket")
+	case asked.ACL != "" && asked.ACL != string(types.ObjectCannedACLBucketOwnerFullControl):
+		return mistake("a table bucket takes no ACLs", "remove s3.acl from iceberg.catalog.properties")
+	}
+	return nil
 }
 
 func (o *Options) resolveGlue() error {
