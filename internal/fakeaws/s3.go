@@ -78,6 +78,9 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 	if multipart && r.Method == http.MethodDelete {
 		call.Action = "AbortMultipartUpload"
 	}
+	if multipart && key == "" {
+		call.Action = "ListBucketMultipartUploads"
+	}
 
 	call.apply = func() (*reply, error) {
 		if r.Method == http.MethodPost && !multipart || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-") {
@@ -104,7 +107,7 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 		}
 		stored := !multipart
 		switch {
-		case query.Has("uploads"):
+		case query.Has("uploads") && r.Method == http.MethodPost:
 			s.begun[bucket+"/"+key] = object.Header
 		case multipart && r.Method == http.MethodPost:
 			whole := must(s.backend.GetObject(bucket, key, nil))

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -47,12 +46,18 @@ var (
 	ErrConflict = errors.New("another commit came first")
 )
 
-// upkeep keeps the cost of a commit level. Manifests are merged while they are small, because
-// a merge holds all their entries in memory.
-var upkeep = iceberg.Properties{
-	table.ManifestMergeEnabledKey:             "true",
-	table.ManifestMinMergeCountKey:            "20",
-	table.ManifestTargetSizeBytesKey:          "524288",
+// ManifestUpkeep is the table properties that keep the cost of a commit level. Manifests are merged
+// while they are small, because a merge holds all their entries in memory.
+func ManifestUpkeep() iceberg.Properties {
+	return iceberg.Properties{
+		table.ManifestMergeEnabledKey:    "true",
+		table.ManifestMinMergeCountKey:   "20",
+		table.ManifestTargetSizeBytesKey: "524288",
+	}
+}
+
+// metadataUpkeep has each commit delete the oldest metadata file. On S3 Tables that is AWS's work.
+var metadataUpkeep = iceberg.Properties{
 	table.MetadataDeleteAfterCommitEnabledKey: "true",
 	table.MetadataPreviousVersionsMaxKey:      "50",
 }
@@ -112,6 +117,9 @@ func (c *Catalog) Close() error {
 // MaintainsItself reports whether the tables are S3 Tables, which compacts and cleans them.
 func (c *Catalog) MaintainsItself() bool { return c.opts.isS3Tables() }
 
+// IgnoredSettings names the settings of output.good that are set, and that the tables' bucket cannot take.
+func (c *Catalog) IgnoredSettings() []string { return c.opts.ignored }
+
 // ServerWritesMetadata reports whether the metadata.json files are the server's work, and not the loader's.
 func (c *Catalog) ServerWritesMetadata() bool { return c.opts.Type == REST || c.opts.Type == S3Tables }
 
@@ -121,7 +129,7 @@ func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Ta
 	if err != nil {
 		return nil, err
 	}
-	store, err := c.newStore(settings, id)
+	store, err := c.newStore(settings, id, c.opts.AttemptFailed)
 	if err != nil {
 		return nil, err
 	}
@@ -152,8 +160,9 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 	properties iceberg.Properties,
 ) (*table.Table, error) {
 	all := iceberg.Properties{table.PropertyFormatVersion: "2", CreatedProperty: "true"}
+	maps.Copy(all, ManifestUpkeep())
 	if !c.MaintainsItself() {
-		maps.Copy(all, upkeep)
+		maps.Copy(all, metadataUpkeep)
 	}
 	maps.Copy(all, properties)
 	err := c.ensureNamespace(ctx, id[:len(id)-1])
@@ -206,16 +215,20 @@ func (c *Catalog) CommitTable(ctx context.Context, id table.Identifier, requirem
 		metadata, location, err = b.CommitTable(ctx, id, requirements, updates)
 		return err
 	})
-	if isConflict(err) {
+	conflict := isConflict(err)
+	if errors.Is(err, rest.ErrBadRequest) {
+		// Some servers answer a lost race with 400, so the table has to say whether there was one.
+		current, _, loadErr := c.load(ctx, id)
+		if loadErr != nil {
+			return nil, "", fmt.Errorf("after a refused commit (%s): %w", err.Error(), loadErr)
+		}
+		conflict = overtaken(current.Metadata(), requirements, updates)
+	}
+	if conflict {
 		// The cause is kept as text. Given table.ErrCommitFailed, the library would replay the commit or delete its files.
 		err = fmt.Errorf("%w: %s", ErrConflict, err.Error())
 	}
 	return metadata, location, c.explain(err, "UpdateTable", id)
-}
-
-// isConflict also knows the plain error that the library's Glue and SQL catalogs give for a stale commit.
-func isConflict(err error) bool {
-	return errors.Is(err, table.ErrCommitFailed) || err != nil && strings.Contains(strings.ToLower(err.Error()), "requirement failed")
 }
 
 // patiently repeats a call that is safe to repeat while it is throttled.

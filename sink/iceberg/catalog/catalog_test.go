@@ -39,7 +39,8 @@ func TestEveryCatalogCreatesCommitsAndRefusesStaleCommits(t *testing.T) {
 			}
 			properties := tbl.Properties()
 			if tbl.Metadata().Version() != 2 || properties[catalog.CreatedProperty] != "true" ||
-				properties.GetBool(table.ManifestMergeEnabledKey, false) == (kind == catalog.S3Tables) {
+				!properties.GetBool(table.ManifestMergeEnabledKey, false) ||
+				properties.GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) == (kind == catalog.S3Tables) {
 				t.Errorf("version %d, properties %v", tbl.Metadata().Version(), properties)
 			}
 			must(appendFile(t.Context(), tbl, "a"))

@@ -91,7 +91,7 @@ var registerSchemes = sync.OnceFunc(func() {
 			if c.ServerWritesMetadata() {
 				return sentSettings{properties: properties}, nil
 			}
-			store, err := c.newStore(nil, nil)
+			store, err := c.newStore(nil, nil, c.opts.AttemptFailed)
 			return files{ctx, store}, err
 		})
 	}
@@ -190,6 +190,9 @@ func (f files) Create(name string) (iceio.FileWriter, error) {
 	file, err := f.create(name)
 	if err != nil {
 		return nil, err
+	}
+	if strings.HasSuffix(name, metadataSuffix) {
+		file = metadataFile{file}
 	}
 	return fileWriter{file}, nil
 }

@@ -76,7 +76,7 @@ func (s Storage) overriddenBy(properties map[string]string) (storage, error) {
 }
 
 // newStore prefers the user's properties to the settings that a server sent, except for credentials.
-func (c *Catalog) newStore(sent map[string]string, id table.Identifier) (*store, error) {
+func (c *Catalog) newStore(sent map[string]string, id table.Identifier, attemptFailed func(string, error)) (*store, error) {
 	settings := maps.Collect(maps.All(sent))
 	if c.opts.Storage.KMSKeyID != "" {
 		// A server must not weaken the encryption that the user chose.
@@ -90,7 +90,7 @@ func (c *Catalog) newStore(sent map[string]string, id table.Identifier) (*store,
 	}
 	cfg := c.opts.AWS
 	cfg.Region = cmp.Or(settings[iceio.S3Region], settings[iceio.S3ClientRegion], cfg.Region)
-	tuning := awsclient.Tuning{Endpoint: resolved.Endpoint, Attempts: s3Attempts, AttemptFailed: c.opts.AttemptFailed}
+	tuning := awsclient.Tuning{Endpoint: resolved.Endpoint, Attempts: s3Attempts, AttemptFailed: attemptFailed}
 	if vended := credentialsIn(sent); vended.HasKeys() {
 		provider := &vendedCredentials{catalog: c, id: id}
 		provider.current.Store(&vended)

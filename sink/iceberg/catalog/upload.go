@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -18,7 +19,7 @@ const (
 	abortTimeout = 3 * time.Second
 )
 
-// upload writes an object with one PutObject, or in parts once it outgrows partSize.
+// upload writes an object with one PutObject. A data file goes in parts once it outgrows partSize.
 type upload struct {
 	ctx context.Context
 	object
@@ -33,6 +34,10 @@ func (u *upload) Write(p []byte) (n int, err error) {
 	if u.closed {
 		return 0, fs.ErrClosed
 	}
+	if u.isMetadata() {
+		u.pending = append(u.pending, p...)
+		return len(p), nil
+	}
 	for n < len(p) && u.failure == nil {
 		if len(u.pending) == partSize {
 			u.failure = u.explain(u.sendPart(), "s3:PutObject")
@@ -46,6 +51,12 @@ func (u *upload) Write(p []byte) (n int, err error) {
 		n += taken
 	}
 	return n, u.failure
+}
+
+// isMetadata picks the files that never go in parts. They are small enough, and their names
+// would not tell AbortUploads that an abandoned upload is the loader's.
+func (u *upload) isMetadata() bool {
+	return strings.HasSuffix(u.key, metadataSuffix) || strings.HasSuffix(u.key, ".avro")
 }
 
 func (u *upload) Close() error {
@@ -73,8 +84,8 @@ func (u *upload) Abort() {
 	if u.id != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), abortTimeout)
 		defer cancel()
-		// Parts that stay behind are invisible, and left to the bucket's lifecycle rule.
-		_, _ = u.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &u.bucket, Key: &u.key, UploadId: u.id})
+		// Parts that stay behind are invisible, and left to AbortUploads.
+		_ = u.abortUpload(ctx, u.id)
 	}
 }
 
