@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -19,22 +17,13 @@ import (
 
 // expire drops old snapshots, and then deletes the files that only they used.
 func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Report) error {
-	maxAge, most := m.opts.SnapshotMaxAge, m.opts.MaxSnapshots
-	if m.catalog.MaintainsItself() {
-		// AWS goes by age alone, so a busy table's metadata can outgrow what it accepts. Only size counts here.
-		maxAge, most = math.MaxInt64, math.MaxInt
-	}
-	if !m.mayExpire(tbl) {
-		m.warnOfSize(tbl)
-		return nil
-	}
 	// Finding those files means reading every manifest, so snapshots go in bulk and not one in each round.
-	if len(expirable(tbl.Metadata(), m.opts.Now().Add(-maxAge/100), maxAge, most, maxSnapshotBytes)) == 0 {
+	if len(m.overdue(tbl)) == 0 {
 		return nil
 	}
 	for attempt := 1; ; attempt++ {
-		doomed := expirable(tbl.Metadata(), m.opts.Now(), maxAge, most-most/10, maxSnapshotBytes-maxSnapshotBytes/10)
-		if len(doomed) == 0 || !m.mayExpire(tbl) {
+		doomed := m.retentionOf(tbl).withHeadroom().expirable(tbl.Metadata(), m.opts.Now())
+		if len(doomed) == 0 {
 			return nil
 		}
 		failure := m.commit(ctx, tbl, m.refsUnchanged(tbl), m.removals(doomed)...)
@@ -63,6 +52,12 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 	}
 }
 
+// overdue returns the snapshots that are past a limit, where that on age has 1% of grace.
+func (m *Maintainer) overdue(tbl *table.Table) []table.Snapshot {
+	r := m.retentionOf(tbl)
+	return r.expirable(tbl.Metadata(), m.opts.Now().Add(-r.maxAge/100))
+}
+
 // removals gives a server one update for each snapshot, since older Java servers refuse one that names several.
 func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) {
 	ids := make([]int64, len(doomed))
@@ -77,43 +72,6 @@ func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) 
 		updates = append(updates, table.NewRemoveSnapshotsUpdate(some, false))
 	}
 	return updates
-}
-
-// expirable keeps what a tag names, each branch's head, and as much of a branch's history as its own
-// settings, the table's or ours ask for. A snapshot outside any branch goes by age and room alone.
-func expirable(metadata table.Metadata, now time.Time, maxAge time.Duration, most, room int) []table.Snapshot {
-	properties := metadata.Properties()
-	maxAgeMs := max(maxAge.Milliseconds(), properties.GetInt64(table.MaxSnapshotAgeMsKey, 0))
-	age := func(snapshot *table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
-	crowdedOut := beyond(metadata, room)
-	kept, inBranch := map[int64]bool{}, map[int64]bool{}
-	if current := metadata.CurrentSnapshot(); current != nil {
-		kept[current.SnapshotID] = true
-	}
-	for _, ref := range metadata.Refs() {
-		kept[ref.SnapshotID] = true
-		if ref.SnapshotRefType != table.BranchRef {
-			continue
-		}
-		least := valueOr(ref.MinSnapshotsToKeep, properties.GetInt(table.MinSnapshotsToKeepKey, 1))
-		for depth, snapshot := range table.AncestorsOf(ref.SnapshotID, metadata.SnapshotByID) {
-			inBranch[snapshot.SnapshotID] = true
-			young := age(&snapshot) <= valueOr(ref.MaxSnapshotAgeMs, maxAgeMs)
-			if depth < least || young && (depth < most && !crowdedOut[snapshot.SnapshotID] || ref.MaxSnapshotAgeMs != nil) {
-				kept[snapshot.SnapshotID] = true
-			}
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
-		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs && !crowdedOut[snapshot.SnapshotID]
-	})
-}
-
-func valueOr[T any](value *T, fallback T) T {
-	if value == nil {
-		return fallback
-	}
-	return *value
 }
 
 // refsUnchanged fails the commit after a rollback, or when a tag is made, since either may need a doomed snapshot.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -24,11 +25,12 @@ import (
 type Mode string
 
 const (
-	// Auto does everything to a table that the loader created, and only compacts any other.
+	// Auto does everything to a table that the loader created. In any other, it only compacts
+	// its own files and expires its own snapshots.
 	Auto Mode = "auto"
 	// On does everything to any table.
 	On Mode = "true"
-	// Off does nothing.
+	// Off changes nothing.
 	Off Mode = "false"
 )
 
@@ -73,8 +75,10 @@ type Maintainer struct {
 	opts    Options
 
 	// settled has the manifests in which compaction has nothing more to do, so that they are not read again.
-	settled                map[string]bool
-	nextSweep, nextWarning time.Time
+	settled              map[string]bool
+	nextSweep, nextAbort time.Time
+	// nextLogged is when each finding may be logged again, by its remedy.
+	nextLogged map[string]time.Time
 }
 
 // New calls nothing yet.
@@ -95,12 +99,15 @@ func New(c *catalog.Catalog, id table.Identifier, opts Options) *Maintainer {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	return &Maintainer{catalog: c, id: id, opts: opts}
+	return &Maintainer{catalog: c, id: id, opts: opts, nextLogged: map[string]time.Time{}}
 }
 
 // Run makes a round after each interval until ctx ends. A failure is logged and waits for the next round.
 func (m *Maintainer) Run(ctx context.Context) {
 	for retry.Sleep(ctx, m.opts.Interval) == nil {
+		if m.opts.Mode == Off && m.opts.Leader() {
+			m.watch(ctx)
+		}
 		if !m.active() {
 			continue
 		}
@@ -124,14 +131,26 @@ func (m *Maintainer) active() bool {
 	return m.opts.Mode != Off && m.opts.Leader()
 }
 
-// Round does what is due. A step that fails does not hold up the others.
+// step is one part of a round.
+type step struct {
+	name string
+	run  func(context.Context, *table.Table, *Report) error
+}
+
+func (m *Maintainer) steps() []step {
+	steps := []step{{"expire snapshots", m.expire}, {"drop unused schemas", m.dropSchemas}}
+	if m.catalog.MaintainsItself() {
+		return append(steps, step{"turn on manifest merging", m.mergeManifests}) // the files are AWS's to look after
+	}
+	return append(steps, step{"compact", m.compact}, step{"remove orphans", m.sweep})
+}
+
+// Round does what is due, and logs what still grows. A step that fails does not hold up the others.
 func (m *Maintainer) Round(ctx context.Context) (Report, error) {
 	var report Report
 	var failures []error
-	for _, step := range []struct {
-		name string
-		run  func(context.Context, *table.Table, *Report) error
-	}{{"expire snapshots", m.expire}, {"drop unused schemas", m.dropSchemas}, {"compact", m.compact}, {"remove orphans", m.sweep}} {
+	var latest *table.Table
+	for _, step := range m.steps() {
 		if !m.active() || ctx.Err() != nil {
 			break
 		}
@@ -140,17 +159,29 @@ func (m *Maintainer) Round(ctx context.Context) (Report, error) {
 			break
 		}
 		if err == nil {
+			latest = tbl
 			err = m.contain(func() error { return step.run(ctx, tbl, &report) })
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", step.name, err))
 		}
-		if m.catalog.MaintainsItself() {
-			break // the steps after expiry are AWS's
-		}
+	}
+	if latest != nil {
+		m.logFindings(latest)
 	}
 	report.Failures = len(failures)
 	return report, errors.Join(failures...)
+}
+
+// mergeManifests gives a table that the loader created the properties for merging that it lacks.
+func (m *Maintainer) mergeManifests(ctx context.Context, tbl *table.Table, _ *Report) error {
+	properties := tbl.Properties()
+	if !isCreated(tbl) || properties[table.ManifestMergeEnabledKey] != "" {
+		return nil
+	}
+	lacking := catalog.ManifestUpkeep()
+	maps.DeleteFunc(lacking, func(key, _ string) bool { return properties[key] != "" })
+	return m.commit(ctx, tbl, nil, table.NewSetPropertiesUpdate(lacking))
 }
 
 // contain keeps the loader alive when the Parquet library panics, as it does on a damaged file.
@@ -167,14 +198,7 @@ func (m *Maintainer) contain(step func() error) (err error) {
 
 // mayDelete leaves all files of S3 Tables to AWS.
 func (m *Maintainer) mayDelete(tbl *table.Table) bool {
-	return m.mayExpire(tbl) && !m.catalog.MaintainsItself()
-}
-
-// mayExpire honours gc.enabled, with which a table says that it shares its files.
-func (m *Maintainer) mayExpire(tbl *table.Table) bool {
-	properties := tbl.Properties()
-	return (m.opts.Mode == On && !m.catalog.MaintainsItself() || properties[catalog.CreatedProperty] == "true") &&
-		strings.EqualFold(properties.Get(table.GCEnabledKey, "true"), "true")
+	return m.scopeIn(tbl) != noSnapshots && !m.catalog.MaintainsItself()
 }
 
 // reload refuses a table that has been replaced under the same name.

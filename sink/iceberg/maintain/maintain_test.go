@@ -227,7 +227,7 @@ func TestModes(t *testing.T) {
 		compacts, deletes bool
 	}{
 		"created":           {nil, maintain.Options{}, true, true},
-		"adopted":           {adopted, maintain.Options{}, true, false},
+		"adopted":           {adopted, maintain.Options{}, true, true},
 		"adopted and asked": {adopted, maintain.Options{Mode: maintain.On}, true, true},
 		"shared files":      {iceberg.Properties{table.GCEnabledKey: "False"}, maintain.Options{Mode: maintain.On}, true, false},
 		"off":               {nil, maintain.Options{Mode: maintain.Off}, false, false},

@@ -18,11 +18,13 @@ import (
 // server offers the rig's table over REST. Like older Java servers, it removes one snapshot with each update.
 type server struct {
 	*rig
-	commits int
+	kmsKeyID string
+	commits  int
 }
 
 func (s *server) open(kind catalog.Type) *catalog.Catalog {
 	opts := catalog.Options{Type: kind, URI: "http://127.0.0.1/iceberg", AWS: s.cloud.Config("maintainer"), Storage: catalog.Storage{PathStyle: true}}
+	opts.Storage.KMSKeyID = s.kmsKeyID
 	if opts.AWS.HTTPClient = s; kind == catalog.S3Tables {
 		opts.Warehouse = "arn:aws:s3tables:us-east-1:123456789012:bucket/lake"
 	}

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-	"go.uber.org/zap"
 )
 
 const (
@@ -15,19 +14,28 @@ const (
 	// writes. Glue's REST endpoint refuses metadata over 20 MB, and S3 Tables over 50 MB.
 	maxSnapshotBytes = 8_000_000
 	// logEntryBytes is what a snapshot adds to the snapshot log.
-	logEntryBytes   = 64
-	warningInterval = time.Hour
+	logEntryBytes = 64
 )
 
-// beyond returns the snapshots that are left when the newest have filled the room.
-func beyond(metadata table.Metadata, room int) map[int64]bool {
-	snapshots := slices.Clone(metadata.Snapshots())
+// beyond returns the snapshots that are left when the newest have filled the room. An old schema counts
+// as part of the newest snapshot that has it, since it stays for as long.
+func beyond(metadata table.Metadata, snapshots []table.Snapshot, room int) map[int64]bool {
+	snapshots = slices.Clone(snapshots)
 	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) })
+	uncounted := map[int]*iceberg.Schema{}
+	for _, schema := range metadata.Schemas() {
+		uncounted[schema.ID] = schema
+	}
+	delete(uncounted, metadata.CurrentSchema().ID)
+
 	left := map[int64]bool{}
 	for _, snapshot := range slices.Backward(snapshots) {
 		if room >= 0 {
-			text, _ := json.Marshal(snapshot) // it was read from JSON
-			room -= len(text) + logEntryBytes
+			room -= jsonSize(snapshot) + logEntryBytes
+			if schema := uncounted[valueOr(snapshot.SchemaID, -1)]; schema != nil {
+				room -= jsonSize(schema)
+				delete(uncounted, schema.ID)
+			}
 		}
 		if room < 0 {
 			left[snapshot.SnapshotID] = true
@@ -36,17 +44,7 @@ func beyond(metadata table.Metadata, room int) map[int64]bool {
 	return left
 }
 
-// warnOfSize is for a table whose snapshots are not ours to expire.
-func (m *Maintainer) warnOfSize(tbl *table.Table) {
-	now := m.opts.Now()
-	if now.Before(m.nextWarning) || len(beyond(tbl.Metadata(), maxSnapshotBytes)) == 0 {
-		return
-	}
-	m.nextWarning = now.Add(warningInterval)
-	remedy := "expire snapshots with another engine, or set iceberg.maintenance.enabled to true on a table that has gc.enabled"
-	if m.catalog.MaintainsItself() {
-		remedy = "lower maxSnapshotAgeHours in the table's S3 Tables maintenance configuration, or raise batching.maxDelay"
-	}
-	m.opts.Log.Warn("the table's snapshots take over 8 MB of its metadata; commits get slower and need more memory, and the catalog may come to refuse them",
-		zap.Int("snapshots", len(tbl.Metadata().Snapshots())), zap.String("remedy", remedy))
+func jsonSize(part any) int {
+	text, _ := json.Marshal(part) // it was read from JSON
+	return len(text)
 }

@@ -35,8 +35,9 @@ func metadataFolder(tbl *table.Table) string {
 
 // sweep deletes what failed commits and stopped replicas have left behind.
 func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report) error {
+	m.abortUploads(ctx)
 	now := m.opts.Now()
-	if !m.mayDelete(tbl) || now.Before(m.nextSweep) {
+	if m.scopeIn(tbl) != allSnapshots || now.Before(m.nextSweep) {
 		return nil
 	}
 	files, err := tbl.FS(ctx)
@@ -72,7 +73,7 @@ func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report
 	}
 	complete := len(orphans) < maxOrphans
 	// The listing may have taken long, and someone may have added an old file to the table meanwhile.
-	if tbl, err = m.reload(ctx, tbl); err != nil || !m.mayDelete(tbl) {
+	if tbl, err = m.reload(ctx, tbl); err != nil || m.scopeIn(tbl) != allSnapshots {
 		return err
 	}
 	if err := live.add(ctx, tbl); err != nil {
@@ -154,15 +155,7 @@ func isOwnMetadata(files iceio.IO, tbl *table.Table, name string) (bool, error) 
 		return false, err
 	}
 	current := version.CurrentSnapshot()
-	if version.Metadata().TableUUID() != tbl.Metadata().TableUUID() || current == nil || current.Summary == nil {
-		return false, nil
-	}
-	for key := range current.Summary.Properties {
-		if strings.HasPrefix(key, catalog.PropertyPrefix) {
-			return true, nil
-		}
-	}
-	return false, nil
+	return version.Metadata().TableUUID() == tbl.Metadata().TableUUID() && current != nil && isOwnSnapshot(*current), nil
 }
 
 func readFile(files iceio.IO, name string) ([]byte, error) {

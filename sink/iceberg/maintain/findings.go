@@ -1,0 +1,174 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/sink/iceberg/catalog"
+)
+
+// Finding is something about a table that the loader leaves to its operator, such as a part that keeps growing.
+type Finding struct {
+	Problem, Remedy string
+	// Warning is false for what does no harm if it is meant, or if another engine sees to it.
+	Warning bool
+	// urgent has it logged every hour, and not once a day.
+	urgent bool
+}
+
+func (f Finding) String() string { return f.Problem + "; " + f.Remedy }
+
+// Check returns the findings that a round would log, and changes nothing.
+func (m *Maintainer) Check(ctx context.Context) ([]Finding, error) {
+	tbl, err := m.catalog.LoadTable(ctx, m.id)
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		return m.ignoredSettings(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.findings(tbl), nil
+}
+
+// watch takes the place of a round where maintenance is off. The table's writer reports an outage.
+func (m *Maintainer) watch(ctx context.Context) {
+	if tbl, err := m.catalog.LoadTable(ctx, m.id); err == nil {
+		m.logFindings(tbl)
+	}
+}
+
+func (m *Maintainer) logFindings(tbl *table.Table) {
+	now := m.opts.Now()
+	for _, finding := range m.findings(tbl) {
+		if now.Before(m.nextLogged[finding.Remedy]) {
+			continue
+		}
+		level, pause := zap.InfoLevel, 24*time.Hour
+		if finding.Warning {
+			level = zap.WarnLevel
+		}
+		if finding.urgent {
+			pause = time.Hour
+		}
+		m.nextLogged[finding.Remedy] = now.Add(pause)
+		m.opts.Log.Log(level, finding.Problem, zap.String("remedy", finding.Remedy))
+	}
+}
+
+func (m *Maintainer) findings(tbl *table.Table) []Finding {
+	if m.catalog.MaintainsItself() {
+		return slices.Concat(m.ignoredSettings(), leftToAWS(tbl), m.excess(tbl))
+	}
+	return slices.Concat(m.leftToOthers(tbl), m.excess(tbl))
+}
+
+func (m *Maintainer) ignoredSettings() []Finding {
+	ignored := m.catalog.IgnoredSettings()
+	if len(ignored) == 0 {
+		return nil
+	}
+	return []Finding{{
+		Problem: "the table's files are stored without " + strings.Join(ignored, " and ") + ", which S3 Tables refuses",
+		Remedy:  "set encryption and access on the table bucket",
+	}}
+}
+
+// leftToOthers says what grows unless another engine sees to it.
+func (m *Maintainer) leftToOthers(tbl *table.Table) (findings []Finding) {
+	const elsewhere = "expire them with another engine"
+	switch r := m.retentionOf(tbl); {
+	case m.opts.Mode == Off:
+		findings = append(findings, Finding{
+			Problem: "each commit adds a snapshot and the loader expires none, as iceberg.maintenance.enabled is false",
+			Remedy:  elsewhere,
+		})
+	case r.scope == noSnapshots:
+		findings = append(findings, Finding{
+			Problem: "each commit adds a snapshot and the loader expires none, as the table's gc.enabled is false",
+			Remedy:  elsewhere,
+		})
+	case r.scope == ownSnapshots:
+		hours := float64(r.maxAgeMs(tbl.Metadata())) / float64(time.Hour.Milliseconds())
+		findings = append(findings, Finding{
+			Problem: fmt.Sprintf("the loader did not create the table, so it expires only its own snapshots, after %.4g hours, "+
+				"and leaves other writers' snapshots and all orphaned files", hours),
+			Remedy: "remove those with another engine, or set iceberg.maintenance.enabled to true",
+		})
+	}
+	if !tbl.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+		findings = append(findings, Finding{
+			Problem: "each commit leaves a copy of the table's metadata behind",
+			Remedy:  "set the table property " + table.MetadataDeleteAfterCommitEnabledKey + " to true",
+			Warning: true,
+		})
+	}
+	return findings
+}
+
+// leftToAWS says what S3 Tables does not see to.
+func leftToAWS(tbl *table.Table) (findings []Finding) {
+	properties := tbl.Properties()
+	ownRetention := properties[table.MaxSnapshotAgeMsKey] != "" || properties[table.MinSnapshotsToKeepKey] != ""
+	for name := range tbl.Metadata().Refs() {
+		ownRetention = ownRetention || name != table.MainBranch
+	}
+	if ownRetention {
+		findings = append(findings, Finding{
+			Problem: "S3 Tables expires no snapshot of a table that has a tag, a branch or a history.expire property",
+			Remedy:  "remove them, and set retention in the table's S3 Tables maintenance configuration",
+			Warning: true,
+		})
+	}
+	if !isCreated(tbl) && !properties.GetBool(table.ManifestMergeEnabledKey, false) {
+		findings = append(findings, Finding{
+			Problem: "each commit adds a manifest and the loader merges none",
+			Remedy:  "set the table property " + table.ManifestMergeEnabledKey + " to true",
+			Warning: true,
+		})
+	}
+	return findings
+}
+
+// excess warns if the snapshots that expiry leaves are too large or too many.
+func (m *Maintainer) excess(tbl *table.Table) []Finding {
+	expiring := map[int64]bool{}
+	for _, snapshot := range m.overdue(tbl) {
+		expiring[snapshot.SnapshotID] = true
+	}
+	staying := slices.DeleteFunc(slices.Clone(tbl.Metadata().Snapshots()), func(snapshot table.Snapshot) bool {
+		return expiring[snapshot.SnapshotID]
+	})
+	finding := Finding{Remedy: m.remedyForExcess(tbl), Warning: true}
+	switch {
+	case len(beyond(tbl.Metadata(), staying, maxSnapshotBytes)) > 0:
+		finding.urgent = true
+		finding.Problem = fmt.Sprintf("the table's %d snapshots take over 8 MB of its metadata, so commits get slower "+
+			"and need more memory, and the catalog may come to refuse them", len(staying))
+	case len(staying) > m.opts.MaxSnapshots && !m.catalog.MaintainsItself():
+		finding.Problem = fmt.Sprintf("the table keeps %d snapshots, more than iceberg.maintenance.maxSnapshots, "+
+			"and each makes commits slower", len(staying))
+	default:
+		return nil
+	}
+	return []Finding{finding}
+}
+
+func (m *Maintainer) remedyForExcess(tbl *table.Table) string {
+	switch scope := m.scopeIn(tbl); {
+	case scope == allSnapshots:
+		return "remove the tags and branches that hold them, or lower the retention that the table and its branches ask for"
+	case m.catalog.MaintainsItself():
+		return "lower maxSnapshotAgeHours in the table's S3 Tables maintenance configuration, or raise batching.maxDelay"
+	case scope == ownSnapshots:
+		return "lower iceberg.maintenance.snapshotMaxAge, expire snapshots with another engine, " +
+			"or set iceberg.maintenance.enabled to true"
+	}
+	return "expire snapshots with another engine, or set iceberg.maintenance.enabled to true on a table that has gc.enabled"
+}

@@ -1,0 +1,169 @@
+package maintain
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// scope is which of a table's snapshots the loader may expire.
+type scope int
+
+const (
+	noSnapshots scope = iota
+	ownSnapshots
+	allSnapshots
+)
+
+func isCreated(tbl *table.Table) bool { return tbl.Properties()[catalog.CreatedProperty] == "true" }
+
+// sharesFiles reads gc.enabled, with which a table says that its files are not its alone.
+func sharesFiles(tbl *table.Table) bool {
+	return !strings.EqualFold(tbl.Properties().Get(table.GCEnabledKey, "true"), "true")
+}
+
+func (m *Maintainer) scopeIn(tbl *table.Table) scope {
+	switch {
+	case m.opts.Mode == Off, sharesFiles(tbl):
+		return noSnapshots
+	case isCreated(tbl):
+		return allSnapshots
+	case m.catalog.MaintainsItself():
+		return noSnapshots
+	case m.opts.Mode == On:
+		return allSnapshots
+	}
+	return ownSnapshots
+}
+
+// retention is how much of a table's history stays.
+type retention struct {
+	scope  scope
+	maxAge time.Duration
+	// maxCount is for each branch, and maxBytes for the whole table.
+	maxCount, maxBytes int
+}
+
+func (m *Maintainer) retentionOf(tbl *table.Table) retention {
+	r := retention{scope: m.scopeIn(tbl), maxAge: m.opts.SnapshotMaxAge, maxCount: m.opts.MaxSnapshots, maxBytes: maxSnapshotBytes}
+	if r.scope == ownSnapshots {
+		// The table's other users may read any snapshot for as long as its retention promises, however many there are.
+		r.maxCount = math.MaxInt
+		r.maxBytes = math.MaxInt
+	}
+	if m.catalog.MaintainsItself() {
+		// AWS goes by age alone, so a busy table's metadata can outgrow what it accepts. Only size counts here.
+		r.maxAge = math.MaxInt64
+		r.maxCount = math.MaxInt
+	}
+	return r
+}
+
+// withHeadroom leaves a tenth of the count and the size for the commits to come.
+func (r retention) withHeadroom() retention {
+	r.maxCount -= r.maxCount / 10
+	r.maxBytes -= r.maxBytes / 10
+	return r
+}
+
+// expirable returns the snapshots that are in scope, and that neither the table's users nor the loader's positions need.
+func (r retention) expirable(metadata table.Metadata, now time.Time) []table.Snapshot {
+	if r.scope == noSnapshots {
+		return nil
+	}
+	auditedFrom := r.auditedFrom(metadata)
+	return slices.DeleteFunc(r.unretained(metadata, now), func(snapshot table.Snapshot) bool {
+		return snapshot.SequenceNumber >= auditedFrom || r.scope == ownSnapshots && !isOwnSnapshot(snapshot)
+	})
+}
+
+// auditedFrom is the sequence number from which snapshots must stay, because they show the next
+// commit whether the last one still stands.
+func (r retention) auditedFrom(metadata table.Metadata) int64 {
+	last, current := ledger.LastCommit(metadata.Properties()), metadata.CurrentSnapshot()
+	if last == nil || current == nil {
+		return math.MaxInt64
+	}
+	rowsMayBeGone := false
+	for _, snapshot := range table.AncestorsOf(current.SnapshotID, metadata.SnapshotByID) {
+		if snapshot.SnapshotID == last.Snapshot {
+			break
+		}
+		if snapshot.SequenceNumber < last.Sequence {
+			// The table was rolled back to this one. Those after it say which records were lost.
+			return snapshot.SequenceNumber
+		}
+		rowsMayBeGone = rowsMayBeGone || removesRows(snapshot)
+	}
+	switch {
+	case r.scope == ownSnapshots:
+		return last.Sequence
+	case rowsMayBeGone:
+		// The commit's child names it as its parent. It can go itself, and the deleted rows with it.
+		return last.Sequence + 1
+	}
+	return math.MaxInt64 // the commit's rows show that it stands
+}
+
+func removesRows(snapshot table.Snapshot) bool {
+	operation := valueOr(snapshot.Summary, table.Summary{}).Operation
+	return operation != table.OpAppend && operation != table.OpReplace
+}
+
+// isOwnSnapshot reports whether a loader made a snapshot, by loading or by compacting.
+func isOwnSnapshot(snapshot table.Snapshot) bool {
+	for key := range valueOr(snapshot.Summary, table.Summary{}).Properties {
+		if strings.HasPrefix(key, catalog.PropertyPrefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxAgeMs is the loader's limit on age, or the table's if that is longer.
+func (r retention) maxAgeMs(metadata table.Metadata) int64 {
+	return max(r.maxAge.Milliseconds(), metadata.Properties().GetInt64(table.MaxSnapshotAgeMsKey, 0))
+}
+
+// unretained leaves out what a tag names, each branch's head, and as much of a branch's history as its own
+// settings, the table's or ours ask for. A snapshot outside any branch goes by age and room alone.
+func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Snapshot {
+	properties := metadata.Properties()
+	maxAgeMs := r.maxAgeMs(metadata)
+	age := func(snapshot *table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
+	crowdedOut := beyond(metadata, metadata.Snapshots(), r.maxBytes)
+	kept, inBranch := map[int64]bool{}, map[int64]bool{}
+	if current := metadata.CurrentSnapshot(); current != nil {
+		kept[current.SnapshotID] = true
+	}
+	for _, ref := range metadata.Refs() {
+		kept[ref.SnapshotID] = true
+		if ref.SnapshotRefType != table.BranchRef {
+			continue
+		}
+		least := valueOr(ref.MinSnapshotsToKeep, properties.GetInt(table.MinSnapshotsToKeepKey, 1))
+		for depth, snapshot := range table.AncestorsOf(ref.SnapshotID, metadata.SnapshotByID) {
+			inBranch[snapshot.SnapshotID] = true
+			young := age(&snapshot) <= valueOr(ref.MaxSnapshotAgeMs, maxAgeMs)
+			if depth < least || young && (depth < r.maxCount && !crowdedOut[snapshot.SnapshotID] || ref.MaxSnapshotAgeMs != nil) {
+				kept[snapshot.SnapshotID] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
+		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs && !crowdedOut[snapshot.SnapshotID]
+	})
+}
+
+func valueOr[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
+}
