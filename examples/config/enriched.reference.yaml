@@ -137,7 +137,7 @@ iceberg:
 
   # Compaction, snapshot expiry and orphan removal.
   maintenance:
-    # auto expires and deletes only in tables that the loader created. Also true or false.
+    # In a table that the loader did not create, auto expires only its own snapshots, by age. Also true or false.
     enabled: auto
     interval: 10 minutes
     targetFileSize: 512 MiB

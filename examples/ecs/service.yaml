@@ -223,7 +223,8 @@ Resources:
                 - HasObjectKey
                 - Sid: EncryptObjects
                   Effect: Allow
-                  Action: kms:GenerateDataKey
+                  # A bucket with S3 Bucket Keys asks for Decrypt on a write too.
+                  Action: ["kms:Decrypt", "kms:GenerateDataKey"]
                   Resource: !Ref ObjectKeyArn
                   Condition: { StringEquals: { "kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com" } }
                 - !Ref AWS::NoValue

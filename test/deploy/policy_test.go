@@ -33,7 +33,10 @@ func needsOf(call fakeaws.Call, key string) []need {
 		direct.resource = "arn:aws:dynamodb" + inAccount + "table/" + call.Resource
 	case fakeaws.S3:
 		direct.resource = strings.TrimSuffix("arn:aws:s3:::"+call.Resource+"/"+call.Key, "/")
-		indirect = need{"kms:GenerateDataKey", call.S3.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"), via}
+		// With S3 Bucket Keys, a write needs both actions.
+		if key := call.S3.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"); key != "" {
+			return []need{direct, {"kms:GenerateDataKey", key, via}, {"kms:Decrypt", key, via}}
+		}
 		// Only tables' files are read, and those are tested with the key.
 		if call.Action == "GetObject" {
 			indirect = need{"kms:Decrypt", objectKey, via}

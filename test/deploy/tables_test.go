@@ -81,7 +81,7 @@ func TestTheGluePoliciesGrantWhatEachStageCallsAndNoMore(t *testing.T) {
 		status, _ := s.get("/ready")
 		return status == http.StatusOK
 	})
-	endStage("glue-create", "base glue kms-objects kms-tables")
+	endStage("glue-create", "base glue kms-objects")
 
 	// Without maintenance, a commit still deletes the oldest of 50 metadata files.
 	load("old metadata to be deleted", func() bool {
@@ -101,12 +101,13 @@ func TestTheGluePoliciesGrantWhatEachStageCallsAndNoMore(t *testing.T) {
 		_, err := fmt.Sscan(rest, &records)
 		return err == nil && records >= 2*largeRows
 	}, "S3_LOADER_BATCHING__MAX_DELAY=10m", "S3_LOADER_SHUTDOWN_TIMEOUT="+patience.String())
-	endStage("glue kms-objects kms-tables", "base")
+	endStage("glue kms-objects", "base")
 
 	swept := func() bool {
-		return s.calledOnEachTable("DeleteObject", "data/") && s.cloud.Calls()["s3:ListBucket"] > 0
+		calls := s.cloud.Calls()
+		return s.calledOnEachTable("DeleteObject", "data/") && calls["s3:ListBucket"] > 0 && calls["s3:ListBucketMultipartUploads"] > 0
 	}
 	load("compacted files to be deleted", swept,
 		"S3_LOADER_ICEBERG__MAINTENANCE__ENABLED=auto", "S3_LOADER_ICEBERG__MAINTENANCE__INTERVAL=1s", "S3_LOADER_ICEBERG__MAINTENANCE__SNAPSHOT_MAX_AGE=1s")
-	endStage("glue-maintenance", "base glue kms-objects kms-tables")
+	endStage("glue-maintenance", "base glue kms-objects")
 }
