@@ -30,7 +30,9 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 		Registries: out.schemas.checks,
 	}
 	for _, t := range out.tables {
-		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{Setting: t.setting, Name: t.name, Check: t.sink.Check})
+		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{
+			Setting: t.setting, Name: t.name, Check: t.sink.Check, Findings: findingsOf(w.maintainer(out.catalog, t, nil)),
+		})
 	}
 	return deployment, out.close, nil
 }

@@ -114,6 +114,7 @@ func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, tabl
 		return
 	}
 	list.Note(fmt.Sprintf("%s in the %s catalog: %s", subject, d.Config.Iceberg.Catalog.Type, finding), nil)
+	list.printFindings(ctx, table)
 	list.Skip("writing to "+subject, "a catalog has no dry run; the loader needs to write the table's files and commit, and to create it if absent")
 }
 

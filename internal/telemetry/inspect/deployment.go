@@ -37,6 +37,8 @@ type IcebergTable struct {
 	Setting, Name string
 	// Check says what a start would find in the catalog, and changes nothing.
 	Check func(context.Context) (finding string, err error)
+	// Findings may be nil. It changes nothing either.
+	Findings func(context.Context) ([]Finding, error)
 }
 
 func (t IcebergTable) String() string { return fmt.Sprintf("Iceberg table %q (%s)", t.Name, t.Setting) }
