@@ -34,18 +34,25 @@ const (
 // Load resolves the region and credentials through the SDK's usual chain, instance metadata
 // included. It waits out a short outage of their source. Lacking either is a Mistake.
 func Load(ctx context.Context, log *zap.Logger) (aws.Config, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	client := awshttp.NewBuildableClient().WithTimeout(credentialTimeout).WithTransportOptions(func(t *http.Transport) {
+	return load(ctx, log, newHTTPClient())
+}
+
+func newHTTPClient() *awshttp.BuildableClient {
+	return awshttp.NewBuildableClient().WithTimeout(credentialTimeout).WithTransportOptions(func(t *http.Transport) {
 		t.MaxIdleConns, t.MaxIdleConnsPerHost = 3*idleConnections, idleConnections
 		// An HTTP/2 stream buffers 4 MiB by default, which every waiting shard would fill.
 		t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, SendPingTimeout: 30 * time.Second}
 	})
+}
+
+func load(ctx context.Context, log *zap.Logger, client *awshttp.BuildableClient) (aws.Config, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	options := []func(*config.LoadOptions) error{
 		config.WithLogger(sdkLogger(log.Named("aws"))), config.WithHTTPClient(client), config.WithRetryer(retryer(3, 200*time.Millisecond)),
 		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }),
 	}
-	cfg, err := config.LoadDefaultConfig(ctx, options...)
+	cfg, err := loadConfig(ctx, options...)
 	if err == nil && cfg.Region == "" {
 		var found *imds.GetRegionOutput
 		if err := waitOut(ctx, log, isBusy, func() (err error) {
@@ -55,7 +62,7 @@ func Load(ctx context.Context, log *zap.Logger) (aws.Config, error) {
 			return cfg, &Mistake{"no AWS region was found", "set AWS_REGION", err}
 		}
 		// Load again, since a web identity's STS client has already copied the empty region.
-		cfg, err = config.LoadDefaultConfig(ctx, append(options, config.WithRegion(found.Region))...)
+		cfg, err = loadConfig(ctx, append(options, config.WithRegion(found.Region))...)
 	}
 	if err != nil {
 		return cfg, &Mistake{"the AWS settings cannot be loaded", "check AWS_PROFILE and the other AWS_* variables", err}

@@ -3,8 +3,11 @@ package awsclient_test
 import (
 	"context"
 	"encoding/pem"
+	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +27,18 @@ import (
 
 var region = []string{"AWS_REGION=us-east-1"}
 
+// dials counts the connections that dialLoopback has let through.
+var dials atomic.Int64
+
+// dialLoopback refuses any other address, and any name, before it is looked up.
+func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	if target, err := netip.ParseAddrPort(address); err != nil || !target.Addr().IsLoopback() {
+		return nil, fmt.Errorf("the test refuses to dial %s", address)
+	}
+	dials.Add(1)
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
 // load runs under the given AWS variables alone, and counts the times that it waited.
 func load(ctx context.Context, t *testing.T, variables ...[]string) (cfg aws.Config, waits int, err error) {
 	for _, variable := range os.Environ() {
@@ -39,7 +54,7 @@ func load(ctx context.Context, t *testing.T, variables ...[]string) (cfg aws.Con
 		t.Setenv(name, value)
 	}
 	core, logs := observer.New(zap.WarnLevel)
-	cfg, err = awsclient.Load(ctx, zap.New(core))
+	cfg, err = awsclient.LoadDialling(ctx, zap.New(core), dialLoopback)
 	return cfg, logs.FilterMessageSnippet("trying again").Len(), err
 }
 

@@ -1,4 +1,4 @@
-// Package fakeidentity plays instance metadata, STS and the ECS credential endpoint, for tests.
+// Package fakeidentity plays instance metadata, STS, IAM Identity Center and the ECS credential endpoint, for tests.
 package fakeidentity
 
 import (
@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -21,7 +22,14 @@ const (
 	InstanceKey    = "from-instance"
 	WebIdentityKey = "from-web-identity"
 	ContainerKey   = "from-container"
+	SSOKey         = "from-sso"
 )
+
+// AssumedKey is the access key for a role, which tells who assumed it.
+func AssumedKey(roleARN, callersKey string) string { return path.Base(roleARN) + "-by-" + callersKey }
+
+// WebIdentityRole is the only role that a web identity may take.
+const WebIdentityRole = role
 
 const (
 	role  = "arn:aws:iam::123456789012:role/loader"
@@ -32,6 +40,8 @@ const (
 type Server struct {
 	url, tokenFile string
 	fault          atomic.Pointer[Fault]
+	// lifetime is that of the credentials handed out.
+	lifetime atomic.Int64
 }
 
 // Fault sees each request first, and reports whether it has answered.
@@ -46,8 +56,18 @@ func Start(t testing.TB) *Server {
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	t.Cleanup(server.Close)
 	s.url = server.URL
+	s.SetLifetime(time.Hour)
 	return s
 }
+
+// URL is where every service is.
+func (s *Server) URL() string { return s.url }
+
+// TokenFile holds the web identity's token.
+func (s *Server) TokenFile() string { return s.tokenFile }
+
+// SetLifetime says how long the next credentials last.
+func (s *Server) SetLifetime(lifetime time.Duration) { s.lifetime.Store(int64(lifetime)) }
 
 // Inject replaces the fault.
 func (s *Server) Inject(fault Fault) { s.fault.Store(&fault) }
@@ -71,15 +91,25 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if fault := s.fault.Load(); fault != nil && (*fault)(w, r) {
 		return
 	}
-	expiry := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+	expires := time.Now().Add(time.Duration(s.lifetime.Load()))
+	expiry := expires.UTC().Format(time.RFC3339)
+	const asXML = "<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%[2]s</AccessKeyId><SecretAccessKey>test</SecretAccessKey>" +
+		"<SessionToken>test</SessionToken><Expiration>%[3]s</Expiration></Credentials></%[1]sResult></%[1]sResponse>"
 	const asJSON = `{"Code":"Success","AccessKeyId":%q,"SecretAccessKey":"test","Token":"test","Expiration":%q}`
 	switch path := r.URL.Path; {
 	case path == "/container" && r.Header.Get("Authorization") == token:
 		fmt.Fprintf(w, asJSON, ContainerKey, expiry)
 	case r.FormValue("Action") == "AssumeRoleWithWebIdentity" && r.FormValue("WebIdentityToken") == token && r.FormValue("RoleArn") == role:
-		fmt.Fprintf(w, "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>%s</AccessKeyId>"+
-			"<SecretAccessKey>test</SecretAccessKey><SessionToken>test</SessionToken><Expiration>%s</Expiration>"+
-			"</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>", WebIdentityKey, expiry)
+		fmt.Fprintf(w, asXML, "AssumeRoleWithWebIdentity", WebIdentityKey, expiry)
+	case r.FormValue("Action") == "AssumeRole":
+		_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
+		callersKey, _, _ := strings.Cut(credential, "/")
+		fmt.Fprintf(w, asXML, "AssumeRole", AssumedKey(r.FormValue("RoleArn"), callersKey), expiry)
+	case path == "/token":
+		fmt.Fprintf(w, `{"accessToken":%q,"expiresIn":3600}`, token)
+	case path == "/federation/credentials" && r.Header.Get("X-Amz-Sso_bearer_token") == token:
+		fmt.Fprintf(w, `{"roleCredentials":{"accessKeyId":%q,"secretAccessKey":"test","sessionToken":"test","expiration":%d}}`,
+			SSOKey, expires.UnixMilli())
 	case path == "/latest/api/token" && r.Method == http.MethodPut:
 		w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "300")
 		fmt.Fprint(w, token)
