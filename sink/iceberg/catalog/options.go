@@ -160,7 +160,7 @@ func (o *Options) resolveS3Tables() error {
 		domain += ".cn"
 	}
 	// Whoever sends all of AWS to an emulator does not mean this one service to reach the real thing.
-	endpoint := cmp.Or(aws.ToString(o.AWS.BaseEndpoint), "https://"+service+"."+region+"."+domain)
+	endpoint := cmp.Or(awsclient.Endpoint(o.AWS, service), "https://"+service+"."+region+"."+domain)
 	o.URI = cmp.Or(o.URI, strings.TrimRight(endpoint, "/")+"/iceberg")
 	o.Properties[keySigV4], o.Properties[keySigningName], o.Properties[keySigningRegion] = "true", service, region
 	o.AWS.Region = region
