@@ -52,7 +52,7 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 	}
 }
 
-// overdue returns the snapshots that are past a limit, where that on age has 1% of grace.
+// overdue returns the snapshots that are past a limit. It allows them 1% more than the age.
 func (m *Maintainer) overdue(tbl *table.Table) []table.Snapshot {
 	r := m.retentionOf(tbl)
 	return r.expirable(tbl.Metadata(), m.opts.Now().Add(-r.maxAge/100))
