@@ -30,9 +30,6 @@ const (
 	// A miss is soon forgotten, as its schema may be published at any moment.
 	missTTL   = 10 * time.Second
 	maxMisses = 4096
-	// Senders choose the keys, so past a burst, lookups that find nothing are spaced out.
-	missBurst    = 500
-	missInterval = 20 * time.Millisecond
 )
 
 var backoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
@@ -97,8 +94,6 @@ type cache[K comparable, V any] struct {
 	misses *simplelru.LRU[K, miss]
 	// flights are closed when their fetch ends.
 	flights map[K]chan struct{}
-	// paidOff is when the misses so far would have been made, at one for each missInterval.
-	paidOff time.Time
 	// quietUntil puts off all refreshes.
 	quietUntil time.Time
 }
@@ -112,25 +107,34 @@ func newCache[K comparable, V any](size int, ttl time.Duration, observer Observe
 }
 
 // held returns key's value if it is cached. Whatever a refresh meets, there is still a value.
-func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool) {
+// The only error is that of a ctx which had ended when a refresh was due.
+func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool, err error) {
 	c.mu.Lock()
 	entry, found := c.values.Get(key)
 	due := found && c.ttl > 0 && time.Since(entry.checked) >= c.ttl && !time.Now().Before(c.quietUntil)
 	if due {
-		c.quietUntil = time.Now().Add(min(max(c.ttl, minRefreshPause), maxRefreshPause))
+		err = ctx.Err()
 	}
+	if !due || err != nil {
+		c.mu.Unlock()
+		return entry.value, found, err
+	}
+	c.quietUntil = time.Now().Add(min(max(c.ttl, minRefreshPause), maxRefreshPause))
 	c.mu.Unlock()
-	if !due {
-		return entry.value, found
-	}
 
-	brief, cancel := context.WithTimeout(ctx, refreshTimeout)
+	// A caller's deadline must not cut every refresh short, but a stop ends it.
+	brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			cancel()
+		}
+	})()
 	renewed, err := entry.renewed(brief)
 	down := err != nil && !errors.Is(err, typed.ErrUnresolved)
 	if err == nil {
 		entry = renewed
-	} else if down && ctx.Err() == nil {
+	} else if down && !errors.Is(ctx.Err(), context.Canceled) {
 		c.observer.Failed(fmt.Errorf("%w; the cached schema stays in use", err))
 	}
 	c.mu.Lock()
@@ -139,7 +143,7 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool) {
 		entry.checked, c.quietUntil = time.Now(), time.Time{}
 		c.keep(key, entry)
 	}
-	return entry.value, true
+	return entry.value, true, nil
 }
 
 // keep needs mu. A slow reply must not replace that of a later fetch.
@@ -154,8 +158,8 @@ func (c *cache[K, V]) keep(key K, entry cached[V]) {
 // A miss or a moving value comes from a fetch that began no earlier than since, which may be zero.
 func (c *cache[K, V]) get(ctx context.Context, key K, since time.Time, from origin[V]) (value V, err error) {
 	if !c.moving || since.IsZero() {
-		if value, found := c.held(ctx, key); found {
-			return value, nil
+		if value, found, err := c.held(ctx, key); found {
+			return value, err
 		}
 	}
 	for {
@@ -163,6 +167,9 @@ func (c *cache[K, V]) get(ctx context.Context, key K, since time.Time, from orig
 		switch {
 		case ours:
 			entry, err := c.await(ctx, from, last.asked.Add(confirmInterval))
+			if errors.Is(err, errUnlisted) {
+				entry.asked = since
+			}
 			c.land(key, entry, err)
 			return entry.value, err
 		case flight == nil:
@@ -202,7 +209,6 @@ func (c *cache[K, V]) land(key K, entry cached[V], err error) {
 		c.keep(key, entry)
 	} else if errors.Is(err, typed.ErrUnresolved) {
 		c.misses.Add(key, miss{err, entry.asked, now})
-		c.paidOff = now.Add(max(c.paidOff.Sub(now), 0) + missInterval)
 	}
 	close(c.flights[key])
 	delete(c.flights, key)
@@ -210,9 +216,7 @@ func (c *cache[K, V]) land(key K, entry cached[V], err error) {
 
 // await fetches until there is an answer.
 func (c *cache[K, V]) await(ctx context.Context, from origin[V], notBefore time.Time) (entry cached[V], err error) {
-	c.mu.Lock()
-	pause := max(time.Until(notBefore), time.Until(c.paidOff.Add(-missBurst*missInterval)))
-	c.mu.Unlock()
+	pause := time.Until(notBefore)
 	for failures := 1; ; failures++ {
 		if err := retry.Sleep(ctx, pause); err != nil {
 			return entry, err

@@ -35,6 +35,7 @@ type Glue struct {
 	blank    *typed.Type
 	versions *cache[uuid.UUID, *typed.Type]
 	latest   *cache[struct{}, uuid.UUID]
+	pace     pace
 }
 
 // NewGlue takes the ARN of a schema or of a registry, and makes no call.
@@ -83,9 +84,19 @@ func (g *Glue) Record(ctx context.Context, version [16]byte) (record *typed.Type
 	}
 	// Glue makes up the ids, so no record can name a version before it exists, and any miss will do.
 	return g.versions.get(ctx, version, time.Time{}, origin[*typed.Type]{
-		fetch: func(ctx context.Context) ([]byte, error) { return g.fetchVersion(ctx, version) },
+		fetch: func(ctx context.Context) ([]byte, error) { return g.fetchPaced(ctx, version) },
 		build: func(text []byte) (*typed.Type, error) { return recordType(text, g.overrides) },
 	})
+}
+
+// fetchPaced is fetchVersion, at a rate that spares Glue if senders invent ids.
+func (g *Glue) fetchPaced(ctx context.Context, id uuid.UUID) ([]byte, error) {
+	if !g.pace.admit() {
+		if err := g.pace.awaitTurn(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return g.fetchVersion(ctx, id)
 }
 
 func (g *Glue) call(ctx context.Context, input glue.GetSchemaVersionInput) (*glue.GetSchemaVersionOutput, error) {

@@ -57,8 +57,8 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 		})
 	}
 	key.Format = jsonSchema
-	if entity, found := r.entities.held(ctx, key); found {
-		return entity, nil
+	if entity, found, err := r.entities.held(ctx, key); found {
+		return entity, err
 	}
 	if parsed, safe := typed.ParseKey(key.String()); !safe || parsed != key {
 		return nil, unresolved("the schema's URI is not valid")
@@ -67,11 +67,13 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 	var previous *typed.Entity
 	at := typed.Key{Vendor: key.Vendor, Name: key.Name, Format: key.Format, Model: key.Model}
 	for range maxVersions {
-		entity, err := r.entities.get(ctx, at, since, r.origin(at, previous))
+		entity, err := r.entities.get(ctx, at, since, r.origin(at, previous, since))
 		absent := errors.Is(err, errAbsent)
 		switch {
-		case at == key || err != nil && !errors.Is(err, typed.ErrUnresolved):
+		case at == key:
 			return entity, err
+		case err != nil && !errors.Is(err, typed.ErrUnresolved):
+			return nil, err
 		case err == nil:
 			previous = entity
 			at.Addition++
@@ -84,9 +86,9 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 	return nil, unresolved(fmt.Sprintf("the schema's model has more than %d earlier versions", maxVersions))
 }
 
-func (r *Iglu) origin(key typed.Key, previous *typed.Entity) origin[*typed.Entity] {
+func (r *Iglu) origin(key typed.Key, previous *typed.Entity, since time.Time) origin[*typed.Entity] {
 	return origin[*typed.Entity]{
-		fetch: func(ctx context.Context) ([]byte, error) { return r.fetch(ctx, key) },
+		fetch: func(ctx context.Context) ([]byte, error) { return r.fetch(ctx, key, since) },
 		build: func(text []byte) (entity *typed.Entity, err error) {
 			schema, err := typed.Parse(text)
 			if err == nil {
@@ -101,23 +103,26 @@ func (r *Iglu) origin(key typed.Key, previous *typed.Entity) origin[*typed.Entit
 }
 
 // fetch goes on past a repository that is down, since a later one may be its mirror.
-func (r *Iglu) fetch(ctx context.Context, key typed.Key) ([]byte, error) {
+func (r *Iglu) fetch(ctx context.Context, key typed.Key, since time.Time) ([]byte, error) {
 	var outage error
+	var absence error = errAbsent
 	for _, claimed := range []bool{true, false} {
 		for _, repo := range r.repositories {
 			if claimed != slices.ContainsFunc(repo.vendorPrefixes, func(prefix string) bool { return strings.HasPrefix(key.Vendor, prefix) }) {
 				continue
 			}
-			text, err := repo.read(ctx, key)
+			text, err := repo.read(ctx, key, since)
 			if err == nil {
 				return text, nil
 			}
 			if !errors.Is(err, errAbsent) {
 				outage = cmp.Or(outage, err)
+			} else if errors.Is(err, errUnlisted) {
+				absence = err
 			}
 		}
 	}
-	return nil, cmp.Or(outage, error(errAbsent))
+	return nil, cmp.Or(outage, absence)
 }
 
 // Check is one thing that a start tries. A Mistake stops the start.
@@ -126,16 +131,10 @@ type Check struct {
 	Run     func(context.Context) error
 }
 
-// Checks ask each repository for a well-known schema. "Not there" is as good an answer as the schema.
+// Checks try each repository, and its key. One gives ErrUnproven if it can tell nothing.
 func (r *Iglu) Checks() (checks []Check) {
-	probe := typed.Key{Vendor: "com.snowplowanalytics.snowplow", Name: "contexts", Format: jsonSchema, Model: 1}
 	for _, repo := range r.repositories {
-		checks = append(checks, Check{repo.String(), func(ctx context.Context) error {
-			if _, err := repo.read(ctx, probe); !errors.Is(err, errAbsent) {
-				return err
-			}
-			return nil
-		}})
+		checks = append(checks, Check{repo.String(), repo.check})
 	}
 	return checks
 }

@@ -194,19 +194,19 @@ func TestInventedKeysArePacedAndEvictNoSchema(t *testing.T) {
 		iglu := w.iglu(t, onlyA)
 		wantEntity(t, iglu, key("click", "1-0-0"), "struct<x:string>")
 		began := time.Now()
-		for i := range 1001 {
+		for i := range 2001 {
 			missing(iglu.Entity(t.Context(), key(fmt.Sprint("invented", i), "1-0-0")))
 		}
-		if took := time.Since(began); took != 10*time.Second {
-			t.Errorf("a burst of 500 and 501 more took %s", took)
+		if took := time.Since(began); took.Round(100*time.Millisecond) != 2700*time.Millisecond {
+			t.Errorf("a burst of 500, and 1,500 more at 550 a second, took %s", took)
 		}
 		w.asked()
-		w.publish("a", "invented1000", "1-0-0", object("y", "string"))
+		w.publish("a", "invented2000", "1-0-0", object("y", "string"))
 		wantEntity(t, iglu, key("click", "1-0-0"), "struct<x:string>")
-		missing(iglu.Entity(t.Context(), key("invented1000", "1-0-0")))
+		missing(iglu.Entity(t.Context(), key("invented2000", "1-0-0")))
 		w.wantAsked(t)
 		time.Sleep(10 * time.Second)
-		wantEntity(t, iglu, key("invented1000", "1-0-0"), "struct<y:string>")
+		wantEntity(t, iglu, key("invented2000", "1-0-0"), "struct<y:string>")
 	})
 }
 
@@ -306,4 +306,16 @@ func TestASchemaFile(t *testing.T) {
 			t.Errorf("%s gave %v", path, err)
 		}
 	}
+}
+
+func TestAListThatLacksAServedSchemaAnswersForNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWeb()
+		w.pages["https://a/api/schemas"] = `["iglu:com.acme/listed/jsonschema/1-0-0"]`
+		iglu := w.served(t, "listed", "added_by_hand")
+		for i := range 600 {
+			wantUnresolved[*typed.Entity](t, "in no Iglu repository")(iglu.Entity(t.Context(), key(fmt.Sprint("invented", i), "1-0-0")))
+		}
+		wantEntity(t, iglu, key("new", "1-0-0"), "struct<x:string>")
+	})
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +14,18 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/typed"
 )
 
 const (
-	apiKeyHeader = "apikey"
-	maxRedirects = 5
+	apiKeyHeader  = "apikey"
+	maxRedirects  = 5
+	schemasFolder = "schemas"
 )
 
 // repository is an Iglu Server, a static host or a folder.
@@ -35,18 +39,46 @@ type repository struct {
 	apiKey    string
 	client    *http.Client
 	witnesses witnesses
+	pace      pace
+	lists     *cache[struct{}, schemaList]
+	// keyChecked is when apiKey was last found good.
+	keyChecked atomic.Pointer[time.Time]
 }
 
 func (r *repository) String() string { return fmt.Sprintf("Iglu repository %q", r.name) }
 
-// read gives up to one byte more than a schema may have, or errAbsent. No error names key, which is a record's text.
-func (r *repository) read(ctx context.Context, key typed.Key) (text []byte, err error) {
-	name := path.Join("schemas", key.Vendor, key.Name, key.Format, key.Version())
+func schemaPath(key typed.Key) string {
+	return path.Join(schemasFolder, key.Vendor, key.Name, key.Format, key.Version())
+}
+
+// read gives up to one byte more than a schema may have, or errAbsent if it was missing at some time from since on.
+func (r *repository) read(ctx context.Context, key typed.Key, since time.Time) ([]byte, error) {
 	if r.folder != "" {
-		text, err = r.readFile(name)
-	} else {
-		text, err = r.getWitnessed(ctx, name)
+		text, err := r.readFile(schemaPath(key))
+		return text, r.explain(err)
 	}
+	text, err := r.getPaced(ctx, schemaPath(key), since)
+	if errors.Is(err, errAbsent) {
+		err = cmp.Or(r.confirmKey(ctx), err)
+	}
+	return text, r.explain(err)
+}
+
+// check asks for a well-known schema. "Not there" is as good an answer as the schema.
+func (r *repository) check(ctx context.Context) error {
+	trial := typed.Key{Vendor: "com.snowplowanalytics.snowplow", Name: "contexts", Format: jsonSchema, Model: 1}
+	_, err := r.read(ctx, trial, time.Time{})
+	if err != nil && !errors.Is(err, errAbsent) {
+		return err
+	}
+	if r.apiKey == "" {
+		return nil
+	}
+	return r.explain(r.checkKeyAtStart(ctx))
+}
+
+// explain names the repository, and takes out the schema's path, which is a record's text.
+func (r *repository) explain(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
 	} else if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -55,7 +87,7 @@ func (r *repository) read(ctx context.Context, key typed.Key) (text []byte, err 
 	if err != nil && !errors.Is(err, errAbsent) {
 		err = fmt.Errorf("%s: %w", r, err)
 	}
-	return text, err
+	return err
 }
 
 func (r *repository) readFile(name string) ([]byte, error) {
@@ -70,7 +102,7 @@ func (r *repository) readFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	// A volume that is not mounted says nothing of any schema.
-	if info, err := os.Stat(filepath.Join(r.folder, "schemas")); err != nil || !info.IsDir() {
+	if info, err := os.Stat(filepath.Join(r.folder, schemasFolder)); err != nil || !info.IsDir() {
 		return nil, &awsclient.Mistake{
 			Problem: r.folder + " has no folder named schemas", Remedy: "name the folder that holds schemas/VENDOR/NAME/jsonschema/VERSION",
 		}
@@ -78,39 +110,78 @@ func (r *repository) readFile(name string) ([]byte, error) {
 	return nil, errAbsent
 }
 
-func (r *repository) get(ctx context.Context, name string) ([]byte, error) {
+// request gives up to one byte more than limit.
+func (r *repository) request(ctx context.Context, name, apiKey string, limit int64) (status int, body []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.base.JoinPath(name).String(), nil)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	if r.apiKey != "" {
-		request.Header.Set(apiKeyHeader, r.apiKey)
+	if apiKey != "" {
+		request.Header.Set(apiKeyHeader, apiKey)
 	}
 	reply, err := r.client.Do(request)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer reply.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(reply.Body, typed.MaxSchemaBytes+1))
-	answer := strings.TrimSpace(fmt.Sprintf("it answers %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
-	switch reply.StatusCode {
-	case http.StatusNotFound, http.StatusGone, http.StatusRequestURITooLong:
-		return nil, errAbsent
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, &awsclient.Mistake{Problem: answer, Remedy: "check its apikey; a bucket must allow listing, or it gives 403 for a missing schema"}
-	case http.StatusOK:
-		// A proxy's page says nothing of the schema.
-		if err == nil && !bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("{")) {
-			err = errors.New("its reply is not JSON; the uri of an Iglu Server ends in /api")
-		}
-		if err == nil {
-			r.witnesses.served(name)
-		}
-		return text, err
+	body, err = io.ReadAll(io.LimitReader(reply.Body, limit+1))
+	return reply.StatusCode, body, err
+}
+
+func describeStatus(status int) string {
+	return strings.TrimSpace(fmt.Sprintf("it answers %d %s", status, http.StatusText(status)))
+}
+
+// unclear is an answer that some hosts give for a schema that they lack, and others for every request.
+type unclear struct{ error }
+
+func (u unclear) Unwrap() error { return u.error }
+
+func mayBeAbsent(err error) bool {
+	_, isUnclear := errors.AsType[unclear](err)
+	return isUnclear || errors.Is(err, errAbsent)
+}
+
+// ErrUnproven is a 403 from a host with no key. A bucket gives it for a missing schema, and also if it may not be read.
+var ErrUnproven = errors.New("it answers 403 Forbidden, which counts as an outage unless it serves another schema; " +
+	"if it is a bucket, let it allow listing, so that it answers 404 for a missing one")
+
+func (r *repository) get(ctx context.Context, name string) ([]byte, error) {
+	status, text, err := r.request(ctx, name, r.apiKey, typed.MaxSchemaBytes)
+	if err != nil {
+		return nil, err
 	}
-	return nil, errors.New(answer)
+	if status != http.StatusOK {
+		return nil, r.judgeStatus(status)
+	}
+	if !bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("{")) {
+		return nil, unclear{errors.New("its reply is not JSON; the uri of an Iglu Server ends in /api")}
+	}
+	r.witnesses.served(name)
+	return text, nil
+}
+
+func (r *repository) judgeStatus(status int) error {
+	answer := describeStatus(status)
+	switch status {
+	case http.StatusNotFound, http.StatusGone, http.StatusRequestURITooLong:
+		return errAbsent
+	case http.StatusUnauthorized:
+		return &awsclient.Mistake{Problem: answer, Remedy: "check its apikey"}
+	case http.StatusForbidden:
+		if r.apiKey == "" {
+			return unclear{ErrUnproven}
+		}
+		return unclear{&awsclient.Mistake{Problem: answer, Remedy: "check its apikey, or remove it if the host needs none"}}
+	case http.StatusBadRequest:
+		if r.apiKey == "" {
+			return unclear{errors.New(answer)}
+		}
+		return unclear{&awsclient.Mistake{Problem: answer, Remedy: "check its apikey, which for an Iglu Server is a UUID"}}
+	}
+	return errors.New(answer)
 }
 
 // guardRedirect keeps the API key from any other host or port, and from plain HTTP. net/http does that only for the headers that it knows.

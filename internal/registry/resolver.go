@@ -63,8 +63,17 @@ func ParseResolver(name string, text []byte, environment hocon.Environment, tran
 	if err != nil {
 		return Resolver{}, fmt.Errorf("%s: %w", name, err)
 	}
+	if standard, ok := http.DefaultTransport.(*http.Transport); ok && transport == nil {
+		// Lookups run side by side, and would otherwise each open a connection.
+		pooled := standard.Clone()
+		pooled.MaxIdleConnsPerHost = pooled.MaxIdleConns
+		transport = pooled
+	}
 	for _, repo := range resolver.repositories {
 		repo.client = &http.Client{Transport: transport, CheckRedirect: guardRedirect}
+		// A list is never waited for, so it needs no observer.
+		repo.lists = newCache[struct{}, schemaList](1, 0, nil)
+		repo.lists.moving = true
 	}
 	return resolver, nil
 }

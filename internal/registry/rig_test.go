@@ -70,10 +70,13 @@ func (w *web) publish(host, name, version, schema string) {
 	w.locked(func() { w.pages["https://"+host+"/api/schemas/com.acme/"+name+"/jsonschema/"+version] = schema })
 }
 
-// asked lists the requests since the last call, as host and version.
+// asked lists the requests for schemas since the last call, as host and version.
 func (w *web) asked() (list []string) {
 	w.locked(func() {
 		for _, r := range w.requests {
+			if r.URL.Path == "/api/meta/server" {
+				continue
+			}
 			list = append(list, r.URL.Host+" "+r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:])
 		}
 		w.requests = nil

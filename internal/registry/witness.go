@@ -25,7 +25,8 @@ var errLacksAll = errors.New("it lacks schemas that it served before, so it coun
 type witnesses struct {
 	mu sync.Mutex // guards the fields below
 	// paths are of different schemas, since a schema's versions are deleted together. The last one served is first.
-	paths []string
+	paths      []string
+	lastServed time.Time
 	// firstDoubt and lastDoubt span the lookups for which no path has answered.
 	firstDoubt, lastDoubt time.Time
 }
@@ -35,6 +36,13 @@ func (w *witnesses) served(name string) {
 	defer w.mu.Unlock()
 	others := slices.DeleteFunc(w.paths, func(other string) bool { return path.Dir(other) == path.Dir(name) })
 	w.paths, w.lastDoubt = slices.Insert(others[:min(len(others), maxWitnesses-1)], 0, name), time.Time{}
+	w.lastServed = time.Now()
+}
+
+func (w *witnesses) servedWithin(span time.Duration) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.lastServed) < span
 }
 
 func (w *witnesses) list() []string {
@@ -59,20 +67,41 @@ func (w *witnesses) doubt(now time.Time) bool {
 // getWitnessed is get, but believes that a schema is absent only while the host has one that it served before.
 func (r *repository) getWitnessed(ctx context.Context, name string) ([]byte, error) {
 	text, err := r.get(ctx, name)
+	return r.confirmMiss(ctx, name, text, err)
+}
+
+// confirmMiss takes what get gave for name. It passes on all but an answer that may be a miss.
+func (r *repository) confirmMiss(ctx context.Context, name string, text []byte, answer error) ([]byte, error) {
 	known := r.witnesses.list()
-	if !errors.Is(err, errAbsent) || len(known) == 0 {
-		return text, err
+	if !mayBeAbsent(answer) || len(known) == 0 {
+		return text, answer
 	}
+	var refusal error
 	for _, witness := range known {
-		if _, err := r.get(ctx, witness); err == nil {
-			// The host may have come back only after the first answer.
-			return r.get(ctx, name)
-		} else if !errors.Is(err, errAbsent) {
+		_, err := r.get(ctx, witness)
+		switch {
+		case err == nil:
+			return r.getAgain(ctx, name)
+		case !mayBeAbsent(err):
 			return nil, err
+		case !errors.Is(err, errAbsent):
+			refusal = err
 		}
+	}
+	if refusal != nil {
+		return nil, refusal
 	}
 	if r.witnesses.doubt(time.Now()) {
 		return nil, errLacksAll
 	}
-	return nil, errAbsent
+	return nil, answer
+}
+
+// getAgain asks a host that is known to be up, since it may have come back only after its first answer.
+func (r *repository) getAgain(ctx context.Context, name string) ([]byte, error) {
+	text, err := r.get(ctx, name)
+	if mayBeAbsent(err) {
+		return nil, errAbsent
+	}
+	return text, err
 }

@@ -13,12 +13,13 @@ import (
 var ErrUnresolved = errors.New("the schema cannot be resolved")
 
 // Entities resolves Iglu schemas. Calls may overlap, and wait out an outage until ctx ends.
+// With a ctx that has ended, a call gives what is cached. A schema that is due for a refresh comes with ctx's error.
 type Entities interface {
 	Entity(ctx context.Context, key Key) (*Entity, error)
 }
 
 // Records resolves the type of JSON records by their Glue schema version, which is zero for
-// the configured schema. Calls may overlap, and wait out an outage until ctx ends.
+// the configured schema. Calls behave as those of Entities do.
 type Records interface {
 	Record(ctx context.Context, version [16]byte) (*Type, error)
 }

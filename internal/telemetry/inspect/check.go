@@ -93,7 +93,7 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 	}
 	resolved := true
 	for _, check := range d.Registries {
-		resolved = list.try(ctx, check.Subject, check.Run) && resolved
+		resolved = checkRegistry(ctx, list, check) && resolved
 	}
 	for _, table := range d.IcebergTables {
 		if !resolved && table.Setting == "output.good.table" && d.Config.Output.Good.Schema != "" {
