@@ -42,6 +42,7 @@ type Lease struct {
 	over       error // why the tenure ended, once it has
 	stored     stream.Position
 	unwritten  bool // stored is ahead of the row
+	quietAt    time.Time
 	heir       Worker
 	changed    chan struct{} // closed when validUntil or over changes
 }
@@ -167,6 +168,7 @@ func (l *Lease) write(ctx context.Context, c change) error {
 
 	l.mu.Lock()
 	stored := l.stored
+	c.quietAt = l.quietAt
 	if c.checkpoint.IsZero() {
 		c.heir = l.heir
 		if l.unwritten {

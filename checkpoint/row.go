@@ -38,6 +38,8 @@ type Row struct {
 	Stream stream.Identity
 	// Floor is where reading begins while Checkpoint is no sequence number. It pins LATEST.
 	Floor time.Time
+	// QuietAt is a time before which all the shard's records are stored, or zero.
+	QuietAt time.Time
 }
 
 // Worker is one process. Names can repeat; tokens do not. A Java KCL worker has no token.
@@ -145,6 +147,9 @@ func decodeRow(it item) (Row, error) {
 	}
 	if created, found := numberIn(it, "streamCreatedAt"); found {
 		row.Stream = stream.Identity{ARN: textIn(it, "streamArn"), Created: time.UnixMilli(created)}
+	}
+	if quiet, found := numberIn(it, "quietAt"); found {
+		row.QuietAt = time.UnixMilli(quiet)
 	}
 	if floor, found := numberIn(it, "startTimestamp"); found {
 		row.Floor = time.UnixMilli(floor)

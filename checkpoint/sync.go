@@ -156,7 +156,9 @@ func (q question) verdict(l lineage) change {
 		log.Info("the shard has ended and is stored", zap.Strings("children", ended.children))
 		return ended
 	case l.expired(shard):
-		log.Error("the shard left the stream's retention before its end was loaded: any records after its checkpoint are lost")
+		// It closed a whole retention ago, and nobody has read it since. Nothing shows whether it had more records.
+		log.Error("the shard left the stream's retention before it was read to its end, "+
+			"and may have had records after its checkpoint that expired unread", q.lease.QuietField())
 		return ended
 	case errors.Is(q.why, stream.ErrPositionRejected):
 		log.Error("Kinesis does not know the shard's checkpoint; reading it again from its oldest record", zap.Error(q.why))

@@ -92,7 +92,8 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 		shard: row.Shard, stream: row.Stream, start: row.Start(c.tableCreated, c.options.InitialTimestamp),
 		table: c.table, options: &c.options, log: c.options.Log.With(zap.String("shard", row.Shard)),
 		yield: yield, stirred: make(chan struct{}, 1), changed: make(chan struct{}),
-		row: row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
+		quietAt: row.QuietAt,
+		row:     row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
 	}
 	c.mu.Lock()
 	c.held[row.Shard] = lease

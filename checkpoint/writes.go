@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -78,6 +79,7 @@ type change struct {
 	// checkpoint is a sequence number, ShardEnd, or TrimHorizon to start again.
 	checkpoint stream.Position
 	children   []string
+	quietAt    time.Time
 	// release gives the lease to heir, or to nobody.
 	release bool
 	heir    Worker
@@ -93,6 +95,9 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 		u.set("checkpointSubSequenceNumber", number(c.checkpoint.Sub))
 		u.set("ownerSwitchesSinceCheckpoint", number(0))
 		u.remove("pendingCheckpoint", "pendingCheckpointSubSequenceNumber", "pendingCheckpointState", "startTimestamp")
+	}
+	if !c.quietAt.IsZero() {
+		u.set("quietAt", number(c.quietAt.UnixMilli()))
 	}
 	if len(c.children) > 0 {
 		u.set("childShardIds", textSet(c.children))

@@ -24,6 +24,7 @@ type Source interface {
 	Prepare(ctx context.Context) error
 	// Read hands a shard's records to deliver in order, beginning with the one that holds
 	// from.After, and rides out failures. Once it has returned, deliver is not called again.
+	// It carries out a *stream.Pause that deliver returns.
 	Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error
 }
 

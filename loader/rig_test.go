@@ -53,6 +53,8 @@ type rig struct {
 	maxBytes             int64
 	maxDelay             time.Duration
 	table                sink.Sink // a second sink, which gets batches in order
+	decoding             record.Options
+	observer             loader.Observer
 
 	mu     sync.Mutex
 	faults map[string]fakeaws.Interceptor // by caller, service or action
@@ -65,6 +67,7 @@ func inMode(t *testing.T, consumer string, shards int, test func(*rig)) {
 		r := &rig{
 			Cloud: fakeaws.New(), t: t, logs: logs, log: zap.New(core), faults: map[string]fakeaws.Interceptor{},
 			streamName: "events", consumer: consumer, initial: checkpoint.TrimHorizon, maxBytes: 64 << 20, maxDelay: 20 * time.Second,
+			decoding: record.Options{Parallelism: 2},
 		}
 		r.stream = r.CreateStream("events", shards)
 		r.CreateBucket("archive")
@@ -149,10 +152,10 @@ func (r *rig) start(name string) *worker {
 			WorkerName: name, LeaseDuration: leasePeriod, Debounce: 10 * time.Second, MaxForced: 4,
 			Backoff: retry.Backoff{Min: 100 * time.Millisecond, Max: time.Second}, InitialPosition: r.initial, InitialTimestamp: r.timestamp, Log: log,
 		}),
-		Decoder: record.NewDecoder(record.Options{Parallelism: 2}),
+		Decoder: record.NewDecoder(r.decoding),
 		Buffer:  batching.New(batching.Options{MaxBytes: r.maxBytes, MaxDelay: r.maxDelay, Level: 1, Parallelism: 2, Now: time.Now}),
 		Sinks:   sinks, Checks: []func(context.Context) error{objects.Check},
-		Uploads: uploads, LeaseDuration: leasePeriod, ShutdownTimeout: shutdownTimeout, Log: log,
+		Uploads: uploads, LeaseDuration: leasePeriod, ShutdownTimeout: shutdownTimeout, Observer: r.observer, Log: log,
 	})}
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(r.t.Context())

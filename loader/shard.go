@@ -3,14 +3,12 @@ package loader
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
-
-	"go.uber.org/zap"
 
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
 	"s3-loader/internal/awsclient"
-	"s3-loader/internal/record"
 	"s3-loader/internal/stream"
 )
 
@@ -18,8 +16,15 @@ import (
 type shard struct {
 	*checkpoint.Lease
 	status ShardStatus
-	// buffered is the last position appended, or the checkpoint. Only the reader touches it.
+
+	// Only the reader touches the fields below.
+
+	// buffered is the last position appended, or the checkpoint.
 	buffered stream.Position
+	// fetched is the sequence number of the newest record fetched, and lastBusy when that was, or the time of the take.
+	fetched  string
+	lastBusy time.Time
+	decoding decoding
 }
 
 // Hold reads a shard for as long as it may, and then sees its records stored.
@@ -27,10 +32,12 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	now := time.Now()
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
 	s.buffered = lease.Start().After
+	s.lastBusy = now
 	r.locked(func() { r.shards[s] = struct{}{}; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 
 	stopped := r.options.Source.Read(ctx, s.Shard(), s.Start(), func(fetch stream.Fetch) error { return r.accept(ctx, s, fetch) })
+	s.decoding.endJob()
 	if awsclient.IsMistake(stopped) {
 		r.Fail(stopped)
 	}
@@ -58,25 +65,31 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 // accept buffers a fetch. It blocks, and so pauses the shard, while the buffer is full or the lease in doubt.
 func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error {
 	l.locked(func() { s.status.fetched(fetch, time.Now()) })
-	defer l.locked(func() { s.status.buffered(time.Now()) })
-	l.options.Observer.Fetched(fetch)
-	if fetch.Trimmed {
-		l.options.Log.Error("the shard's position is older than the stream's retention: any records that expired before they were read "+
-			"are lost; reading on from the oldest record there is", zap.String("shard", s.Shard()))
-	}
+	fetch.Trimmed = l.checkExpiry(s, fetch)
+	l.observe(s, fetch)
 
-	if err := s.Confirm(ctx); err != nil {
-		return err
+	err := s.Confirm(ctx)
+	if err == nil {
+		err = l.decode(ctx, s, fetch)
 	}
-	if len(fetch.Records) == 0 {
-		return nil
+	if _, paused := errors.AsType[*stream.Pause](err); !paused {
+		l.locked(func() { s.status.buffered(time.Now()) })
 	}
-	return l.options.Decoder.Decode(ctx, fetch.Records, s.buffered, func(units []record.Unit) error {
-		if err := l.options.Buffer.Append(ctx, s, units); err != nil {
-			return err
+	return err
+}
+
+// observe leaves out the records that a pause has had fetched again.
+func (l *Loader) observe(s *shard, fetch stream.Fetch) {
+	if len(fetch.Records) > 0 {
+		first := slices.IndexFunc(fetch.Records, func(record stream.Record) bool {
+			return stream.CompareSequences(record.Sequence, s.fetched) > 0
+		})
+		if first < 0 {
+			return
 		}
-		s.buffered = units[len(units)-1].Position
-		l.options.Observer.Buffered(units)
-		return nil
-	})
+		fetch.Records = fetch.Records[first:]
+		s.fetched = fetch.Records[len(fetch.Records)-1].Sequence
+		s.lastBusy = time.Now()
+	}
+	l.options.Observer.Fetched(fetch)
 }

@@ -30,10 +30,13 @@ const (
 	CauseMissingField  Cause = "missing_field"
 	CauseTypeMismatch  Cause = "type_mismatch"
 	CauseUnknownSchema Cause = "unknown_schema"
+	// CauseSchemaUnavailable says that the registry's answer is not known. The record may well be sound.
+	CauseSchemaUnavailable Cause = "schema_unavailable"
 )
 
 var tableCauses = []Cause{
 	CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8, CauseMissingField, CauseTypeMismatch, CauseUnknownSchema,
+	CauseSchemaUnavailable,
 }
 
 // Causes lists every Cause, so that a metric can start at zero.

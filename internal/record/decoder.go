@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"s3-loader/internal/enriched"
 	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
@@ -80,7 +82,10 @@ type Decoder struct {
 	idle    chan *worker
 	// large is full while a call holds an expansion beyond MaxBytesInBatch.
 	// Only a call that has a worker waits for it, so the two cannot deadlock.
-	large chan struct{}
+	large      chan struct{}
+	registries registries
+	// Jobs borrow from these, and never wait for them.
+	spareQuestions, spareHelpers *semaphore.Weighted
 }
 
 // NewDecoder returns a Decoder that needs no closing.
@@ -91,10 +96,17 @@ func NewDecoder(opts Options) *Decoder {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	d := &Decoder{purpose: opts.Purpose, idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1)}
 	glue, _ := opts.Records.(GlueRegistry)
+	d := &Decoder{
+		purpose: opts.Purpose, idle: make(chan *worker, max(opts.Parallelism, 1)), large: make(chan struct{}, 1),
+		registries:     registries{entities: opts.Entities, records: opts.Records, glue: glue},
+		spareQuestions: semaphore.NewWeighted(sharedQuestions), spareHelpers: semaphore.NewWeighted(sharedHelpers),
+	}
 	for range cap(d.idle) {
-		d.idle <- &worker{opts: opts, glue: glue, rows: NewBadRows(opts.Version), schemas: map[string]schemaVerdict{}}
+		d.idle <- &worker{
+			opts: opts, registries: d.registries, rows: NewBadRows(opts.Version),
+			schemas: map[string]schemaVerdict{}, memo: map[question]answer{},
+		}
 	}
 	return d
 }
@@ -112,14 +124,11 @@ type worker struct {
 	// arrival is that of the Kinesis record being expanded.
 	arrival time.Time
 
-	// ctx is that of the call that has the worker. Only schema lookups need it, far down the stack.
-	ctx context.Context
-	// received is a time by which the call's records had all arrived.
-	received time.Time
-	// patient says that a lookup may keep the worker for as long as it takes.
-	patient bool
-	memo    schemaMemo
-	glue    GlueRegistry
+	registries
+	// job has the worker.
+	job *Job
+	// memo is what the job has resolved since it took the worker, so that a record costs no lock.
+	memo map[question]answer
 	// header is that of the user record being judged.
 	header   glueHeader
 	walker   typed.Walker
@@ -134,77 +143,70 @@ func (d *Decoder) Decode(ctx context.Context, records []stream.Record, after str
 	return d.DecodeReceived(ctx, time.Now(), records, after, emit)
 }
 
-// DecodeReceived is Decode for records that existed by received, on this machine's clock. None is rejected on a
-// miss or a latest version that a registry gave before then, so calls with one received share those answers.
+// DecodeReceived is Decode for records that existed by received, as Begin describes it.
 func (d *Decoder) DecodeReceived(ctx context.Context, received time.Time, records []stream.Record, after stream.Position, emit func([]Unit) error) error {
-	c := call{received: received, records: records, after: after, previous: after, emit: emit}
-	for len(c.records) > 0 {
-		if err := d.work(ctx, &c); err != nil {
+	job := d.Begin(received, after)
+	defer job.End()
+	for {
+		var err error
+		records, err = job.Decode(ctx, records, emit)
+		if err != nil || len(records) == 0 {
 			return err
 		}
-		// This holds no worker, so other shards go on. The answer is then in the registry's cache.
-		if c.stalled != nil {
-			if err := c.stalled(ctx); err != nil && !errors.Is(err, typed.ErrUnresolved) {
-				return err
-			}
+		if err := job.Ask(ctx); err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
-// call is how far one Decode has got.
-type call struct {
-	received        time.Time
-	records         []stream.Record
-	after, previous stream.Position
-	emit            func([]Unit) error
-	// stalled is the lookup that the first of records was put off for.
-	stalled lookup
-}
-
-// work decodes until the records end or one stalls.
-func (d *Decoder) work(ctx context.Context, c *call) error {
-	var w *worker
+func (d *Decoder) takeWorker(ctx context.Context, job *Job) (*worker, error) {
 	select {
-	case w = <-d.idle:
+	case w := <-d.idle:
+		w.job = job
+		return w, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	defer func() {
-		w.out.reset()
-		w.memo.reset()
-		w.ctx = nil
-		d.idle <- w
-	}()
+}
 
-	for w.ctx, w.received = ctx, c.received; len(c.records) > 0; c.records = c.records[1:] {
+func (d *Decoder) returnWorker(w *worker) {
+	w.out.reset()
+	clear(w.memo)
+	w.job = nil
+	d.idle <- w
+}
+
+// work decodes until the records end or one stalls, and returns those that are left.
+func (d *Decoder) work(ctx context.Context, w *worker, records []stream.Record, emit func([]Unit) error) ([]stream.Record, error) {
+	job := w.job
+	for ; len(records) > 0; records = records[1:] {
 		if err := ctx.Err(); err != nil {
-			return err
+			return records, err
 		}
-		env, fresh := open(c.records[0], c.after)
+		env, fresh := open(records[0], job.after)
 		if !fresh {
 			continue
 		}
-		if c.previous.IsZero() {
-			c.previous = stream.Position{Sequence: env.Sequence, Sub: -1}
+		if job.previous.IsZero() {
+			job.previous = stream.Position{Sequence: env.Sequence, Sub: -1}
 		}
-		// A record is put off only once, or a slow registry could keep it from ever finishing.
-		env.after, w.patient = c.previous, c.stalled != nil
+		env.after = job.previous
 		var err error
 		if !w.expand(&env, w.opts.MaxBytesInBatch) {
-			err = d.emitLarge(ctx, w, &env, c.emit)
+			err = d.emitLarge(ctx, w, &env, emit)
 		} else if w.out.size >= w.opts.MaxBytesInBatch {
-			err = w.out.flush(c.emit)
+			err = w.out.flush(emit)
 		}
 		if err != nil {
-			return err
+			return records, err
 		}
-		if c.stalled = env.stalled; c.stalled != nil {
+		if env.stalled {
 			break
 		}
-		c.previous = env.position()
+		job.previous = env.position()
+		job.askedForBlocked = 0
 	}
-	return w.out.flush(c.emit)
+	return records, w.out.flush(emit)
 }
 
 // emitLarge expands again, and this time keeps, a record that expand has only measured.
@@ -237,8 +239,8 @@ type envelope struct {
 	// overflow, once set, is the size at which expansion was given up.
 	overflow  int64
 	lineCount int
-	// stalled, once set, is the lookup that expansion was put off for.
-	stalled lookup
+	// stalled says that a schema was not at hand, so that the record must be expanded again.
+	stalled bool
 }
 
 func (e *envelope) position() stream.Position {
@@ -274,11 +276,15 @@ func (w *worker) expand(env *envelope, room int64) bool {
 			limit = w.opts.MaxBytesPerRecord
 		}
 		w.out.begin(room, limit)
-		if errors.Is(w.unpack(env), errStopped) {
+		// A unit that has stalled is read to its end all the same, to gather its other questions.
+		err := w.unpack(env)
+		env.stalled = w.out.unit.stalled
+		if env.stalled {
 			w.out.abandon()
-			if env.stalled = w.out.unit.stalled; env.stalled != nil {
-				return true
-			}
+			return true
+		}
+		if errors.Is(err, errStopped) {
+			w.out.abandon()
 			env.overflow = w.out.unit.size
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/google/uuid"
 )
@@ -56,7 +55,7 @@ func (w *worker) blameVersion(rejected rejection) rejection {
 	if rejected.cause == "" {
 		return rejected
 	}
-	if _, err := w.recordSchema(time.Time{}); err != nil {
+	if err := w.recordSchema(optional).err; err != nil {
 		rejected.message = fmt.Sprintf("%s; %s: %v", rejected.message, w.header.subject(), err)
 	}
 	return rejected

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,95 +22,128 @@ type IgluRegistry interface {
 	EntitySince(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error)
 }
 
-// lookupPatience is how long a lookup may keep its worker from shards whose schemas are at hand.
-const lookupPatience = 3 * time.Second
-
-// lookup asks a registry for one schema.
-type lookup func(context.Context) error
-
-// schemaMemo is what one call of Decode has resolved, so that a record costs no lock and no timer.
-type schemaMemo struct {
-	entities map[typed.Key]*typed.Entity
-	records  map[VersionID]recordSchema
-}
-
-type recordSchema struct {
+// question names one schema: an entity's, or else a JSON record's.
+type question struct {
+	entity typed.Key
+	// version is zero for the configured schema.
 	version VersionID
-	*typed.Type
-	// since is a time at or after which version was known to be the latest.
-	since time.Time
+	// confirmed asks for a version that was the latest after the records were received.
+	confirmed bool
 }
 
-func (m *schemaMemo) reset() {
-	clear(m.entities)
-	clear(m.records)
+// answer is a schema, or why there is none.
+type answer struct {
+	entity  *typed.Entity
+	record  *typed.Type
+	version VersionID
+	err     error
 }
 
-func remember[K comparable, V any](memo *map[K]V, key K, value V) {
-	if *memo == nil || len(*memo) >= maxCachedSchemas {
-		*memo = map[K]V{}
-	}
-	(*memo)[key] = value
+// final reports whether the registry has answered, if only to say that it has no such schema.
+func (a answer) final() bool { return a.err == nil || errors.Is(a.err, typed.ErrUnresolved) }
+
+// registries are where a Decoder's schemas come from. Any may be nil.
+type registries struct {
+	entities typed.Entities
+	records  typed.Records
+	glue     GlueRegistry
 }
 
-// resolve returns nil, typed.ErrUnresolved, or errStopped once it has stalled the unit.
-func (w *worker) resolve(ask lookup) error {
-	ctx := w.ctx
-	if !w.patient {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, lookupPatience)
-		defer cancel()
-	}
-	err := ask(ctx)
-	if err == nil || errors.Is(err, typed.ErrUnresolved) {
-		return err
-	}
-	w.out.unit.stalled = ask
-	return errStopped
-}
-
-func (w *worker) entity(key typed.Key) (*typed.Entity, error) {
-	if entity, known := w.memo.entities[key]; known {
-		return entity, nil
-	}
-	var entity *typed.Entity
-	entities, received := w.opts.Entities, w.received
-	err := w.resolve(func(ctx context.Context) (err error) {
-		entity, err = entities.Entity(ctx, key)
-		if iglu, remembers := entities.(IgluRegistry); remembers && errors.Is(err, typed.ErrUnresolved) {
-			entity, err = iglu.EntitySince(ctx, key, received)
+func (r registries) ask(ctx context.Context, q question, received time.Time) (a answer) {
+	if q.entity != (typed.Key{}) {
+		if iglu, remembers := r.entities.(IgluRegistry); remembers {
+			a.entity, a.err = iglu.EntitySince(ctx, q.entity, received)
+		} else {
+			a.entity, a.err = r.entities.Entity(ctx, q.entity)
 		}
-		return err
-	})
-	if err == nil {
-		remember(&w.memo.entities, key, entity)
+		return a
 	}
-	return entity, err
+
+	a.version = q.version
+	if r.glue != nil && q.version == (VersionID{}) {
+		var since time.Time
+		if q.confirmed {
+			since = received
+		}
+		a.version, a.err = r.glue.Latest(ctx, since)
+		if a.version == (VersionID{}) {
+			return a
+		}
+	}
+	record, err := r.records.Record(ctx, a.version)
+	a.record = record
+	a.err = cmp.Or(err, a.err)
+	return a
+}
+
+// cacheOnly is a context that has ended, so a registry gives only what it has at hand.
+var cacheOnly = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// These are for bad rows. The schema may well exist.
+var (
+	errUnavailable = errors.New("the registry gave no answer in the time that the stream's retention allows")
+	errTooMany     = errors.New("its Kinesis record names too many different schemas to look them all up")
+)
+
+// unresolvedCause is the cause of a bad row whose record has no schema, given resolve's error.
+func unresolvedCause(err error) Cause {
+	if errors.Is(err, errUnavailable) || errors.Is(err, errTooMany) {
+		return CauseSchemaUnavailable
+	}
+	return CauseUnknownSchema
+}
+
+// need says how much a record depends on an answer.
+type need int
+
+const (
+	// required answers decide whether the record is a bad row.
+	required need = iota
+	// optional answers only improve its row.
+	optional
+)
+
+// resolve never waits, since it has one of the few workers. If the answer is not at hand, it leaves
+// the question with the job, stalls the unit and gives errStopped.
+func (w *worker) resolve(q question, need need) answer {
+	if a, known := w.memo[q]; known {
+		return a
+	}
+	a, known := w.job.answers[q]
+	if !known {
+		a = w.registries.ask(cacheOnly, q, w.job.received)
+	}
+	if a.final() {
+		if len(w.memo) < maxCachedSchemas {
+			w.memo[q] = a
+		}
+		return a
+	}
+
+	if w.job.gaveUpOn(w.arrival, need) {
+		a.err = errUnavailable
+		if a.entity != nil || a.record != nil {
+			a.err = nil // it only lacks a refresh
+		}
+		return a
+	}
+	if !w.job.want(q, need) {
+		return answer{err: errTooMany}
+	}
+	w.out.unit.stalled = true
+	return answer{err: errStopped}
 }
 
 var errNilVersion = errors.New("no version has this id")
 
-// recordSchema finds the schema of the JSON record being judged. since is as for GlueRegistry.Latest.
-func (w *worker) recordSchema(since time.Time) (recordSchema, error) {
-	named := w.header.version
-	if w.header.record != nil && named == (VersionID{}) {
-		return recordSchema{}, errNilVersion
+// recordSchema finds the schema of the JSON record being judged.
+func (w *worker) recordSchema(need need) answer {
+	if w.header.record != nil && w.header.version == (VersionID{}) {
+		return answer{err: errNilVersion}
 	}
-	if schema, known := w.memo.records[named]; known && !schema.since.Before(since) {
-		return schema, nil
-	}
-	schema, records, glue := recordSchema{version: named, since: since}, w.opts.Records, w.glue
-	err := w.resolve(func(ctx context.Context) (err error) {
-		if glue != nil && named == (VersionID{}) {
-			if schema.version, err = glue.Latest(ctx, since); err != nil {
-				return err
-			}
-		}
-		schema.Type, err = records.Record(ctx, schema.version)
-		return err
-	})
-	if err == nil {
-		remember(&w.memo.records, named, schema)
-	}
-	return schema, err
+	return w.resolve(question{version: w.header.version}, need)
 }

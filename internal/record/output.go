@@ -17,7 +17,7 @@ const (
 	unlimited    = math.MaxInt64
 )
 
-// errStopped ends the expansion of a unit that has passed its limit, or is stalled.
+// errStopped ends the expansion of a unit that has passed its limit, or the judging of a record that has stalled its unit.
 var errStopped = errors.New("the record's expansion was stopped")
 
 // lifetime says whether a record's bytes last until emit.
@@ -46,15 +46,15 @@ type output struct {
 		size, room, limit    int64
 		firstLine, lineCount int
 		start                cursor
-		// stalled is the lookup that the unit cannot be judged without.
-		stalled lookup
+		// stalled says that the unit needs a schema that is not at hand.
+		stalled bool
 	}
 }
 
 type cursor struct{ chunk, offset int }
 
 func (o *output) begin(room, limit int64) {
-	o.unit.size, o.unit.room, o.unit.limit, o.unit.stalled = 0, room, limit, nil
+	o.unit.size, o.unit.room, o.unit.limit, o.unit.stalled = 0, room, limit, false
 	o.unit.firstLine, o.unit.lineCount, o.unit.start = len(o.lines), 0, o.free
 }
 
@@ -74,7 +74,7 @@ func (o *output) keeping() bool { return o.fits(0) }
 func (o *output) fits(n int64) bool { return o.unit.size+n <= min(o.unit.room, o.unit.limit) }
 
 func (o *output) check() error {
-	if o.unit.size > o.unit.limit || o.unit.stalled != nil {
+	if o.unit.size > o.unit.limit {
 		return errStopped
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"s3-loader/internal/typed"
 )
@@ -20,24 +19,33 @@ func causeOf(fault *typed.Fault) Cause {
 
 // judgeRecord holds a line of valid JSON to its schema, and notes which version that was.
 func (w *worker) judgeRecord(line *Line) misfit {
-	unfit := w.judgeByVersion(line, time.Time{})
-	if unfit.cause != "" && w.glue != nil && w.header.record == nil {
-		// The record may have been written for a version that the cache has yet to see.
-		return w.judgeByVersion(line, w.received)
+	cached := w.recordSchema(required)
+	unfit := w.judgeByVersion(line, cached)
+	if w.glue == nil || w.header.record != nil || cached.err != nil {
+		return unfit
+	}
+	// The record may have been written for a version that the cache has yet to see.
+	if unfit.cause != "" {
+		return w.judgeByVersion(line, w.resolve(question{confirmed: true}, required))
+	}
+	if w.walker.MetUndeclared() {
+		latest := w.resolve(question{confirmed: true}, optional)
+		if latest.err == nil && latest.version != cached.version {
+			return w.judgeByVersion(line, latest)
+		}
 	}
 	return unfit
 }
 
-func (w *worker) judgeByVersion(line *Line, since time.Time) misfit {
-	schema, err := w.recordSchema(since)
-	if errors.Is(err, errStopped) {
+func (w *worker) judgeByVersion(line *Line, schema answer) misfit {
+	if errors.Is(schema.err, errStopped) {
 		return misfit{}
 	}
-	if err != nil {
-		return w.fieldMisfit(CauseUnknownSchema, w.header.subject(), nil, err.Error())
+	if schema.err != nil {
+		return w.fieldMisfit(unresolvedCause(schema.err), w.header.subject(), nil, schema.err.Error())
 	}
 	line.SchemaVersion = schema.version
-	if fault := w.walker.Check(schema.Type, line.Data); fault != nil {
+	if fault := w.walker.Check(schema.record, line.Data); fault != nil {
 		return w.fieldMisfit(causeOf(fault), cmp.Or(fault.Path, wholeRecord), fault.Value, fault.Cause())
 	}
 	return misfit{}
@@ -52,14 +60,15 @@ func (w *worker) judgeEntities(line, payload []byte) misfit {
 		return w.fieldMisfit(CauseInvalidValue, fault.Path, fault.Value, fault.Cause())
 	}
 	for _, instance := range instances {
-		entity, err := w.entity(instance.Key)
-		if errors.Is(err, errStopped) {
+		found := w.resolve(question{entity: instance.Key}, required)
+		if errors.Is(found.err, errStopped) {
 			break
 		}
-		if err != nil {
-			return w.entityMisfit(entityFailure{CauseUnknownSchema, instance.Key, instance.Path(), err.Error()}, nil, payload)
+		if found.err != nil {
+			failure := entityFailure{unresolvedCause(found.err), instance.Key, instance.Path(), found.err.Error()}
+			return w.entityMisfit(failure, nil, payload)
 		}
-		column := entity.Column(instance.Source)
+		column := found.entity.Column(instance.Source)
 		if column.Type == nil {
 			continue
 		}
@@ -95,7 +104,7 @@ const igluErrorName = "loader_iglu_error"
 
 func (b BadRows) igluError(f entityFailure) rowHead {
 	const schema = igluErrorName + "/jsonschema/2-0-1"
-	if f.cause == CauseUnknownSchema {
+	if f.cause == CauseUnknownSchema || f.cause == CauseSchemaUnavailable {
 		return b.head(schema, fmt.Sprintf(`[{"schemaKey":%s,"message":%s}]`, quote(f.key.String()), quote(f.path+": "+f.message)))
 	}
 	keyword := "type"

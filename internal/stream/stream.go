@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"errors"
 	"time"
 )
@@ -14,6 +15,27 @@ var (
 	// ErrPositionRejected means that Kinesis says a sequence number did not come from this shard.
 	ErrPositionRejected = errors.New("the sequence number does not belong to the shard")
 )
+
+// Pause is an error for a reader's deliver function to return when it must wait for long. The reader
+// lets go of all that it holds, calls Wait, and then reads again from the given record.
+type Pause struct {
+	// Sequence is the first record of the fetch that is not done with.
+	Sequence string
+	// Wait ends the reading if it fails.
+	Wait func(context.Context) error
+}
+
+func (*Pause) Error() string { return "the reading of the shard is paused" }
+
+// MinRetention is the least time for which Kinesis can be set to keep a record.
+const MinRetention = 24 * time.Hour
+
+// StillHolds reports whether a stream surely has every record that arrived at or after since. It trusts
+// no retention above the least, as that may have been raised after records expired, and it allows for skewed clocks.
+func StillHolds(since time.Time, retention time.Duration) bool {
+	sure := min(retention, MinRetention)
+	return time.Since(since) < sure-sure/24
+}
 
 // Identity tells a stream from others, and from an earlier one of the same name.
 type Identity struct {
@@ -52,4 +74,10 @@ type Fetch struct {
 	Behind time.Duration
 	// Trimmed is set, once, when the record to resume from had left retention.
 	Trimmed bool
+	// Resuming says that it is not yet known whether the record to resume from is still there.
+	Resuming bool
+	// CaughtUp says that the shard had no later record.
+	CaughtUp bool
+	// Retention is how long the stream keeps a record, as it was last described.
+	Retention time.Duration
 }

@@ -17,6 +17,8 @@ type Walker struct {
 	judging bool
 	out     Value
 	left    []byte
+	// undeclared says that the walk has met a member that its type does not name.
+	undeclared bool
 
 	// slots and order are stacks, with a run for each object that is being walked.
 	slots []slot
@@ -54,6 +56,7 @@ const notAnElement = -1
 // Check returns the first reason why data does not fit t, or nil.
 func (w *Walker) Check(t *Type, data []byte) *Fault {
 	w.judging = true
+	w.undeclared = false
 	if data = bytes.TrimSpace(data); t.nullable && isNull(data) || w.walk(t, data) {
 		return nil
 	}
@@ -70,6 +73,9 @@ func (w *Walker) Check(t *Type, data []byte) *Fault {
 	}
 	return &Fault{w.failure.problem, path.String(), w.failure.expected.expectation(), w.failure.value}
 }
+
+// MetUndeclared reports whether the last Check met a member, at any depth, that its type does not name.
+func (w *Walker) MetUndeclared() bool { return w.undeclared }
 
 // Read returns what of data fits t, and as JSON whatever does not, or nil. That JSON mirrors data,
 // with an array's elements in an object, by index. A misfit is null in value, and if it was
@@ -185,6 +191,7 @@ func (w *Walker) assign(t *Type, object []byte) {
 	for quoted, value := range members(object) {
 		name, exact := w.unquote(quoted)
 		feeds, declared := t.members[string(name)]
+		w.undeclared = w.undeclared || !declared
 		loser := slot{quoted, value, feeds.rank}
 		if declared && exact {
 			at := w.slotOf[feeds.field]

@@ -27,6 +27,7 @@ func (s *Source) Describe(ctx context.Context) (stream.Description, error) {
 		Identity: stream.Identity{ARN: aws.ToString(summary.StreamARN), Created: aws.ToTime(summary.StreamCreationTimestamp)},
 		At:       began,
 	}
+	s.retentionHours.Store(aws.ToInt32(summary.RetentionPeriodHours))
 	if at, found := awsmiddleware.GetServerTime(out.ResultMetadata); found {
 		description.At = at
 	}

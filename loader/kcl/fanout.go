@@ -103,6 +103,7 @@ func (g eventGuard) DeserializeEventMessage(schema *smithy.Schema, registry *smi
 	w.push(reply{
 		records: p.records, behind: behind(event.MillisBehindLatest), release: func() { p.free(); release() },
 		continuation: aws.ToString(event.ContinuationSequenceNumber), exhausted: event.ContinuationSequenceNumber == nil,
+		caughtUp: reportsNoLag(event.MillisBehindLatest),
 	})
 	return &types.SubscribeToShardEvent{ContinuationSequenceNumber: event.ContinuationSequenceNumber, MillisBehindLatest: aws.Int64(0)}, nil
 }

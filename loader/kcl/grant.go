@@ -1,6 +1,8 @@
 package kcl
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,6 +24,7 @@ type grant struct {
 	failures int    // restarts since the last reply
 	refusals int    // times in a row that Kinesis rejected the position
 	last     string // sequence number of the last record delivered
+	paused   string // the record that a pause put off, until it is delivered again
 	awaited  string // the record that an open asked for, until it is seen or found trimmed
 	trimmed  string // the last one found trimmed
 	nextCall time.Time
@@ -40,7 +43,9 @@ type reply struct {
 	records []stream.Record
 	behind  time.Duration
 	// exhausted says that the shard holds nothing after this reply, for now or for good.
-	exhausted    bool
+	exhausted bool
+	// caughtUp says that Kinesis reported no lag.
+	caughtUp     bool
 	continuation string
 	// release ends the use of records.
 	release func()
@@ -50,10 +55,7 @@ type reply struct {
 func (g *grant) position() *types.StartingPosition {
 	at := g.continuation
 	if at == "" {
-		at = g.last
-		if at == "" {
-			at = g.from.After.Sequence
-		}
+		at = cmp.Or(g.paused, g.last, g.from.After.Sequence)
 		// Asking for the record itself, not the one after it, shows whether it has been trimmed.
 		if at != g.trimmed {
 			g.awaited = at
@@ -83,7 +85,7 @@ func (g *grant) refused(err error) error {
 	switch g.refusals++; {
 	case g.refusals < 3:
 		return nil
-	case g.last != "":
+	case g.last != "" || g.paused != "":
 		// The shard that gave us this record is no more, as when its stream was made again.
 		return fmt.Errorf("%w: %s", stream.ErrShardMissing, err.Error())
 	}
@@ -96,21 +98,37 @@ func (g *grant) hand(r reply) {
 	if g.stopped != nil {
 		return
 	}
-	fetch := stream.Fetch{Behind: r.behind, Records: r.records}
+	fetch := stream.Fetch{
+		Behind: r.behind, Records: r.records, CaughtUp: r.caughtUp,
+		Retention: cmp.Or(time.Duration(g.source.retentionHours.Load())*time.Hour, stream.MinRetention),
+	}
 	if g.awaited != "" && (len(r.records) > 0 || r.exhausted) {
 		if len(r.records) == 0 || stream.CompareSequences(fetch.Records[0].Sequence, g.awaited) > 0 {
 			fetch.Trimmed, g.trimmed = true, g.awaited
 		}
 		g.awaited = ""
 	}
+	fetch.Resuming = g.awaited != ""
 	fetch.Records = slices.DeleteFunc(fetch.Records, func(record stream.Record) bool {
 		return stream.CompareSequences(record.Sequence, g.last) <= 0
 	})
 
 	g.failures, g.refusals, g.continuation = 0, 0, r.continuation
-	if n := len(fetch.Records); n > 0 {
-		g.last, g.continuation = fetch.Records[n-1].Sequence, ""
-	}
 	g.source.proven.Store(true)
 	g.stopped = g.deliver(fetch)
+
+	done := fetch.Records
+	if len(done) > 0 {
+		g.paused = ""
+		g.continuation = ""
+	}
+	if pause, paused := errors.AsType[*stream.Pause](g.stopped); paused {
+		done = done[:slices.IndexFunc(done, func(record stream.Record) bool { return record.Sequence == pause.Sequence })]
+		g.paused = pause.Sequence
+		// It points beyond the reply.
+		g.iterator = nil
+	}
+	if len(done) > 0 {
+		g.last = done[len(done)-1].Sequence
+	}
 }

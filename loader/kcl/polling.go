@@ -1,9 +1,6 @@
 package kcl
 
 import (
-	"bytes"
-	"io"
-	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -74,7 +71,8 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 
 	releaseBody := r.release
 	r.behind, r.release = behind(out.MillisBehindLatest), func() { releaseBody(); releaseCall() }
-	r.exhausted = ended || (out.MillisBehindLatest != nil && r.behind == 0)
+	r.caughtUp = reportsNoLag(out.MillisBehindLatest)
+	r.exhausted = ended || r.caughtUp
 	w.pace(began, r)
 	w.push(r)
 	empty := &kinesis.GetRecordsOutput{MillisBehindLatest: aws.Int64(0)}
@@ -83,6 +81,8 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	}
 	return empty, nil
 }
+
+func reportsNoLag(millis *int64) bool { return millis != nil && *millis == 0 }
 
 // pace plans the call after the one that gave r.
 func (g *grant) pace(began time.Time, r reply) {
@@ -118,42 +118,3 @@ func (w *worker) endsAgain(out *kinesis.GetRecordsOutput, records []stream.Recor
 
 // reopenAfterFailures gives up on an iterator that keeps failing for a reason we do not know.
 const reopenAfterFailures = 20
-
-// bodyGuard leaves a reply's body on the network until there is room for it, and then takes its records out.
-type bodyGuard struct {
-	kinesis.HTTPClient
-	worker *worker
-}
-
-func (g bodyGuard) Do(request *http.Request) (*http.Response, error) {
-	response, err := g.HTTPClient.Do(request)
-	w := g.worker
-	// These are the statuses that the SDK takes for a success.
-	if err != nil || w.iterator == nil || response.StatusCode/100 != 2 {
-		return response, err
-	}
-	defer response.Body.Close()
-	size, likely := response.ContentLength, response.ContentLength
-	if size < 0 {
-		size, likely = maxReplyBytes, w.expectedBytes
-	}
-	// If the call times out while it waits here, the next one waits before it asks.
-	w.expectedBytes = max(w.expectedBytes, size)
-	release, err := w.source.bodies.take(request.Context(), w.ctx, size)
-	if err != nil {
-		return nil, err
-	}
-
-	p := newPage(likely)
-	if _, err := p.body.ReadFrom(response.Body); err != nil {
-		return nil, err
-	}
-	rest, err := p.takeRecords(p.body.Bytes())
-	if err != nil {
-		return nil, err
-	}
-	w.expectedBytes = max(minReplyBytes, int64(p.body.Len()))
-	w.polled = reply{records: p.records, release: func() { p.free(); release() }}
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(rest)), int64(len(rest))
-	return response, nil
-}

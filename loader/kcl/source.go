@@ -38,8 +38,11 @@ type Source struct {
 	// A poll first takes its expected size from calls, then its real size from bodies once the
 	// headers tell it. The first keeps shards from asking for what they could not take in.
 	calls, bodies *window
-	consumer      *consumer
-	proven        atomic.Bool // some read has worked
+	// overdraft lets one reply of unknown length at a time outgrow its share of bodies.
+	overdraft      *window
+	consumer       *consumer
+	proven         atomic.Bool  // some read has worked
+	retentionHours atomic.Int32 // as last described, or 0
 }
 
 // New makes no call.
@@ -47,7 +50,7 @@ func New(client *kinesis.Client, options Options) *Source {
 	return &Source{
 		client: client, options: options,
 		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),
-		consumer: newConsumer(client, options),
+		overdraft: newWindow(1), consumer: newConsumer(client, options),
 	}
 }
 
@@ -59,6 +62,7 @@ var restartBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Se
 // Read hands a shard's records to deliver, in order and once each, from one goroutine at a time. The
 // record that holds from.After comes first, since part of an aggregate may remain. deliver may block,
 // but must return when ctx ends. The records and their bytes are reused once it has returned.
+// They count against a window that all shards share, so for a long wait deliver returns a *stream.Pause.
 //
 // Read rides out failures. It returns ctx's error, deliver's, one of the stream package's, or a
 // Mistake if no read has ever worked. deliver is not called after that.
@@ -67,6 +71,13 @@ func (s *Source) Read(ctx context.Context, shardID string, from stream.Start, de
 	log := s.options.Log.With(zap.String("shard", shardID))
 	for {
 		err := runWorker(ctx, g, log)
+		if pause, paused := errors.AsType[*stream.Pause](g.stopped); paused {
+			g.stopped = nil
+			if err := pause.Wait(ctx); err != nil {
+				return err
+			}
+			continue
+		}
 		switch {
 		case g.stopped != nil:
 			return g.stopped

@@ -22,7 +22,19 @@ func (w *window) take(wait, keep context.Context, bytes int64) (release func(), 
 	if err := w.free.Acquire(wait, bytes); err != nil {
 		return nil, err
 	}
+	return w.lend(keep, bytes), nil
+}
+
+// tryTake is take, if there is room at once and nobody waits for it.
+func (w *window) tryTake(keep context.Context, bytes int64) (release func(), taken bool) {
+	if !w.free.TryAcquire(bytes) {
+		return nil, false
+	}
+	return w.lend(keep, bytes), true
+}
+
+func (w *window) lend(keep context.Context, bytes int64) (release func()) {
 	giveBack := sync.OnceFunc(func() { w.free.Release(bytes) })
 	stop := context.AfterFunc(keep, giveBack)
-	return func() { stop(); giveBack() }, nil
+	return func() { stop(); giveBack() }
 }

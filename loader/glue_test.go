@@ -1,0 +1,70 @@
+package loader_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"s3-loader/internal/record"
+	"s3-loader/internal/registry"
+)
+
+const ordersARN = "arn:aws:glue:eu-west-1:123456789012:schema/shop/orders"
+
+// glueHost has one version of one schema.
+type glueHost struct{ down atomic.Bool }
+
+func (h *glueHost) Do(*http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	if h.down.Load() {
+		reply.WriteHeader(http.StatusServiceUnavailable)
+		return reply.Result(), nil
+	}
+	fmt.Fprintf(reply, `{"SchemaArn":%q,"DataFormat":"JSON","Status":"AVAILABLE","VersionNumber":1,"SchemaDefinition":%q,
+		"SchemaVersionId":"0b0e7a52-6c1f-4d0e-9a55-3f1d2c4b5a69"}`,
+		ordersARN, `{"type":"object","required":["id"],"properties":{"id":{"type":"integer"}}}`)
+	return reply.Result(), nil
+}
+
+func TestInAGlueOutageUndeclaredMembersWaitBrieflyAndMisfitsWaitOn(t *testing.T) {
+	bothModes(t, 1, func(base *rig) {
+		r, host := withIglu(base), &glueHost{}
+		glue, err := registry.NewGlue(aws.Config{HTTPClient: host, BaseEndpoint: aws.String("http://127.0.0.1")}, ordersARN, nil, r.host)
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		r.decoding = record.Options{Purpose: record.JSON, Table: true, Records: glue}
+		send := func(line string) {
+			r.sent = append(r.sent, line)
+			r.stream.PutTo(firstShard, []byte(line))
+		}
+		send(`{"id":0}`)
+		w := r.start("a")
+		time.Sleep(5 * time.Second)
+
+		host.down.Store(true)
+		send(`{"id":1,"extra":true}`)
+		time.Sleep(10 * time.Second)
+		r.want("early in the outage", tally{good: 1})
+		for id := 2; id < 200; id++ {
+			send(fmt.Sprintf(`{"id":%d,"extra":true}`, id))
+			time.Sleep(time.Second)
+		}
+		time.Sleep(20 * time.Second)
+		r.want("later in it", tally{good: 200})
+
+		send(`{"name":"no id"}`)
+		send(`{"id":200}`)
+		time.Sleep(10 * time.Minute)
+		r.want("behind a misfit", tally{good: 200})
+		host.down.Store(false)
+		time.Sleep(20 * time.Second)
+		r.stop(w)
+		r.wantEachOnce()
+	})
+}
