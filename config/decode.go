@@ -188,6 +188,9 @@ func (s setting) parseString(text string) (string, error) {
 		valid = streamName.MatchString(text) || streamARN.MatchString(text)
 		problem = `is neither a stream's name nor its ARN; write up to 128 letters, digits, _ . or -, ` +
 			`or "arn:aws:kinesis:REGION:ACCOUNT:stream/NAME"`
+	case "consumer":
+		valid = consumerARN.MatchString(text)
+		problem = `is not a fan-out consumer's ARN; write "arn:aws:kinesis:REGION:ACCOUNT:stream/NAME/consumer/NAME:TIMESTAMP"`
 	case "role":
 		valid, problem = roleARN.MatchString(text), `is not an IAM role's ARN; write "arn:aws:iam::ACCOUNT:role/NAME"`
 	case "table":

@@ -38,6 +38,8 @@ type Input struct {
 	StreamName string `koanf:"streamName" as:"streamOrARN"`
 	// RoleARN is an IAM role for this stream alone. Leases and destinations stay under the loader's own role.
 	RoleARN string `koanf:"roleArn" as:"role"`
+	// ConsumerARN is a fan-out consumer that the stream's owner has registered. Without it, the loader registers its own.
+	ConsumerARN string `koanf:"consumerArn" as:"consumer"`
 	// AppName names the lease table and the fan-out consumer.
 	AppName string `koanf:"appName" as:"table"`
 	// WorkerIdentifier is the lease owner's name.

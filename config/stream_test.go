@@ -22,6 +22,7 @@ func TestTheInputStreamMayBeAnARNWithARoleOfItsOwn(t *testing.T) {
 		`input.streamName = "arn:aws:kinesis:eu-west-1:123456789012:stream/a/consumer/b:1"`: "neither a stream's name nor its ARN",
 		`input.streamName = "arn:aws:firehose:eu-west-1:123456789012:deliverystream/a"`:     "neither a stream's name nor its ARN",
 		`input.streamName = "arn:aws:kinesis::123456789012:stream/a"`:                       "neither a stream's name nor its ARN",
+		`input.consumerArn = "arn:aws:kinesis:eu-west-1:123456789012:stream/a/consumer/b"`:  "not a fan-out consumer's ARN",
 		`input.roleArn = reader`:                                  "not an IAM role's ARN",
 		`input.roleArn = "arn:aws:iam::123456789012:user/reader"`: "not an IAM role's ARN",
 	} {

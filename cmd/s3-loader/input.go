@@ -1,8 +1,6 @@
 package main
 
 import (
-	awskinesis "github.com/aws/aws-sdk-go-v2/service/kinesis"
-
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/container"
@@ -15,10 +13,6 @@ func (w wiring) inputTuning(endpoint string) awsclient.Tuning {
 	return tuning
 }
 
-func (w wiring) inputClient() *awskinesis.Client {
-	return awsclient.Kinesis(w.cloud, w.inputTuning(w.cfg.Input.CustomEndpoint))
-}
-
 func (w wiring) source() *kcl.Source {
 	input := w.cfg.Input
 	options := kcl.Options{
@@ -27,6 +21,12 @@ func (w wiring) source() *kcl.Source {
 	}
 	if input.RetrievalMode.Type == config.FanOut {
 		options.FanOutConsumer = input.AppName
+		options.ConsumerARN = input.ConsumerARN
 	}
-	return kcl.New(w.inputClient(), options)
+	cloud := w.cloud
+	if input.RoleARN != "" {
+		cloud = awsclient.WithRole(cloud, input.RoleARN, "input.roleArn")
+		options.HasRole = true
+	}
+	return kcl.New(awsclient.Kinesis(cloud, w.inputTuning(input.CustomEndpoint)), options)
 }

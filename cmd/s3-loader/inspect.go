@@ -26,7 +26,7 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 		return deployment, nil, err
 	}
 	deployment = inspect.Deployment{
-		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: w.inputClient(), BadKinesis: w.badClient(), Destinations: out.plain,
+		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: source.Client(), BadKinesis: w.badClient(), Destinations: out.plain,
 		Registries: out.schemas.checks,
 	}
 	for _, t := range out.tables {

@@ -12,6 +12,9 @@ input:
   # A role for the stream alone, as for one in another account.
   #roleArn: "arn:aws:iam::123456789012:role/stream-reader"
 
+  # For FanOut, a consumer that the stream's owner has registered.
+  #consumerArn: "arn:aws:kinesis:us-east-1:123456789012:stream/snowplow-bad-rows/consumer/loader:1767225600"
+
   # The DynamoDB lease table; each loader needs its own. Default: snowplow-s3-loader.
   appName: s3-loader-bad-rows
 

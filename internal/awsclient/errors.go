@@ -60,8 +60,11 @@ const LakeFormationRemedy = "grant it in Lake Formation: the loader's role needs
 func NamesLakeFormation(err error) bool { return strings.Contains(err.Error(), "Lake Formation") }
 
 // Explain wraps the error of a call that needs the given IAM action on subject. Refused
-// credentials and missing permissions become a Mistake.
+// credentials and missing permissions become a Mistake. An error that holds one already gives that.
 func Explain(err error, action, subject string) error {
+	if mistake, explained := errors.AsType[*Mistake](err); explained {
+		return mistake
+	}
 	problem := action + " on " + subject
 	switch {
 	case err == nil:

@@ -1,4 +1,4 @@
-// Package fakeaws is an in-process Kinesis, DynamoDB, S3 and Glue that the real SDK clients talk to.
+// Package fakeaws is an in-process Kinesis, DynamoDB, S3, Glue and STS that the real SDK clients talk to.
 //
 // It starts no goroutine and holds no lock while it waits, so it works inside a synctest bubble
 // (create it there). It refuses request fields that it does not implement. Its direct Go methods
@@ -34,12 +34,13 @@ const (
 	DynamoDB = "dynamodb"
 	S3       = "s3"
 	Glue     = "glue"
+	STS      = "sts"
 )
 
 // creationDelay is how long a new table or consumer stays CREATING.
 const creationDelay = 200 * time.Millisecond
 
-// Cloud is one account in one region. All its methods are safe for concurrent use.
+// Cloud is one account in one region, but for streams that are moved out of it. All its methods are safe for concurrent use.
 type Cloud struct {
 	kinesis *kinesisService
 	dynamo  *dynamoService
@@ -50,6 +51,7 @@ type Cloud struct {
 	interceptor Interceptor
 	calls       map[string]int
 	allowed     []string
+	roles       []string
 	pageSizes   map[string]int
 }
 
@@ -117,7 +119,7 @@ func (c *Cloud) serve(r *http.Request, caller string) (*reply, error) {
 		return nil, err
 	}
 
-	call := &Call{Caller: caller}
+	call := &Call{Caller: caller, signature: signatureOf(r)}
 	var err error
 	api, action, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
 	switch {
@@ -127,6 +129,9 @@ func (c *Cloud) serve(r *http.Request, caller string) (*reply, error) {
 	case strings.HasPrefix(api, "DynamoDB_"):
 		call.Service, call.Action = DynamoDB, action
 		err = c.dynamo.prepare(call, body.Bytes())
+	case call.signature.service == STS:
+		call.Service = STS
+		err = c.prepareSTS(call, body.Bytes())
 	case api == "AWSGlue":
 		call.Service, call.Action = Glue, action
 		err = c.glue.prepare(call, body.Bytes())
@@ -165,6 +170,9 @@ func (c *Cloud) run(ctx context.Context, call *Call) error {
 	call.pageSize = c.pageSizes[call.Action]
 	c.mu.Unlock()
 
+	if _, expired := call.signature.account(); expired {
+		return refuse("ExpiredTokenException", "The security token included in the request is expired")
+	}
 	if denied {
 		return accessDenied(call)
 	}

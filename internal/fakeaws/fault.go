@@ -48,10 +48,11 @@ type Call struct {
 	// FailEntry gives the error code for a PutRecords entry, or "" to store it.
 	FailEntry func(index int) string
 
-	pageSize int
-	apply    func() (*reply, error)
-	reply    *reply
-	err      error
+	signature signature
+	pageSize  int
+	apply     func() (*reply, error)
+	reply     *reply
+	err       error
 }
 
 // IAMAction is the permission that the call needs, such as "kinesis:GetRecords".
@@ -90,7 +91,7 @@ func accessDenied(call *Call) error {
 	denial := &Error{Code: "AccessDeniedException", Message: fmt.Sprintf(
 		"User: arn:aws:iam::%s:user/%s is not authorized to perform: %s on resource: %s",
 		Account, call.Caller, call.IAMAction(), call.Resource)}
-	if call.Service == S3 {
+	if call.Service == S3 || call.Service == STS {
 		denial.Status, denial.Code = http.StatusForbidden, "AccessDenied"
 	}
 	return denial
@@ -98,6 +99,9 @@ func accessDenied(call *Call) error {
 
 func (e *Error) reply(service string) *reply {
 	status := cmp.Or(e.Status, http.StatusBadRequest)
+	if service == STS {
+		return stsReply(status, fmt.Sprintf("<ErrorResponse>%s</ErrorResponse>", must(xml.Marshal(e))))
+	}
 	if service == S3 {
 		return &reply{status: status, header: http.Header{"Content-Type": {"application/xml"}}, body: must(xml.Marshal(e))}
 	}

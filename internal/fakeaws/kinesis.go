@@ -101,6 +101,9 @@ func (k *kinesisService) prepare(ctx context.Context, call *Call, body []byte) e
 		if s == nil || in.StreamARN != "" && in.StreamARN != s.ARN {
 			return nil, streamNotFound(call.Resource)
 		}
+		if err := s.admit(call); err != nil {
+			return nil, err
+		}
 		return action(s, call)
 	}
 	call.apply = func() (*reply, error) {
@@ -150,6 +153,9 @@ func (s *Stream) listShards(call *Call) (any, error) {
 	if in.NextToken != "" {
 		if in.StreamName != "" {
 			return nil, refuse("InvalidArgumentException", "NextToken and StreamName cannot be provided together.")
+		}
+		if in.StreamARN != "" {
+			return nil, refuse("InvalidArgumentException", "NextToken and StreamARN cannot be provided together.")
 		}
 		t, err := s.redeem(in.NextToken, "ExpiredNextTokenException")
 		if err != nil {

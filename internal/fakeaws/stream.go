@@ -20,6 +20,7 @@ type Stream struct {
 	service *kinesisService // its lock guards the fields below
 	serial  int             // tells incarnations apart
 	deleted bool
+	home    *home    // nil for the cloud's own account and region
 	shards  []*shard // by index, expired ones included
 	open    []*shard // by hash key
 	// counter orders all that happens in the stream. It steps by 2, which leaves the odd

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -50,9 +49,7 @@ func (d directClient) Do(r *http.Request) (*http.Response, error) {
 
 // ServeHTTP serves every service on one address, S3 in path style.
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
-	accessKey, _, _ := strings.Cut(credential, "/")
-	out, err := c.serve(r, accessKey)
+	out, err := c.serve(r, signatureOf(r).accessKey)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}

@@ -71,7 +71,7 @@ func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 
 func (m *Monitor) statusPage(s snapshot) statusPage {
 	input := m.options.Config.Input
 	page := statusPage{
-		State: s.state, Reason: s.reason, Version: m.options.Version, Worker: input.WorkerIdentifier, Stream: input.StreamName,
+		State: s.state, Reason: s.reason, Version: m.options.Version, Worker: input.WorkerIdentifier, Stream: input.BareStreamName(),
 		Started: m.began.UTC(), FreshnessSeconds: seconds(s.freshness()), QueuedBytes: s.Backlog.Bytes,
 		Shards: []shardEntry{}, Destinations: append([]destinationStatus{}, s.destinations...),
 	}

@@ -3,6 +3,8 @@ package kcl
 import (
 	"context"
 	"fmt"
+	"path"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -47,31 +49,67 @@ func (c *consumer) arn(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	streamARN, name := summary.StreamDescriptionSummary.StreamARN, &c.options.FanOutConsumer
-	subject := fmt.Sprintf("consumer %q of stream %q", *name, c.options.StreamName)
+	streamARN := aws.ToString(summary.StreamDescriptionSummary.StreamARN)
+	name := c.options.FanOutConsumer
 	for {
-		out, err := c.client.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{StreamARN: streamARN, ConsumerName: name})
-		if err == nil && out.ConsumerDescription == nil {
-			err = errIncomplete
-		}
+		found, err := FindConsumer(ctx, c.client, streamARN, name, c.options.ConsumerARN)
 		switch {
-		case awsclient.HasCode(err, "ResourceNotFoundException"):
-			_, err = c.client.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: streamARN, ConsumerName: name})
+		case err != nil:
+			return "", err
+		case found == nil:
+			_, err = c.client.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name})
 			// In use means that another worker was first.
 			if err != nil && !awsclient.HasCode(err, "ResourceInUseException") {
-				return "", awsclient.Explain(err, "kinesis:RegisterStreamConsumer", subject)
+				return "", awsclient.Explain(err, "kinesis:RegisterStreamConsumer", consumerSubject(streamARN, name))
 			}
-			c.options.Log.Info("registering the fan-out consumer", zap.String("consumer", *name))
-		case err != nil:
-			return "", awsclient.Explain(err, "kinesis:DescribeStreamConsumer", subject)
-		case out.ConsumerDescription.ConsumerStatus == types.ConsumerStatusActive:
-			c.known.Store(out.ConsumerDescription.ConsumerARN)
-			return aws.ToString(out.ConsumerDescription.ConsumerARN), nil
+			c.options.Log.Info("registering the fan-out consumer", zap.String("consumer", name))
+		case found.ConsumerStatus == types.ConsumerStatusActive:
+			c.known.Store(found.ConsumerARN)
+			return aws.ToString(found.ConsumerARN), nil
 		}
 		if err := retry.Sleep(ctx, time.Second); err != nil {
 			return "", err
 		}
 	}
+}
+
+// FindConsumer looks a stream's consumer up by its ARN or, if that is empty, by its name.
+// It returns nil if the name has yet to be registered. An ARN must exist.
+func FindConsumer(ctx context.Context, client *kinesis.Client, streamARN, name, consumerARN string) (*types.ConsumerDescription, error) {
+	input := &kinesis.DescribeStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name}
+	subject := consumerSubject(streamARN, name)
+	if consumerARN != "" {
+		input = &kinesis.DescribeStreamConsumerInput{ConsumerARN: &consumerARN}
+		subject = fmt.Sprintf("consumer %q", consumerARN)
+		// A subscription names only the consumer, so it would give another stream's records.
+		if !strings.HasPrefix(consumerARN, streamARN+"/consumer/") {
+			return nil, &awsclient.Mistake{
+				Problem: fmt.Sprintf("%s is not a consumer of %q", subject, streamARN),
+				Remedy:  "check input.consumerArn and input.streamName",
+			}
+		}
+	}
+	out, err := client.DescribeStreamConsumer(ctx, input)
+	missing := awsclient.HasCode(err, "ResourceNotFoundException")
+	switch {
+	case missing && consumerARN != "":
+		return nil, &awsclient.Mistake{
+			Problem: subject + " does not exist",
+			Remedy:  "check input.consumerArn, which changes whenever the consumer is registered again",
+		}
+	case missing:
+		return nil, nil
+	case err == nil && out.ConsumerDescription == nil:
+		err = errIncomplete
+	}
+	if err != nil {
+		return nil, awsclient.Explain(err, "kinesis:DescribeStreamConsumer", subject)
+	}
+	return out.ConsumerDescription, nil
+}
+
+func consumerSubject(streamARN, name string) string {
+	return fmt.Sprintf("consumer %q of stream %q", name, path.Base(streamARN))
 }
 
 // Prepare registers the fan-out consumer, so that a missing permission shows before any lease is taken.

@@ -18,9 +18,14 @@ import (
 
 // Options says what to read and how.
 type Options struct {
+	// StreamName is the stream's name, or its ARN.
 	StreamName string
+	// HasRole says that the client acts as a role for this stream alone.
+	HasRole bool
 	// FanOutConsumer names the enhanced fan-out consumer. Empty means polling.
 	FanOutConsumer string
+	// ConsumerARN, if set, is a consumer that exists already, to use in place of that one.
+	ConsumerARN string
 	// MaxRecords limits one poll, and IdleTime spaces the polls of a shard that is caught up.
 	MaxRecords int
 	IdleTime   time.Duration
@@ -47,6 +52,7 @@ type Source struct {
 
 // New makes no call.
 func New(client *kinesis.Client, options Options) *Source {
+	client = addressed(client, options)
 	return &Source{
 		client: client, options: options,
 		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),

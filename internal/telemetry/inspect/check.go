@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/stream"
+	"s3-loader/loader/kcl"
 )
 
 // callTimeout keeps one service that does not answer from holding up the others.
@@ -174,21 +176,19 @@ func (d Deployment) checkPolling(ctx context.Context, list *Checklist, subject, 
 }
 
 func (d Deployment) checkFanOut(ctx context.Context, list *Checklist, streamARN string) {
-	name := d.Config.Input.AppName
-	subject := fmt.Sprintf("consumer %q", name)
+	input := d.Config.Input
+	subject := fmt.Sprintf("consumer %q", cmp.Or(input.ConsumerARN, input.AppName))
 	var registered bool
 	if streamARN == "" {
 		list.Skip("kinesis:DescribeStreamConsumer on "+subject, "the stream's ARN is not known")
 	} else {
 		list.try(ctx, "kinesis:DescribeStreamConsumer on "+subject, func(ctx context.Context) error {
-			_, err := d.Kinesis.DescribeStreamConsumer(ctx, &kinesis.DescribeStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name})
-			if registered = err == nil; awsclient.HasCode(err, "ResourceNotFoundException") {
-				return nil
-			}
-			return awsclient.Explain(err, "kinesis:DescribeStreamConsumer", subject)
+			found, err := kcl.FindConsumer(ctx, d.Kinesis, streamARN, input.AppName, input.ConsumerARN)
+			registered = found != nil
+			return err
 		})
 	}
-	if !registered {
+	if !registered && input.ConsumerARN == "" {
 		list.Skip("kinesis:RegisterStreamConsumer on "+subject, "no such consumer was found; the loader needs this to register it at its first start")
 	}
 	list.Skip("kinesis:SubscribeToShard on "+subject, "a subscription would cut off a running loader's")

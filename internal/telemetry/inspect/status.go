@@ -43,7 +43,7 @@ const lagTimeout = 5 * time.Second
 // Status reads the lease table and each shard's lag. It changes nothing.
 func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
 	source, table := d.Source, d.Table
-	report := StatusReport{Stream: d.Config.Input.StreamName, Table: d.Config.Input.AppName}
+	report := StatusReport{Stream: d.Config.Input.BareStreamName(), Table: d.Config.Input.AppName}
 	description, err := source.Describe(ctx)
 	if err != nil {
 		return report, err
