@@ -88,7 +88,6 @@ func TestExamplesLoadAndAgreeAcrossFormats(t *testing.T) {
 }
 
 func TestReferenceExamplesShowEveryKeyAndItsDefault(t *testing.T) {
-	commentedOut := regexp.MustCompile(`(?m)^( *)#(\w)`)
 	for _, file := range glob(t, "../examples/config/*.reference.*") {
 		full, short := loadFile(t, file), loadFile(t, strings.Replace(file, ".reference.", ".minimal.", 1))
 		if full.Output.Good.PartitionFormat = short.Output.Good.PartitionFormat; !reflect.DeepEqual(full, short) {
