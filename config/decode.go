@@ -197,6 +197,10 @@ func (s setting) parseString(text string) (string, error) {
 		valid, problem = tableName.MatchString(text), "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
 	case "iceberg":
 		valid, problem = icebergName.MatchString(text), "is not a table's name; write namespace.name, each of up to 255 letters, digits, _ or -"
+	case "schema":
+		if strings.EqualFold(text, NoSchema) {
+			text = NoSchema
+		}
 	case "kms":
 		valid, problem = oneWord.MatchString(text), "is not a KMS key; write its id, its ARN or alias/name"
 	case "host":

@@ -103,15 +103,16 @@ func (l *loader) unknownVariable(variable, key string) {
 			return
 		}
 	}
-	nearest, isClose := nearestKey(key)
 	successor, retired := successors[fold(key)]
+	meant := keyLike(key)
 	switch {
 	case retired:
 		l.mistake("", variable, "names a key of Snowplow's 2.x; %s", successor)
 	case strings.Contains(key, "."):
-		l.mistake("", variable, "unknown variable; the nearest is %s", variableFor(nearest))
-	case isClose:
-		l.warn("", variable, "not a setting; did you mean %s?", variableFor(nearest))
+		l.mistake("", variable, "unknown variable; the nearest is %s", variableFor(nearestKey(key)))
+	case meant != "" && l.variables[variable] != "":
+		l.mistake("", variable, "not a setting, and no substitution uses it; did you mean %s? If not, unset it",
+			variableFor(firstSetting(meant)))
 	default:
 		l.warn("", variable, "not a setting")
 	}

@@ -20,10 +20,10 @@ const wrapper = "snowplow"
 
 func (l *loader) loadFile(name string, data []byte) error {
 	hoconParser := hocon.NewParser(name, l.lookupEnv)
-	l.referenced = hoconParser.Referenced
 	var parser interface {
 		koanf.Parser
 		Outline() *source.Outline
+		Referenced(path ...string) bool
 	} = hoconParser
 	if yaml.Named(name) {
 		parser = yaml.NewParser(name)
@@ -32,8 +32,13 @@ func (l *loader) loadFile(name string, data []byte) error {
 		if name != "" && len(document) == 0 {
 			l.warn("", name, "the file holds no settings")
 		}
+		keys := inFileOrder(document, parser.Outline())
+		wrapperAt := slices.IndexFunc(keys, func(key string) bool { return fold(key) == wrapper })
+		l.referenced = func(name string) bool {
+			return parser.Referenced(name) || wrapperAt >= 0 && parser.Referenced(keys[wrapperAt], name)
+		}
 		outer, wrapped := layer{}, layer{}
-		for _, key := range inFileOrder(document, parser.Outline()) {
+		for _, key := range keys {
 			place := parser.Outline().Key(key)
 			head, rest, dotted := strings.Cut(key, ".")
 			members, isObject := document[key].(map[string]any)

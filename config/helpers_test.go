@@ -3,6 +3,7 @@ package config_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +25,17 @@ func parse(text string, environ ...string) (*config.Config, []string, error) {
 func load(t *testing.T, text string, environ ...string) *config.Config {
 	t.Helper()
 	cfg, warnings, err := parse(text, environ...)
+	if err != nil || len(warnings) > 0 {
+		t.Fatalf("%s %q\ngave warnings %q and error %v", text, environ, warnings, err)
+	}
+	return cfg
+}
+
+// loadEveryKey is load for a config that sets keys which the others leave with no effect.
+func loadEveryKey(t *testing.T, text string, environ ...string) *config.Config {
+	t.Helper()
+	cfg, warnings, err := parse(text, environ...)
+	warnings = slices.DeleteFunc(warnings, func(warning string) bool { return strings.Contains(warning, "has no effect") })
 	if err != nil || len(warnings) > 0 {
 		t.Fatalf("%s %q\ngave warnings %q and error %v", text, environ, warnings, err)
 	}

@@ -76,18 +76,10 @@ var (
 
 func (l *loader) validateTables(c *Config) {
 	good, bad, catalog := c.Output.Good, c.Output.Bad, c.Iceberg.Catalog
-	switch {
-	case good.Table == "":
-		if good.PartitionBy != nil && !l.refused[goodTableKey] {
-			l.caution(partitionKey, "has no effect without %s; output.good.partitionFormat puts objects in folders", goodTableKey)
-		}
-	case c.Purpose != "":
+	if good.Table != "" && c.Purpose != "" {
 		l.validatePartitions(c.Purpose, good)
 	}
 	if !c.Output.HasTable() {
-		if catalog.Type != "" && !l.refused[goodTableKey] && !l.refused[badTableKey] {
-			l.caution(catalogKey, "has no effect without %s or %s", goodTableKey, badTableKey)
-		}
 		return
 	}
 

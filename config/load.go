@@ -53,11 +53,13 @@ func (l *loader) parse(name string, data []byte, environ []string) (cfg *Config,
 	settings := Defaults()
 	l.decode(&settings)
 	l.decode(&inert{})
+	written := settings
 	l.complete(&settings)
 	l.validate(&settings)
 	if err := l.err(); err != nil {
 		return nil, l.warnings, err
 	}
+	l.warnOfSlips(&written)
 	return &settings, l.warnings, nil
 }
 
@@ -68,7 +70,7 @@ type loader struct {
 	// values holds known keys only, under their canonical names: a string, a map of tags, or nil for a null.
 	values    *koanf.Koanf
 	variables map[string]string
-	// referenced tells the names that the file's substitutions use.
+	// referenced tells the top-level keys and the variables that the file's substitutions or aliases use.
 	referenced func(name string) bool
 	// origins holds each value's file position or variable.
 	origins map[string]string

@@ -27,7 +27,7 @@ func TestMinimalConfigGetsTheDefaults(t *testing.T) {
 }
 
 func TestEveryKeyOfSnowplowsIsRead(t *testing.T) {
-	got := load(t, read(t, "testdata/snowplow-3.2.hocon"))
+	got := loadEveryKey(t, read(t, "testdata/snowplow-3.2.hocon"))
 	want := config.Defaults()
 	want.Purpose = config.SelfDescribing
 	want.Input = config.Input{
@@ -98,7 +98,7 @@ func TestSpellingsOfValues(t *testing.T) {
 	}
 	for text, want := range map[string]int64{
 		"64MiB": 64 << 20, "64 MB": 64e6, "64mb": 64e6, "64M": 64 << 20, "1.5 GiB": 3 << 29, "512 kibibytes": 512 << 10,
-		"25000000": 25e6, "25_000_000": 25e6, "2.5e7": 25e6, "25000000.0": 25e6, "010": 10,
+		"25000000": 25e6, "25_000_000": 25e6, "2.5e7": 25e6, "25000000.0": 25e6, "010000000": 10e6,
 	} {
 		if got := load(t, minimal+"batching.maxBytes = "+text).Batching.MaxBytes; got != want {
 			t.Errorf("%s is %v, want %v", text, got, want)
@@ -136,7 +136,7 @@ func TestDefaultsThatDependOnOtherSettings(t *testing.T) {
 	if bad := load(t, inherited).Output.Bad; bad.KMSKeyID != "alias/good" || bad.CustomEndpoint != "" {
 		t.Errorf("output.bad is %+v, want the good key and no endpoint", bad)
 	}
-	if got := load(t, inherited+", output.bad.kmsKeyId = alias/bad").Output.Bad.KMSKeyID; got != "alias/bad" {
+	if got := load(t, inherited+`, output.bad { path = "s3://bad", kmsKeyId = alias/bad }`).Output.Bad.KMSKeyID; got != "alias/bad" {
 		t.Errorf("the bad rows' key is %q", got)
 	}
 }
@@ -156,8 +156,8 @@ func TestHostNameResolvesWhereTheVariableIsNotExported(t *testing.T) {
 
 func TestTheSnowplowWrapperWinsOverOuterKeys(t *testing.T) {
 	cfg := load(t, minimal+`batching { maxBytes = 1, maxDelay = 1s }, monitoring.sentry.environment = outer
-		snowplow { input.streamName = inner, batching.maxBytes = 2, monitoring.sentry = null }`)
-	if cfg.Input.StreamName != "inner" || cfg.Batching != (config.Batching{MaxBytes: 2, MaxDelay: time.Second}) || cfg.Monitoring.Sentry.Environment != "" {
+		snowplow { input.streamName = inner, batching.maxBytes = 2MB, monitoring.sentry = null }`)
+	if cfg.Input.StreamName != "inner" || cfg.Batching != (config.Batching{MaxBytes: 2e6, MaxDelay: time.Second}) || cfg.Monitoring.Sentry.Environment != "" {
 		t.Errorf("got %+v", cfg)
 	}
 	wantMistake(t, "snowplow {\n"+minimal+"batching.maxByte = 1 }", "test.hocon:6:1", "batching.maxBytes")
@@ -181,7 +181,7 @@ func TestTheCopyUnderInputKinesisIsReadAsSnowplowReadsIt(t *testing.T) {
 }
 
 func TestTagsKeepTheirNamesExceptAsPrometheusLabels(t *testing.T) {
-	m := load(t, minimal+`monitoring.metrics.statsd.tags { "app.kubernetes.io/name" = a, k8s.Pod = 1.10, 2fa = true, gone = null }
+	m := loadEveryKey(t, minimal+`monitoring.metrics.statsd.tags { "app.kubernetes.io/name" = a, k8s.Pod = 1.10, 2fa = true, gone = null }
 		monitoring.metrics.prometheus.tags = ${monitoring.metrics.statsd.tags}`).Monitoring.Metrics
 	if want := map[string]string{"app.kubernetes.io/name": "a", "k8s.Pod": "1.10", "2fa": "true"}; !maps.Equal(m.Statsd.Tags, want) {
 		t.Errorf("statsd tags = %v, want %v", m.Statsd.Tags, want)
@@ -192,9 +192,9 @@ func TestTagsKeepTheirNamesExceptAsPrometheusLabels(t *testing.T) {
 }
 
 func TestPrintedSettingsLoadAgain(t *testing.T) {
-	want := load(t, read(t, "testdata/snowplow-3.2.hocon")+`
+	want := loadEveryKey(t, read(t, "testdata/snowplow-3.2.hocon")+`
 		monitoring.sentry.dsn = null, batching.maxDelay = 1500001 ns, monitoring.metrics.statsd { prefix = "", tags."a.b" = "<\"é\">" }`)
-	if got := load(t, printed(t, want)); !reflect.DeepEqual(got, want) {
+	if got := loadEveryKey(t, printed(t, want)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

@@ -152,12 +152,11 @@ func TestKeysOf2xAreRefusedWithTheirSuccessors(t *testing.T) {
 
 func TestWhatWorksButLooksWrongDrawsAWarning(t *testing.T) {
 	for text, want := range map[string]string{
-		`batchng.maxBytes = 1`:                                     "did you mean batching?",
 		`bucket = b, output.good.path = "s3://"${bucket}`:          "bucket: not a setting",
 		`region = r, output.good.path = "s3://b-"${region}`:        "AWS_REGION",
 		`batching.maxDelay = 120`:                                  `write "120 seconds"`,
 		`input.workerIdentifier = "${HOSTNAME}"`:                   "plain text",
-		`input.initialPosition.timestamp = "2024-01-31T00:00:00Z"`: "ignored",
+		`input.initialPosition.timestamp = "2024-01-31T00:00:00Z"`: "no effect",
 		`output.good.partitionTime = arrival`:                      "no effect",
 		`decompression.maxBytesSinglePayload = 200MB`:              "out of reach",
 		`include "no-such-file.conf"`:                              "skipped",

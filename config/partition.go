@@ -154,7 +154,7 @@ func (l *loader) validatePartitions(purpose Purpose, good Good) {
 		switch {
 		case repeated >= 0:
 			l.refuse(partitionKey, "%q and %q divide one column in the same way; keep one", fields[repeated], field)
-		case good.Schema != "" && field.Column != "load_tstamp":
+		case good.HasSchema() && field.Column != "load_tstamp":
 			// The table's sink checks it at start, against the schema.
 		case !known:
 			nearest := slices.MinFunc(slices.Sorted(maps.Keys(columns)), func(a, b string) int {

@@ -115,8 +115,8 @@ type Good struct {
 	Table string `koanf:"table" as:"iceberg"`
 	// PartitionBy already holds the purpose's default if Table is set. Empty means unpartitioned.
 	PartitionBy []PartitionField `koanf:"partitionBy"`
-	// Schema types a table of JSON records. It is a file's path, or the ARN of a Glue schema or registry.
-	Schema string `koanf:"schema"`
+	// Schema types a table of JSON records. It is a file's path, the ARN of a Glue schema or registry, or NoSchema.
+	Schema string `koanf:"schema" as:"schema"`
 	// ColumnTypes are in order, and need a Schema.
 	ColumnTypes []ColumnType `koanf:"columnTypes"`
 	// MaxColumns is where schemas stop adding to the table. It counts leaf fields.

@@ -38,6 +38,12 @@ type ColumnType struct {
 	Type  string `json:"type"`
 }
 
+// NoSchema is the Schema that says that text is meant, even in a table that has typed columns.
+const NoSchema = "none"
+
+// HasSchema reports whether Schema names a file or something in Glue Schema Registry.
+func (g Good) HasSchema() bool { return g.Schema != "" && g.Schema != NoSchema }
+
 // HasSchemaARN reports whether Schema is in Glue Schema Registry, and not a file.
 func (g Good) HasSchemaARN() bool { return strings.HasPrefix(g.Schema, "arn:") }
 
@@ -96,11 +102,14 @@ func parseCriteria(text string) (criteria []string, err error) {
 
 var schemaARN = regexp.MustCompile(`^arn:aws[a-z-]*:glue:[a-z0-9-]+:\d{12}:(registry|schema/[\w$#.-]{1,255})/[\w$#.-]{1,255}$`)
 
-func (l *loader) validateSchema(purpose Purpose, good Good) {
+func (l *loader) validateSchema(c *Config) {
+	purpose, good := c.Purpose, c.Output.Good
 	switch {
-	case good.Schema == "":
+	case good.Schema == NoSchema && c.Iglu.IsSet():
+		l.refuse(schemaKey, "none says that text is meant, but --iglu-config or %s gives entities typed columns; remove one", resolverKey)
+	case !good.HasSchema():
 		if good.ColumnTypes != nil && !l.refused[schemaKey] {
-			l.refuse(columnTypesKey, "needs %s, whose columns it overrides; set that, or remove the key", schemaKey)
+			l.refuse(columnTypesKey, "needs %s to name a schema, whose columns it overrides; set that, or remove the key", schemaKey)
 		}
 	case purpose != JSON && purpose != "":
 		l.refuse(schemaKey, "needs the purpose JSON; enriched events get typed columns from --iglu-config")
@@ -120,9 +129,6 @@ func (l *loader) completeIglu(c *Config) {
 	}
 	switch {
 	case !iglu.IsSet():
-		if iglu.SkipSchemas != nil {
-			l.caution(skipSchemasKey, "has no effect without --iglu-config or %s", resolverKey)
-		}
 	case c.Purpose != EnrichedEvents || c.Output.Good.Table == "":
 		l.warn("", key, "ignored: a resolver (--iglu-config) serves only the purpose ENRICHED_EVENTS with %s", goodTableKey)
 		*iglu = Iglu{}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -46,21 +47,28 @@ func (l *loader) unknownInFile(key string, value any, place *source.Outline) {
 		}
 		return
 	}
-	topLevel := !strings.Contains(key, ".")
-	if topLevel && full(l.warnings) || !topLevel && full(l.mistakes) {
-		return // spares the search for the nearest key
-	}
-	nearest, isClose := nearestKey(key)
 	switch {
+	case full(l.mistakes): // spares the search for a key
 	case folded == "input.http":
 		l.mistake(at, key, "this loader reads only Kinesis; remove it")
-	case !topLevel:
-		l.mistake(at, key, "unknown key; the nearest is %s", nearest)
-	case isClose:
-		l.warn(at, key, "not a setting, so only substitutions can use it; did you mean %s?", nearest)
+	case strings.Contains(key, "."):
+		l.mistake(at, key, "unknown key; the nearest is %s", nearestKey(key))
 	default:
-		l.warn(at, key, "not a setting, so only substitutions can use it")
+		l.unknownAtTop(key, value, at)
 	}
+}
+
+// unknownAtTop allows the keys that files define for their substitutions, and those of other programs.
+func (l *loader) unknownAtTop(key string, value any, at string) {
+	var meant string
+	if !l.referenced(key) {
+		meant = cmp.Or(keyLike(key), keyInside(value))
+	}
+	if meant == "" {
+		l.warn(at, key, "not a setting, so only substitutions can use it")
+		return
+	}
+	l.mistake(at, key, "not a setting, and no substitution uses it; did you mean %s? If not, remove it", meant)
 }
 
 // candidates are the keys worth suggesting, in a fixed order.
@@ -69,7 +77,10 @@ var candidates = slices.DeleteFunc(slices.Sorted(maps.Keys(knownKeys)), func(key
 })
 
 // nearestKey finds a misspelt key's sibling, or else the right name in another section.
-func nearestKey(key string) (nearest string, isClose bool) {
+func nearestKey(key string) (nearest string) {
+	if spelled := keysBySpelling()[squeeze(key)]; spelled != "" {
+		return spelled
+	}
 	key = strings.Replace(fold(clip(key)), kinesisCopy+".", "input.", 1)
 	name, least := lastPart(key), math.MaxInt
 	for _, candidate := range candidates {
@@ -86,28 +97,36 @@ func nearestKey(key string) (nearest string, isClose bool) {
 				cost += 100_000
 			}
 		}
+		// The bad rows share names such as table with the good records, which are more often meant.
+		if strings.HasPrefix(candidate, "output.bad.") && !strings.Contains(key, "bad") {
+			cost += 10
+		}
 		if cost < least {
-			nearest, isClose, least = knownKeys[candidate].name, near, cost
+			nearest, least = knownKeys[candidate].name, cost
 		}
 	}
-	return nearest, isClose
+	return nearest
 }
 
-// editDistance is Levenshtein's.
+// editDistance counts the letters that are added, dropped or replaced, and the neighbours that are swapped.
 func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
+	// Each row has the distances from a start of a to every start of b.
+	beforeLast, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
 	for i := range len(a) {
-		diagonal := row[0]
+		beforeLast, last, row = last, row, beforeLast
 		row[0] = i + 1
 		for j := range len(b) {
-			replace := diagonal
+			replace := last[j]
 			if a[i] != b[j] {
 				replace++
 			}
-			diagonal, row[j+1] = row[j+1], min(replace, row[j]+1, row[j+1]+1)
+			row[j+1] = min(replace, row[j]+1, last[j+1]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], beforeLast[j-1]+1)
+			}
 		}
 	}
 	return row[len(b)]

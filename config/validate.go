@@ -19,21 +19,26 @@ func (l *loader) complete(c *Config) {
 	c.Output.Bad.KMSKeyID = cmp.Or(c.Output.Bad.KMSKeyID, c.Output.Good.KMSKeyID)
 	prometheus := &c.Monitoring.Metrics.Prometheus
 	prometheus.Tags = l.prometheusLabels(prometheus.Tags)
-	if position := &c.Input.InitialPosition; position.Type != AtTimestamp && !position.Timestamp.IsZero() {
-		l.caution("input.initialPosition.timestamp", "ignored, because the type is %s; set input.initialPosition.type to AT_TIMESTAMP to use it", position.Type)
-		position.Timestamp = time.Time{}
+	if c.Input.InitialPosition.Type != AtTimestamp {
+		c.Input.InitialPosition.Timestamp = time.Time{}
 	}
 }
 
-// completeRetrieval holds a shard that is behind to maxRecords only if someone chose that limit.
+// usualLimitWhenBehind holds a shard that is behind to maxRecords only if someone chose that limit.
 // Many files merely spell out the default.
+func usualLimitWhenBehind(maxRecords int) int {
+	const kinesisLimit = 10_000
+	if maxRecords == Defaults().Input.RetrievalMode.MaxRecords {
+		return kinesisLimit
+	}
+	return maxRecords
+}
+
 func (l *loader) completeRetrieval(mode *RetrievalMode) {
-	const limitKey, behindKey, kinesisLimit = "input.retrievalMode.maxRecords", "input.retrievalMode.maxRecordsWhenBehind", 10_000
+	const limitKey, behindKey = "input.retrievalMode.maxRecords", "input.retrievalMode.maxRecordsWhenBehind"
 	switch {
-	case mode.MaxRecordsWhenBehind == 0 && mode.MaxRecords != Defaults().Input.RetrievalMode.MaxRecords:
-		mode.MaxRecordsWhenBehind = mode.MaxRecords
 	case mode.MaxRecordsWhenBehind == 0:
-		mode.MaxRecordsWhenBehind = kinesisLimit
+		mode.MaxRecordsWhenBehind = usualLimitWhenBehind(mode.MaxRecords)
 	case mode.MaxRecordsWhenBehind < mode.MaxRecords:
 		l.refuse(behindKey, "%d is below %s, which is %d; raise it, or lower that", mode.MaxRecordsWhenBehind, limitKey, mode.MaxRecords)
 	}
@@ -46,9 +51,6 @@ func (l *loader) completeGood(purpose Purpose, good *Good) {
 	}
 	switch {
 	case good.Table != "" && good.Path == "" && !l.refused["output.good.path"]:
-		if good.PartitionFormat != "" {
-			l.caution(formatKey, "ignored without output.good.path; %s partitions a table", partitionKey)
-		}
 		good.PartitionFormat = ""
 	case purpose == SelfDescribing && !l.isSet(formatKey):
 		good.PartitionFormat = "{vendor}.{schema}"
@@ -66,7 +68,7 @@ func (l *loader) validate(c *Config) {
 	l.validateKeeper(c.Output)
 	l.validateRetired(c.Output, good)
 	l.validateTables(c)
-	l.validateSchema(c.Purpose, c.Output.Good)
+	l.validateSchema(c)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
 		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
 	}
@@ -83,13 +85,25 @@ func (l *loader) validateInput(in Input) {
 	const maxConsumerName = 128
 	l.require("input.streamName", in.StreamName, "the name of the Kinesis stream")
 	l.require("input.workerIdentifier", in.WorkerIdentifier, "a name for this worker, as the host has none")
-	if in.InitialPosition.Type == AtTimestamp && in.InitialPosition.Timestamp.IsZero() {
-		l.refuse("input.initialPosition.timestamp", `missing; AT_TIMESTAMP needs a time such as "2024-01-31T00:00:00Z"`)
+	if in.InitialPosition.Type == AtTimestamp {
+		l.validateStartingTime(in.InitialPosition.Timestamp)
 	}
 	if in.RetrievalMode.Type == FanOut && len(in.AppName) > maxConsumerName {
 		l.refuse("input.appName", "%s is too long to name a fan-out consumer; use %d characters at most", quote(in.AppName), maxConsumerName)
 	}
 	l.validateBackoff("input.checkpointThrottledBackoffPolicy", in.CheckpointThrottledBackoffPolicy)
+}
+
+// validateStartingTime refuses a mistyped date, since the leases would keep it after the config is corrected.
+func (l *loader) validateStartingTime(start time.Time) {
+	const key = "input.initialPosition.timestamp"
+	switch now := time.Now().UTC(); {
+	case start.IsZero():
+		l.refuse(key, `missing; AT_TIMESTAMP needs a time such as "2024-01-31T00:00:00Z"`)
+	case start.After(now.Add(24 * time.Hour)):
+		l.refuse(key, "%q is more than a day ahead, so every record until then would be skipped; correct it, as it is now %s",
+			start.Format(time.RFC3339), now.Format(time.RFC3339))
+	}
 }
 
 func (l *loader) validateBackoff(key string, b Backoff) {
@@ -129,7 +143,8 @@ func (l *loader) validateGood(purpose Purpose, good Good) layout.Location {
 		if warning := keys.Warning(); warning != "" {
 			l.caution(formatKey, "%s: %s", quote(format), warning)
 		}
-		if anyTime := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC); good.PartitionTime != UploadTime && keys.Period(anyTime) == 0 {
+		anyTime := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+		if good.Path != "" && good.PartitionTime != UploadTime && keys.Period(anyTime) == 0 {
 			l.caution(timeKey, "%q has no effect; add a time token such as {dd} to %s", good.PartitionTime, formatKey)
 		}
 	}

@@ -21,7 +21,7 @@ func (w wiring) schemas() (s schemas, err error) {
 	switch {
 	case w.cfg.Iglu.IsSet():
 		return w.iglu()
-	case w.cfg.Output.Good.Schema != "":
+	case w.cfg.Output.Good.HasSchema():
 		if s, err = w.recordSchema(); err != nil {
 			err = fmt.Errorf("output.good.schema: %w", err)
 		}

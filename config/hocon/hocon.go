@@ -25,7 +25,7 @@ type Parser struct {
 	lookupEnv  Environment
 	outline    *source.Outline
 	warnings   []string
-	referenced map[string]bool
+	referenced source.References
 }
 
 // NewParser returns a parser for the named file, beside which it looks for includes.
@@ -36,7 +36,7 @@ func NewParser(file string, lookupEnv Environment) *Parser {
 // Unmarshal resolves a document. Its values are map[string]any, []any, string, bool, nil, and
 // json.Number, which keeps a number's spelling. An integer too big for int64 is a string.
 func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
-	var docs documents
+	docs := documents{referenced: source.References{}}
 	root, err := docs.parse(p.file, data, nil, 0)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.outline, p.warnings, p.referenced = outline, docs.warnings, r.referenced
+	p.outline, p.warnings, p.referenced = outline, docs.warnings, docs.referenced
 	return values.(map[string]any), nil
 }
 
@@ -61,5 +61,6 @@ func (p *Parser) Outline() *source.Outline { return p.outline }
 // Warnings names the last document's optional includes that were not found.
 func (p *Parser) Warnings() []string { return p.warnings }
 
-// Referenced reports whether a substitution in the last document starts with name.
-func (p *Parser) Referenced(name string) bool { return p.referenced[name] }
+// Referenced reports whether a substitution in the last document starts with a path of one or two keys.
+// One that a later definition hides counts too, as that may depend on the environment.
+func (p *Parser) Referenced(path ...string) bool { return p.referenced.Has(path...) }

@@ -12,6 +12,7 @@ import (
 
 // documents is what a file shares with those that it includes.
 type documents struct {
+	referenced            source.References
 	budget                source.Budget
 	bytes, includes, open int
 	warnings              []string

@@ -45,15 +45,14 @@ func (s *slot) before() *slot {
 func slotOf(n *node) *slot { return &slot{defs: []field{{at: n.at, value: n}}} }
 
 type resolver struct {
-	root       *slot
-	lookupEnv  Environment
-	budget     source.Budget
-	chain      int
-	referenced map[string]bool
+	root      *slot
+	lookupEnv Environment
+	budget    source.Budget
+	chain     int
 }
 
 func newResolver(root *node, lookupEnv Environment) *resolver {
-	return &resolver{root: slotOf(root), lookupEnv: lookupEnv, referenced: map[string]bool{}}
+	return &resolver{root: slotOf(root), lookupEnv: lookupEnv}
 }
 
 // resolve goes from the last definition back to the first that is not an object. Those before it
@@ -144,7 +143,6 @@ func (r *resolver) substitute(n *node, owner *slot) (*value, error) {
 	if err := r.budget.Bytes(n.at, len(name)); err != nil {
 		return nil, err
 	}
-	r.referenced[sub.path[0]] = true
 	paths := [][]string{sub.path}
 	if len(sub.mount) > 0 {
 		paths = [][]string{slices.Concat(sub.mount, sub.path), sub.path}

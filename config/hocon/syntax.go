@@ -285,5 +285,9 @@ func (p *parser) substitution(owner []string) (*node, error) {
 	if !p.accept("}") {
 		return nil, at.Errorf("this ${ is not closed; add the missing }")
 	}
+	p.docs.referenced.Add(path, owner)
+	if len(p.mount) > 0 {
+		p.docs.referenced.Add(slices.Concat(p.mount, path), owner)
+	}
 	return &node{kind: kindSubstitution, at: at, sub: &substitution{path: path, optional: optional, owner: owner, mount: p.mount}}, nil
 }

@@ -16,7 +16,7 @@ import (
 const old = `purpose = ENRICHED_EVENTS
 input { appName = app, streamName = events, position = latest, maxRecords = 10 }
 output { s3 { path = "s3://b/p", compression = GZIP, maxTimeout = 2000 }, bad.streamName = bad }
-buffer { byteLimit = 2048, recordLimit = 10, timeLimit = 5000 }
+buffer { byteLimit = 2048000, recordLimit = 10, timeLimit = 5000 }
 `
 
 func write(t *testing.T, text string) string {

@@ -77,6 +77,29 @@ func (o *Outline) Key(name string) *Outline {
 	return &Outline{Position: o.Position}
 }
 
+// References holds the keys of the first two levels whose values are used elsewhere in a document.
+type References map[[2]string]bool
+
+// Add notes that the key at user takes a value from the key at path. An object's use of its own members does not count.
+func (r References) Add(path, user []string) {
+	var key [2]string
+	within := true
+	for level := range min(len(key), len(path)) {
+		key[level] = path[level]
+		within = within && level < len(user) && user[level] == path[level]
+		if !within {
+			r[key] = true
+		}
+	}
+}
+
+// Has takes a path of one or two keys.
+func (r References) Has(path ...string) bool {
+	var key [2]string
+	copy(key[:], path)
+	return r[key]
+}
+
 // Budget holds a config to MaxValues and MaxExpandedBytes. The zero value is unspent.
 type Budget struct {
 	values, bytes int

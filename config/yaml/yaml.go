@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,9 +19,10 @@ import (
 
 // Parser is a koanf.Parser. It remembers the last document, so it is not safe for concurrent use.
 type Parser struct {
-	file    string
-	budget  source.Budget
-	outline *source.Outline
+	file       string
+	budget     source.Budget
+	outline    *source.Outline
+	referenced source.References
 }
 
 // Named reports whether a file's name ends in .yaml or .yml.
@@ -36,6 +38,7 @@ func NewParser(file string) *Parser { return &Parser{file: file} }
 // spelling, since YAML's own typing would turn the tag 1.10 into 1.1 and the name 007 into 7.
 func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
 	p.budget, p.outline = source.Budget{}, &source.Outline{Position: source.Position{File: p.file}}
+	p.referenced = nil
 	if len(data) > source.MaxBytes {
 		return nil, p.outline.TooLarge()
 	}
@@ -60,7 +63,7 @@ func (p *Parser) Unmarshal(data []byte) (map[string]any, error) {
 		case !isObject:
 			return nil, p.position(top).Errorf("a config is a mapping of key: value lines; a file of HOCON needs a name that does not end in .yaml or .yml")
 		}
-		root = object
+		root, p.referenced = object, referencesOf(top)
 	}
 }
 
@@ -71,6 +74,32 @@ func (*Parser) Marshal(values map[string]any) ([]byte, error) {
 
 // Outline says where the last document's keys were written.
 func (p *Parser) Outline() *source.Outline { return p.outline }
+
+// Referenced reports whether an alias in the last document stands for something at or below a path of one or two keys.
+func (p *Parser) Referenced(path ...string) bool { return p.referenced.Has(path...) }
+
+// referencesOf takes a document whose depth has been checked.
+func referencesOf(top *yaml.Node) source.References {
+	references, anchors := source.References{}, map[*yaml.Node][]string{}
+	var walk func(n *yaml.Node, path []string)
+	walk = func(n *yaml.Node, path []string) {
+		if n.Anchor != "" {
+			anchors[n] = slices.Clone(path)
+		}
+		if n.Kind == yaml.AliasNode {
+			references.Add(anchors[n.Alias], path)
+		}
+		for i, child := range n.Content {
+			if n.Kind == yaml.MappingNode && i%2 == 1 {
+				walk(child, append(path, n.Content[i-1].Value))
+			} else {
+				walk(child, path)
+			}
+		}
+	}
+	walk(top, nil)
+	return references
+}
 
 // The library gives a syntax error's line, when it knows it, only in the message.
 // That line may be the enclosing block's first, or one after the fault, and the message seldom names the cause.

@@ -225,6 +225,7 @@ monitoring:
 shutdownTimeout: 25 seconds
 
 # With output.good.table: a column for each entity, as in Snowplow's Lake Loader.
+# A table that has such columns needs this, unless output.good.schema is none.
 iglu:
   # A resolver file, which is what --iglu-config sets. Or else the resolver itself.
   #config: /etc/s3-loader/resolver.json

@@ -204,8 +204,8 @@ func TestLoadsWithEachSourceOfCredentials(t *testing.T) {
 func TestRefusedConfigAlsoShowsTheWarningThatExplainsIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
-	log := s.invoke(1, nil, "--config", s.config("worker", "purpose = null", "porpoise = JSON")).log()
-	if !hasAll(log, "warning:", "porpoise", "s3-loader:") {
+	log := s.invoke(1, nil, "--config", s.config("worker", "purpose = null", "kind = JSON")).log()
+	if !hasAll(log, "warning:", "kind", "s3-loader:") {
 		t.Errorf("got %q", log)
 	}
 }
