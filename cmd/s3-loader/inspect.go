@@ -32,6 +32,7 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 	for _, t := range out.tables {
 		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{
 			Setting: t.setting, Name: t.name, Check: t.sink.Check, Findings: findingsOf(w.maintainer(out.catalog, t, nil)),
+			Warnings: t.sink.Warnings,
 		})
 	}
 	return deployment, out.close, nil
@@ -45,13 +46,13 @@ func checkCommand() *cobra.Command {
 			"It takes no lease, creates no table and registers no consumer, so it is safe beside running loaders.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := loadStartableConfig(cmd)
+			list := &inspect.Checklist{Out: cmd.OutOrStdout()}
+			cfg, err := loadConfigToCheck(cmd, list)
 			if err != nil {
 				return err
 			}
 			// Someone is waiting for the answer, and a wrong endpoint fails every attempt.
 			cfg.Input.MaxRetries, cfg.Output.Bad.MaxRetries = 3, 3
-			list := &inspect.Checklist{Out: cmd.OutOrStdout()}
 			if cloud, err := awsclient.Load(cmd.Context(), zap.NewNop()); err != nil {
 				list.Note("AWS region and credentials", err)
 				list.Skip("the stream, the lease table and the destinations", "they need a region and credentials")

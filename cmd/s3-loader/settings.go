@@ -11,6 +11,7 @@ import (
 
 	"s3-loader/config"
 	"s3-loader/config/migrate"
+	"s3-loader/internal/telemetry/inspect"
 )
 
 // environ is the process's environment, and after it the variables that flags stand for.
@@ -35,16 +36,36 @@ func loadStartableConfig(cmd *cobra.Command) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return cfg, checkStartable(cfg)
+}
+
+// loadConfigToCheck is loadStartableConfig with the warnings as lines of a checklist.
+func loadConfigToCheck(cmd *cobra.Command, list *inspect.Checklist) (*config.Config, error) {
+	cfg, warnings, err := config.Load(configPath(cmd), environ(cmd))
+	if err == nil {
+		err = checkStartable(cfg)
+	}
+	if err != nil {
+		printWarnings(cmd, warnings)
+		return nil, err
+	}
+	for _, warning := range warnings {
+		list.Warn(warning)
+	}
+	return cfg, nil
+}
+
+func checkStartable(cfg *config.Config) error {
 	w := wiring{cfg: cfg, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
 	if err := w.monitor.CheckDimensions(); err != nil {
-		return nil, err
+		return err
 	}
 	out, err := w.outputs(nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	out.close()
-	return cfg, nil
+	return nil
 }
 
 func printWarnings(cmd *cobra.Command, warnings []string) {

@@ -43,6 +43,7 @@ func (w wiring) goodTable(from schemas, describe describer) iceberg.Options {
 	options := iceberg.Options{
 		Shape: shapes[w.cfg.Purpose], PartitionBy: []iceberg.PartitionField{}, Describe: describe,
 		Entities: from.entities, Records: from.records, MaxColumns: w.cfg.Output.Good.MaxColumns,
+		TextIsMeant: w.cfg.Output.Good.Schema == config.NoSchema,
 	}
 	for _, p := range w.cfg.Output.Good.PartitionBy {
 		options.PartitionBy = append(options.PartitionBy, iceberg.PartitionField{Transform: string(p.Transform), Width: p.Width, Column: p.Column})

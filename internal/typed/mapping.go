@@ -11,8 +11,17 @@ import (
 type mapper struct {
 	dialect   dialect
 	overrides []Override
-	fields    int
-	err       error
+	// used marks the overrides that have given a field its type.
+	used   []bool
+	fields int
+	err    error
+}
+
+// Mapping is what looks like a slip in the schema and the overrides that made a type.
+type Mapping struct {
+	NoColumns bool
+	// IdleOverrides are the patterns that gave no field its type.
+	IdleOverrides []string
 }
 
 // Record returns the Struct whose fields are the columns of a table of JSON records.
@@ -24,8 +33,14 @@ func (s *Schema) Record(overrides []Override) (*Type, error) {
 	if root.allowed()&objectType == 0 {
 		return nil, errors.New(`the schema does not allow an object: its type must be "object"`)
 	}
-	m := mapper{dialect: general, overrides: overrides}
+	m := mapper{dialect: general, overrides: overrides, used: make([]bool, len(overrides))}
 	record := newStruct(m.fieldsOf(root, nil, 1))
+	record.Mapping.NoColumns = len(record.Fields) == 0
+	for i, override := range overrides {
+		if !m.used[i] {
+			record.Mapping.IdleOverrides = append(record.Mapping.IdleOverrides, override.match)
+		}
+	}
 	return record, m.err
 }
 
@@ -48,7 +63,7 @@ func (s *shape) allowsNull() bool { return s.allowed()&nullType != 0 }
 // typeOf is nil where no value but an empty object is possible. Path has the names of the fields down to s.
 func (m *mapper) typeOf(s *shape, path []fieldNames, depth int) *Type {
 	only := s.types &^ nullType
-	if t := overrideFor(m.overrides, path, only); t != nil {
+	if t := m.overrideFor(path, only); t != nil {
 		return t
 	}
 	if depth > MaxDepth && (only == objectType || only == arrayType) {

@@ -10,6 +10,8 @@ import (
 
 // Override gives the fields whose names match a pattern another type than their schema's.
 type Override struct {
+	// match is the pattern as it was written.
+	match   string
 	pattern *regexp.Regexp
 	// byPath patterns have a dot, and match the names from the top of the record down.
 	byPath bool
@@ -34,7 +36,7 @@ func ParseOverride(match, columnType string) (Override, error) {
 	if err != nil {
 		return Override{}, fmt.Errorf("read the pattern %q: %w", match, err)
 	}
-	o := Override{pattern: pattern, byPath: strings.Contains(match, "."), to: Type{Kind: Decimal, overridden: true}}
+	o := Override{match: match, pattern: pattern, byPath: strings.Contains(match, "."), to: Type{Kind: Decimal, overridden: true}}
 	spelling := strings.ToLower(strings.ReplaceAll(columnType, " ", ""))
 	if kind, known := kindNames[spelling]; known {
 		o.to.Kind = kind
@@ -67,12 +69,13 @@ func (o Override) matches(path []fieldNames) bool {
 }
 
 // overrideFor gives the first match's type. Only json replaces a whole object or array.
-func overrideFor(overrides []Override, path []fieldNames, types typeSet) *Type {
-	for _, o := range overrides {
+func (m *mapper) overrideFor(path []fieldNames, types typeSet) *Type {
+	for i, o := range m.overrides {
 		if o.matches(path) {
 			if o.to.Kind != JSON && (types == objectType || types == arrayType) {
 				return nil
 			}
+			m.used[i] = true
 			return &o.to
 		}
 	}

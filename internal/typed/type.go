@@ -60,6 +60,8 @@ type Type struct {
 	// Element and ElementRequired are a List's.
 	Element         *Type
 	ElementRequired bool
+	// Mapping is zero unless the type is a whole record's.
+	Mapping Mapping
 
 	members map[string]feed
 	// always lists the fields that are required or constant.

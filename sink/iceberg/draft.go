@@ -60,15 +60,20 @@ func (d *draft) takeRecord(want *typed.Type) { d.columns = d.takeFields(d.column
 
 // takeEntity makes room for one version of an Iglu schema.
 func (d *draft) takeEntity(column *typed.Column, source typed.SourceField) {
-	want := typed.Field{Name: column.Name, Type: column.Merged}
-	if source != typed.UnstructEvent {
-		want.Type = &typed.Type{Kind: typed.List, Element: column.Merged, ElementRequired: true}
-	}
+	want := typed.Field{Name: column.Name, Type: entityType(column.Merged, source)}
 	if i := findEntity(d.columns, column); i >= 0 {
 		d.take(&d.columns[i], want, d.columns[i].Name)
 	} else {
 		d.columns = d.add(d.columns, want, want.Name)
 	}
+}
+
+// entityType is the type of a whole column, which for contexts is a list.
+func entityType(t *typed.Type, source typed.SourceField) *typed.Type {
+	if source == typed.UnstructEvent {
+		return t
+	}
+	return &typed.Type{Kind: typed.List, Element: t, ElementRequired: true}
 }
 
 func findEntity(columns []ice.NestedField, column *typed.Column) int {

@@ -154,7 +154,7 @@ func TestEntitiesCanBeTurnedOnAndOff(t *testing.T) {
 	}
 	l := newLake(t)
 	store(l, 1, clicks().option)
-	store(l, 2)
+	store(l, 2, textIsMeant)
 	store(l, 3, clicks().option)
 	l.wantValues(object{"v_etl": "1", "unstruct_event_com_acme_click_1": value}, object{"v_etl": "2", "unstruct_event": raw},
 		object{"v_etl": "3", "unstruct_event": raw, "unstruct_event_com_acme_click_1": value})
@@ -166,7 +166,7 @@ func TestEntitiesCanBeTurnedOnAndOff(t *testing.T) {
 
 	l.alterColumns(events, func(u *table.UpdateSchema) { u.DeleteColumn(path("unstruct_event")) })
 	store(l, 3, clicks().option)
-	store(l, 4)
+	store(l, 4, textIsMeant)
 	l.wantValues(object{"v_etl": "1"}, object{"v_etl": "2", "unstruct_event_com_acme_click_1": value},
 		object{"v_etl": "3", "unstruct_event_com_acme_click_1": value}, object{"v_etl": "4", "unstruct_event": raw})
 }

@@ -47,6 +47,8 @@ type Options struct {
 	Entities typed.Entities
 	// Records types the JSON shape. Without it, a record is kept as text.
 	Records typed.Records
+	// TextIsMeant lets a sink with neither Entities nor Records load a table that has typed columns.
+	TextIsMeant bool
 	// MaxColumns is the most leaf fields that schemas can grow the table to. Zero means 2,000.
 	MaxColumns int
 	// PartitionBy applies when the table is created. Nil means the shape's default, and empty means none.
@@ -98,6 +100,8 @@ type Sink struct {
 	turn     chan struct{}
 	patience int
 	layout   *layout
+	// conflicts are those between a schema and a column that have been logged.
+	conflicts map[string]bool
 	// carried is what batches with no rows have covered since the last commit.
 	carried   ledger.Stretches
 	abandoned *ledger.Commit // of the last rollback that was logged
@@ -119,7 +123,7 @@ func New(catalog Catalog, opts Options) *Sink {
 	}
 	return &Sink{
 		catalog: catalog, opts: opts, name: name, shape: shape,
-		turn: make(chan struct{}, 1), patience: 1, carried: ledger.Stretches{},
+		turn: make(chan struct{}, 1), patience: 1, conflicts: map[string]bool{}, carried: ledger.Stretches{},
 	}
 }
 

@@ -47,8 +47,14 @@ type layout struct {
 	// dropped columns are no longer loaded, and absent ones must be added before any row is.
 	dropped []string
 	absent  []column
-	record  string
+	// tooStrict columns must be made optional before any row is added.
+	tooStrict []ice.NestedField
+	// typing is zero unless the shape keeps text.
+	typing typing
+	record string
 }
+
+func (l *layout) needsChange() bool { return len(l.absent)+len(l.tooStrict) > 0 }
 
 // target is a field of the table, and the column that fills it.
 type target struct {
@@ -98,6 +104,14 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 	if len(lacking) > 0 {
 		misfits = append(misfits, misfit{"it lacks " + listFew(lacking, ", "), "add what is lacking"})
 	}
+	if shape.text != nil {
+		unfilled := slices.DeleteFunc(slices.Clone(fields), func(f ice.NestedField) bool {
+			_, isFilled := filled[f.ID]
+			return isFilled
+		})
+		l.typing = shape.text.findTyping(unfilled, ids)
+		l.tooStrict = l.typing.required(l.schema)
+	}
 	for _, field := range fields {
 		t, isFilled := filled[field.ID]
 		if isFilled {
@@ -112,7 +126,7 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 				fmt.Sprintf("%s is %s, not %s", field.Name, field.Type, t.column.kind),
 				fmt.Sprintf("rename %s and add a new %s of type %s", field.Name, t.column.name, t.column.kind),
 			})
-		} else if field.Required && !t.column.required {
+		} else if field.Required && !t.column.required && !slices.ContainsFunc(l.tooStrict, named(field.Name)) {
 			misfits = append(misfits, misfit{
 				field.Name + " is required, but rows may have no value for it",
 				fmt.Sprintf("make %s optional (ALTER COLUMN %[1]s DROP NOT NULL)", field.Name),

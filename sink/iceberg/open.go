@@ -16,6 +16,10 @@ import (
 
 // Prepare creates the table or adopts it, in one try. Any error but an awsclient.Mistake is worth another.
 func (s *Sink) Prepare(ctx context.Context) error {
+	// A registry's outage is waited out here, so that batches with no rows for the table need not wait for the turn.
+	if _, err := s.configuredRecord(ctx); err != nil {
+		return err
+	}
 	return s.inTurn(ctx, func() error {
 		_, err := s.open(ctx)
 		return err
@@ -35,13 +39,16 @@ func (s *Sink) Check(ctx context.Context) (finding string, err error) {
 	if err != nil {
 		return "", err
 	}
-	l, err := newLayout(s.name, s.shape, tbl)
+	l, _, err := s.review(ctx, tbl)
 	if err != nil {
 		return "", err
 	}
 	finding = "exists and fits, " + describeSpec(l.spec, l.schema)
 	if len(l.absent) > 0 {
 		finding += "; the loader will add " + listFew(namesOf(l.absent), ", ")
+	}
+	if len(l.tooStrict) > 0 {
+		finding += "; the loader will make optional " + listFew(fieldNames(l.tooStrict), ", ")
 	}
 	if len(l.dropped) > 0 {
 		finding += "; dropped and not loaded: " + listFew(l.dropped, ", ")
@@ -58,16 +65,42 @@ func (s *Sink) open(ctx context.Context) (tbl *table.Table, err error) {
 		if err != nil || s.layout != nil && s.layout.version == versionOf(tbl) {
 			return err
 		}
-		l, err := newLayout(s.name, s.shape, tbl)
-		if err == nil && len(l.absent) > 0 {
-			tbl, l, err = s.extend(ctx, tbl, l.absent)
-		}
-		if err == nil {
-			s.follow(l)
-		}
+		tbl, err = s.adopt(ctx, tbl)
 		return err
 	})
 	return tbl, err
+}
+
+// adopt takes on a version of the table, after any change that the rows need. Only the first is held against the
+// configured schema: a conflict that comes later must not stop a running loader.
+func (s *Sink) adopt(ctx context.Context, tbl *table.Table) (_ *table.Table, err error) {
+	var l *layout
+	var warnings []string
+	if s.layout == nil {
+		l, warnings, err = s.review(ctx, tbl)
+	} else {
+		l, err = s.layoutOf(tbl, s.layout)
+	}
+	if err == nil && l.needsChange() {
+		tbl, l, err = s.extend(ctx, tbl, l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		s.opts.Log.Warn(warning)
+	}
+	s.follow(l)
+	return tbl, nil
+}
+
+// layoutOf returns a Mistake if the table is not to take the sink's rows. last is nil at the start.
+func (s *Sink) layoutOf(tbl *table.Table, last *layout) (*layout, error) {
+	l, err := newLayout(s.name, s.shape, tbl)
+	if err != nil {
+		return nil, err
+	}
+	return l, s.refuseUntyped(l, last)
 }
 
 func (s *Sink) create(ctx context.Context) (*table.Table, error) {
@@ -126,12 +159,15 @@ func (s *Sink) blueprint(ctx context.Context) (*ice.Schema, ice.PartitionSpec, i
 	return schema, spec, properties, err
 }
 
-// extend adds columns to an adopted table. Replicas race to do so, and only the outcome counts.
-func (s *Sink) extend(ctx context.Context, tbl *table.Table, columns []column) (*table.Table, *layout, error) {
+// extend adds the columns that a table lacks, and makes optional those that are too strict. Replicas race to do so, and only the outcome counts.
+func (s *Sink) extend(ctx context.Context, tbl *table.Table, needed *layout) (*table.Table, *layout, error) {
 	tx := s.transaction(tbl, s.catalog)
 	update := tx.UpdateSchema(true, false)
-	for _, c := range columns {
+	for _, c := range needed.absent {
 		update.AddColumn([]string{c.name}, c.kind, "", false, nil)
+	}
+	for _, field := range needed.tooStrict {
+		update.UpdateColumn([]string{field.Name}, table.ColumnUpdate{Required: ice.Optional[bool]{Valid: true, Val: false}})
 	}
 	failure := update.Commit()
 	if failure == nil {
@@ -145,13 +181,15 @@ func (s *Sink) extend(ctx context.Context, tbl *table.Table, columns []column) (
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(l.absent) > 0 {
+	if l.needsChange() {
 		if failure == nil {
 			failure = errors.New("the catalog does not show the change")
 		}
-		return nil, nil, fmt.Errorf("add %s to table %s: %w", listFew(namesOf(l.absent), ", "), s.name, failure)
+		unchanged := append(namesOf(l.absent), fieldNames(l.tooStrict)...)
+		return nil, nil, fmt.Errorf("add %s to table %s as optional: %w", listFew(unchanged, ", "), s.name, failure)
 	}
-	s.opts.Log.Info("added columns to the table", zap.Strings("columns", namesOf(columns)))
+	s.opts.Log.Info("added columns to the table", zap.Strings("columns", namesOf(needed.absent)),
+		zap.Strings("madeOptional", fieldNames(needed.tooStrict)))
 	s.noteSchemaChange()
 	return tbl, l, nil
 }
@@ -162,12 +200,14 @@ func (s *Sink) transaction(tbl *table.Table, through table.CatalogIO) *table.Tra
 }
 
 func (s *Sink) follow(l *layout) {
-	partitioning := describeSpec(l.spec, l.schema)
 	if s.layout != nil {
-		s.opts.Log.Info("following a change to the table", zap.Int("schema", l.version.schema), zap.String("partitioning", partitioning))
+		s.opts.Log.Info("following a change to the table", zap.Int("schema", l.version.schema),
+			zap.String("partitioning", describeSpec(l.spec, l.schema)))
 		s.noteSchemaChange()
-	} else if spec, err := newSpec(l.schema, s.partitionBy()); err != nil || describeSpec(spec, l.schema) != partitioning {
-		s.opts.Log.Info("the table keeps its own partitioning; partitionBy only applies to a new table", zap.String("partitioning", partitioning))
+		if s.lacksSchemas(l) && !s.lacksSchemas(s.layout) {
+			s.opts.Log.Warn("another loader has typed the table, but here " + s.shape.text.missing +
+				"; this worker's rows hold text until it is replaced, and it will not start again with these settings")
+		}
 	}
 	if len(l.dropped) > 0 {
 		s.opts.Log.Warn("columns that were dropped from the table are not loaded", zap.Strings("columns", l.dropped))

@@ -90,7 +90,9 @@ func (r *reader) readRecord(ctx context.Context, entry batching.Entry) (value ty
 		want, err := r.sink.opts.Records.Record(ctx, entry.SchemaVersion)
 		if err == nil {
 			r.draft.takeRecord(want)
-			fitted = want.Within(structOf(r.columns))
+			columns := structOf(r.columns)
+			fitted = want.Within(columns)
+			r.reportConflicts(want, columns, "")
 		} else if !errors.Is(err, typed.ErrUnresolved) {
 			return nil, nil, fmt.Errorf("get a record's schema: %w", err)
 		}
@@ -180,10 +182,18 @@ func (r *reader) bindColumn(column *typed.Column, source typed.SourceField) bind
 		return binding{}
 	}
 	place := typeOfField(r.columns[i])
+	r.reportConflicts(entityType(column.Type, source), place, r.columns[i].Name)
 	if source != typed.UnstructEvent {
 		if place = place.Element; place == nil {
 			return binding{}
 		}
 	}
 	return binding{i, column.Type.Within(place)}
+}
+
+// reportConflicts waits for the draft to be in force, since that may widen the column.
+func (r *reader) reportConflicts(want, column *typed.Type, name string) {
+	if !r.draft.changed() {
+		r.sink.reportConflicts(r.draft, want.Differences(column, name))
+	}
 }

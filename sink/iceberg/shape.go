@@ -36,7 +36,10 @@ const (
 	payloadColumn     = "payload"
 )
 
-const unmappedColumn = "_unmapped"
+const (
+	unmappedColumn = "_unmapped"
+	dataColumn     = "data"
+)
 
 var types = ice.PrimitiveTypes
 
@@ -70,6 +73,8 @@ type shape struct {
 	typed bool
 	// requires is whether those other columns may be required.
 	requires bool
+	// text is nil unless a schema could type what the shape keeps as text.
+	text *textShape
 }
 
 // row is one line's values. A null is nil, and anything but text and binary is 8 bytes: see number.
@@ -103,8 +108,8 @@ func shapeOf(opts Options) *shape {
 			return &shape{rows: "JSON records", typed: true, requires: true, partitionBy: []PartitionField{byDay}, columns: []column{unmapped, loadTstamp}}
 		}
 		return &shape{
-			rows: "JSON text", read: readText, partitionBy: []PartitionField{byDay},
-			columns: []column{{name: "data", kind: types.String, essential: true, addable: true, bulky: true}, loadTstamp},
+			rows: "JSON text", read: readText, text: recordsAsText, partitionBy: []PartitionField{byDay},
+			columns: []column{{name: dataColumn, kind: types.String, essential: true, addable: true, bulky: true}, loadTstamp},
 		}
 	case SelfDescribing:
 		return &shape{
@@ -116,7 +121,7 @@ func shapeOf(opts Options) *shape {
 				{name: "schema_name", kind: types.String, required: true, bounded: true},
 				{name: "schema_format", kind: types.String, required: true},
 				{name: "schema_version", kind: types.String, required: true},
-				{name: "data", kind: types.String, bulky: true},
+				{name: dataColumn, kind: types.String, bulky: true},
 				{name: unmappedColumn, kind: types.String, bulky: true, addable: true},
 				loadTstamp,
 			},
@@ -139,11 +144,13 @@ func shapeOf(opts Options) *shape {
 		}
 	}
 	columns := eventColumns(opts.Entities != nil)
+	text := entitiesAsText
 	if opts.Entities != nil {
 		columns = append(columns, unmapped)
+		text = nil
 	}
 	return &shape{
-		rows: "enriched events", read: readEvent, columns: append(columns, loadTstamp), typed: opts.Entities != nil,
+		rows: "enriched events", read: readEvent, columns: append(columns, loadTstamp), typed: opts.Entities != nil, text: text,
 		partitionBy: []PartitionField{byDay, {Transform: "identity", Column: "event_name"}},
 	}
 }

@@ -158,12 +158,12 @@ func TestALakeLoadersTableIsAdopted(t *testing.T) {
 		"write.metadata.metrics.max-inferred-column-defaults": "0", "write.metadata.metrics.column.load_tstamp": "full",
 		"write.metadata.compression-codec": "gzip", "write.object-storage.enabled": "true",
 	})
-	r, before := l.replica(iceberg.Enriched), l.table(events).MetadataLocation()
+	r, before := l.replica(iceberg.Enriched, textIsMeant), l.table(events).MetadataLocation()
 	want := "exists and fits, partitioned by day(load_tstamp), event_name; the loader will add contexts, unstruct_event, derived_contexts"
 	if finding := must(r.Check(t.Context())); finding != want || l.table(events).MetadataLocation() != before {
 		t.Errorf("the check changed the table, or found: %s", finding)
 	}
-	r.once("commit", func(ctx context.Context) error { return l.replica(iceberg.Enriched).Prepare(ctx) })
+	r.once("commit", func(ctx context.Context) error { return l.replica(iceberg.Enriched, textIsMeant).Prepare(ctx) })
 	check(t, r.Prepare(t.Context()))
 	r.store(batchOfEvents(1, event("e", "contexts", "{}", "platform", "web")))
 	wantRow(t, l.event("e"), iceberg.Row{"contexts": "{}", "PLATFORM": "web", "collector_tstamp": arrival, "contexts_com_acme_user_1": nil})

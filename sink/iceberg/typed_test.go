@@ -70,7 +70,7 @@ func TestATableOfJSONTextCanBeTypedLater(t *testing.T) {
 	l := newLake(t)
 	l.replica(iceberg.JSON).store(batchOf(recordsOf(0, "a", 1, `{"id": 1}`, `[2]`)))
 	l.replica(iceberg.JSON, newVersions(properties("id!", "integer")).option).store(batchOf(recordsOf(0, "a", 3, `{"id":3,"data":"x"}`)))
-	l.replica(iceberg.JSON).store(batchOf(recordsOf(0, "a", 4, `{"id":4}`)))
+	l.replica(iceberg.JSON, textIsMeant).store(batchOf(recordsOf(0, "a", 4, `{"id":4}`)))
 	l.wantValues(object{"data": `{"id": 1}`}, object{"data": `[2]`}, object{"id": int64(3), "_unmapped": `{"data":"x"}`}, object{"data": `{"id":4}`})
 }
 

@@ -54,6 +54,9 @@ func (c *Checklist) Skip(subject, reason string) {
 	c.print("untried", subject+": "+reason)
 }
 
+// Warn prints what looks like a slip, and is no failure.
+func (c *Checklist) Warn(text string) { c.print("warning", text) }
+
 // Finish prints the totals, and reports whether nothing failed.
 func (c *Checklist) Finish() (passed bool) {
 	fmt.Fprintf(c.Out, "\n%d ok, %d failed, %d untried\n", c.passed, c.failed, c.untried)
@@ -98,7 +101,7 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 		resolved = checkRegistry(ctx, list, check) && resolved
 	}
 	for _, table := range d.IcebergTables {
-		if !resolved && table.Setting == "output.good.table" && d.Config.Output.Good.Schema != "" {
+		if !resolved && table.Setting == "output.good.table" && d.Config.Output.Good.HasSchema() {
 			list.Skip(table.String(), "its columns come from output.good.schema")
 		} else {
 			d.checkIcebergTable(ctx, list, table)
@@ -111,11 +114,18 @@ func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, tabl
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	finding, err := table.Check(ctx)
+	var warnings []string
+	if err == nil && table.Warnings != nil {
+		warnings, err = table.Warnings(ctx)
+	}
 	if err != nil {
 		list.Note(subject, err)
 		return
 	}
 	list.Note(fmt.Sprintf("%s in the %s catalog: %s", subject, d.Config.Iceberg.Catalog.Type, finding), nil)
+	for _, warning := range warnings {
+		list.Warn(subject + ": " + warning)
+	}
 	list.printFindings(ctx, table)
 	list.Skip("writing to "+subject, "a catalog has no dry run; the loader needs to write the table's files and commit, and to create it if absent")
 }

@@ -37,6 +37,8 @@ type IcebergTable struct {
 	Setting, Name string
 	// Check says what a start would find in the catalog, and changes nothing.
 	Check func(context.Context) (finding string, err error)
+	// Warnings may be nil. It lists the settings that have no effect on the table.
+	Warnings func(context.Context) ([]string, error)
 	// Findings may be nil. It changes nothing either.
 	Findings func(context.Context) ([]Finding, error)
 }
