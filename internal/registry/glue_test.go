@@ -205,3 +205,15 @@ func TestGlueMistakesAtStart(t *testing.T) {
 	want(ordersARN, "glue:GetSchemaVersion on "+ordersARN+" is denied")
 	want(registryARN, "glue:GetRegistry on "+registryARN+" is denied")
 }
+
+func TestInventedVersionIDsArePaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		glue, began := newGlueWeb().glue(t, registryARN), time.Now()
+		for range 1051 {
+			wantUnresolved[*typed.Type](t, "no such version")(glue.Record(t.Context(), uuid.New()))
+		}
+		if took := time.Since(began); took.Round(100*time.Millisecond) != time.Second {
+			t.Errorf("a burst of 500, and 550 more, took %s", took)
+		}
+	})
+}
