@@ -181,7 +181,8 @@ func (r *run) loadFile(file surveyed, known [][2]int64, received time.Time) erro
 			return err
 		}
 		text = append(text, data...)
-		records = append(records, stream.Record{Sequence: position(number).Sequence, Arrival: file.Modified, Data: text[len(text)-len(data):]})
+		copied := text[len(text)-len(data):]
+		records = append(records, stream.Record{Sequence: position(number).Sequence, Arrival: file.Modified, Data: copied})
 		if len(text) < chunkBytes && len(records) < chunkRecords {
 			return nil
 		}

@@ -48,7 +48,8 @@ func explainRole(err error, subject string) error {
 	}
 	return &Mistake{
 		Problem: subject + " cannot be assumed",
-		Remedy:  "check that it exists, allow sts:AssumeRole on it in the policy of the loader's role, and name the loader's role in its trust policy",
-		Cause:   err,
+		Remedy: "check that it exists, allow sts:AssumeRole on it in the policy of the loader's role, " +
+			"and name the loader's role in its trust policy",
+		Cause: err,
 	}
 }

@@ -87,7 +87,8 @@ func (a address) explainDenial(err error, operation string) error {
 		remedy = "allow it in the policy of the loader's role; if the stream is in another account, " +
 			"have its owner register and share a consumer, and set input.consumerArn"
 	}
-	return &awsclient.Mistake{Problem: fmt.Sprintf("kinesis:%s on stream %q is denied", operation, a.name), Remedy: remedy, Cause: err}
+	problem := fmt.Sprintf("kinesis:%s on stream %q is denied", operation, a.name)
+	return &awsclient.Mistake{Problem: problem, Remedy: remedy, Cause: err}
 }
 
 // Client is for calls of one's own about the stream. It adds the stream's ARN where that is needed.

@@ -57,7 +57,8 @@ func (c *consumer) arn(ctx context.Context) (string, error) {
 		case err != nil:
 			return "", err
 		case found == nil:
-			_, err = c.client.RegisterStreamConsumer(ctx, &kinesis.RegisterStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name})
+			input := &kinesis.RegisterStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name}
+			_, err = c.client.RegisterStreamConsumer(ctx, input)
 			// In use means that another worker was first.
 			if err != nil && !awsclient.HasCode(err, "ResourceInUseException") {
 				return "", awsclient.Explain(err, "kinesis:RegisterStreamConsumer", consumerSubject(streamARN, name))
@@ -75,7 +76,9 @@ func (c *consumer) arn(ctx context.Context) (string, error) {
 
 // FindConsumer looks a stream's consumer up by its ARN or, if that is empty, by its name.
 // It returns nil if the name has yet to be registered. An ARN must exist.
-func FindConsumer(ctx context.Context, client *kinesis.Client, streamARN, name, consumerARN string) (*types.ConsumerDescription, error) {
+func FindConsumer(ctx context.Context, client *kinesis.Client, streamARN, name, consumerARN string) (
+	*types.ConsumerDescription, error,
+) {
 	input := &kinesis.DescribeStreamConsumerInput{StreamARN: &streamARN, ConsumerName: &name}
 	subject := consumerSubject(streamARN, name)
 	if consumerARN != "" {
