@@ -182,6 +182,9 @@ func (w *worker) readTextRecord(documents *jsonscan.Documents) (inner innerRecor
 		if err := w.gather(&inner, line, last); err != nil || last {
 			return inner, ended, err
 		}
+		if len(line) == 0 {
+			w.out.charge(lineOverhead) // as between records
+		}
 		lineEnd = append(lineEnd[:0], piece[len(line):]...)
 		if !documents.Continues() {
 			return inner, false, nil

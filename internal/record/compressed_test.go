@@ -94,6 +94,7 @@ func TestBombIsOneBadRow(t *testing.T) {
 		"one line":            gzipped(strings.Repeat("x", 2*limit)),
 		"one frame":           gzipped(framed(strings.Repeat("x", 2*limit))),
 		"blank lines":         gzipped(strings.Repeat("\n", 100_000)),
+		"a blank document":    gzipped("{" + strings.Repeat("\n", 100_000) + "}"),
 		"trailing line ends":  gzipped(framed(slices.Repeat([]string{"{}" + strings.Repeat("\n", 50_000)}, 30)...)),
 		"tiny records":        gzipped(framed(slices.Repeat([]string{"{}"}, 10_000)...)),
 		"tiny bad rows":       gzipped(framed(make([]string, 3000)...)),
