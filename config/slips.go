@@ -29,6 +29,7 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 	const noS3 = "without output.good.path, output.bad.path or a table in S3"
 	return []dependency{
 		{"input.initialPosition", "timestamp", c.Input.InitialPosition.Type == AtTimestamp, "unless input.initialPosition.type is AT_TIMESTAMP"},
+		{"input", "consumerArn", c.Input.RetrievalMode.Type == FanOut, "unless input.retrievalMode.type is FanOut"},
 		{"input.retrievalMode", "maxRecords maxRecordsWhenBehind idleTimeBetweenReads", c.Input.RetrievalMode.Type == Polling, "unless input.retrievalMode.type is Polling"},
 		{"", "uploadParallelismFactor", !hasTable, "with a table, as batches are then stored one at a time"},
 

@@ -26,6 +26,7 @@ func TestASettingThatCanHaveNoEffectDrawsAWarning(t *testing.T) {
 		fanOut = minimal + "input.retrievalMode.type = FanOut\n"
 	)
 	for _, c := range []struct{ base, setting, needs string }{
+		{minimal, `input.consumerArn = "arn:aws:kinesis:eu-west-1:123456789012:stream/a/consumer/b:1"`, "FanOut"},
 		{minimal, "monitoring.metrics.statsd.port = 9125", "monitoring.metrics.statsd.hostname"},
 		{minimal, "monitoring.metrics.statsd.tags = { a = b }", "monitoring.metrics.statsd.hostname"},
 		{minimal, `monitoring.metrics.statsd.prefix = ""`, "monitoring.metrics.statsd.hostname"},

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -78,18 +75,9 @@ func (s *site) wantArchivedOnce(sent []string) {
 	s.t.Helper()
 	var stored []string
 	for _, object := range s.Objects("bucket") {
-		if !strings.HasPrefix(object.Key, "good/com.example") {
-			continue
+		if strings.HasPrefix(object.Key, "good/com.example") {
+			stored = append(stored, strings.Fields(textOfObject(s.t, object))...)
 		}
-		unzipped, err := gzip.NewReader(bytes.NewReader(object.Body))
-		if err != nil {
-			s.t.Fatal(err)
-		}
-		text, err := io.ReadAll(unzipped)
-		if err != nil {
-			s.t.Fatal(err)
-		}
-		stored = append(stored, strings.Fields(string(text))...)
 	}
 	slices.Sort(stored)
 	if !slices.Equal(stored, slices.Sorted(slices.Values(sent))) {

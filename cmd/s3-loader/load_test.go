@@ -72,19 +72,24 @@ func (s loadSite) load(settings, arguments string, want ...string) {
 	}
 }
 
+func textOfObject(t *testing.T, object fakeaws.Object) string {
+	t.Helper()
+	unzipped, err := gzip.NewReader(bytes.NewReader(object.Body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := io.ReadAll(unzipped)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
 func (s loadSite) wantLines(good, bad int) {
 	s.t.Helper()
 	got := map[string]int{}
 	for _, object := range s.Objects("bucket") {
-		text, err := gzip.NewReader(bytes.NewReader(object.Body))
-		if err != nil {
-			s.t.Fatal(err)
-		}
-		lines, err := io.ReadAll(text)
-		if err != nil {
-			s.t.Fatal(err)
-		}
-		got[path.Dir(object.Key)] += bytes.Count(lines, []byte("\n"))
+		got[path.Dir(object.Key)] += strings.Count(textOfObject(s.t, object), "\n")
 	}
 	if !maps.Equal(got, map[string]int{"good": good, "bad": bad}) {
 		s.t.Fatalf("the objects' lines are %v, want %d good and %d bad", got, good, bad)
