@@ -105,20 +105,3 @@ func TestAVariableThatIsUsedOrLooksLikeNoSettingLoads(t *testing.T) {
 		}
 	}
 }
-
-func TestAHintNamesTheBadRowsKeyOnlyForAKeyThatSaysBad(t *testing.T) {
-	for key, want := range map[string]string{
-		"output.table":       "output.good.table",
-		"output.kmsKeyId":    "output.good.kmsKeyId",
-		"output.path":        "output.good.path",
-		"iceberg.table":      "output.good.table",
-		"batching.kmsKeyId":  "output.good.kmsKeyId",
-		"output.bad.tabel":   "output.bad.table",
-		"output.badTable":    "output.bad.table",
-		"output.recordLimit": "output.bad.recordLimit",
-	} {
-		if _, _, err := parse(minimal + key + " = x"); !strings.HasSuffix(fmt.Sprint(err), "the nearest is "+want) {
-			t.Errorf("%s: got %v, want %s", key, err, want)
-		}
-	}
-}

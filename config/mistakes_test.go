@@ -128,6 +128,15 @@ func TestAnUnknownKeyNamesTheNearest(t *testing.T) {
 		"output.goood.path":              "output.good",
 		"monitoring.statsd.hostname":     "monitoring.metrics.statsd",
 		"monitoring.metrics.statsd.host": "monitoring.metrics.statsd.hostname",
+		// A key of the bad rows is named only where the good records have none, or the key says bad.
+		"output.table":       "output.good.table",
+		"output.kmsKeyId":    "output.good.kmsKeyId",
+		"output.path":        "output.good.path",
+		"iceberg.table":      "output.good.table",
+		"batching.kmsKeyId":  "output.good.kmsKeyId",
+		"output.bad.tabel":   "output.bad.table",
+		"output.badTable":    "output.bad.table",
+		"output.recordLimit": "output.bad.recordLimit",
 	} {
 		if _, _, err := parse(minimal + key + " = x"); !strings.HasSuffix(fmt.Sprint(err), "the nearest is "+want) {
 			t.Errorf("%s: got %v, want %s", key, err, want)

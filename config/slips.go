@@ -10,62 +10,90 @@ import (
 
 // dependency says when some settings have an effect.
 type dependency struct {
-	// keys are settings or whole sections, below section.
-	section string
-	keys    string
-	met     bool
+	met bool
+	// keys are settings or whole sections.
+	keys []string
 	// otherwise reads on from "has no effect".
 	otherwise string
 }
 
+func (d dependency) covers(key string) bool {
+	return slices.ContainsFunc(d.keys, func(own string) bool { return strings.HasPrefix(key+".", own+".") })
+}
+
+func keysIn(section string, names ...string) (keys []string) {
+	for _, name := range names {
+		keys = append(keys, join(section, name))
+	}
+	return keys
+}
+
 // dependenciesOf lists what a setting may need. Where a setting lacks several things, the first is named.
 func (l *loader) dependenciesOf(c *Config) []dependency {
-	good, bad, monitoring := c.Output.Good, c.Output.Bad, c.Monitoring
-	hasPath, hasTable := good.Path != "" || bad.Path != "", c.Output.HasTable()
-	catalog := c.Iceberg.Catalog.Type
-	// load also reads its files through the endpoint.
-	callsS3 := hasPath || hasTable && catalog != Local || l.withoutInput
-	isTyped := good.HasSchema() || c.Iglu.IsSet()
-	const noS3 = "without output.good.path, output.bad.path or a table in S3"
+	return slices.Concat(
+		inputDependencies(c.Input), l.objectDependencies(c), tableDependencies(c), monitoringDependencies(c.Monitoring))
+}
+
+func inputDependencies(in Input) []dependency {
+	polling := keysIn("input.retrievalMode", "maxRecords", "maxRecordsWhenBehind", "idleTimeBetweenReads")
+	timestamp := keysIn("input.initialPosition", "timestamp")
 	return []dependency{
-		{"input.initialPosition", "timestamp", c.Input.InitialPosition.Type == AtTimestamp, "unless input.initialPosition.type is AT_TIMESTAMP"},
-		{"input", "consumerArn", c.Input.RetrievalMode.Type == FanOut, "unless input.retrievalMode.type is FanOut"},
-		{"input.retrievalMode", "maxRecords maxRecordsWhenBehind idleTimeBetweenReads", c.Input.RetrievalMode.Type == Polling, "unless input.retrievalMode.type is Polling"},
-		{"", "uploadParallelismFactor", !hasTable, "with a table, as batches are then stored one at a time"},
-
-		{"output.good", "partitionFormat partitionTime", good.Path != "", "without output.good.path; output.good.partitionBy partitions a table"},
-		{"output.good", "filenamePrefix compressionLevel", good.Path != "", "without output.good.path"},
-		{"output.good", "storageClass", hasPath, "without output.good.path or output.bad.path"},
-		{"output.good", "kmsKeyId acl", hasPath || hasTable && catalog != Local, noS3},
-		{"output.good", "kmsKeyId acl", hasPath || catalog != S3Tables, "on S3 Tables, where the table bucket's own settings apply"},
-		{"output.good", "customEndpoint pathStyle", callsS3, noS3},
-		{"output.good", "partitionBy", good.Table != "", "without output.good.table; output.good.partitionFormat puts objects in folders"},
-		{"output.good", "schema maxColumns", good.Table != "", "without output.good.table"},
-		{"output.good", "schema", c.Purpose != SelfDescribing, "with the purpose SELF_DESCRIBING, whose table has no typed columns"},
-		{"output.good", "maxColumns", isTyped, "without output.good.schema or --iglu-config, which add columns"},
-
-		{"output.bad", "kmsKeyId", bad.Path != "", "without output.bad.path; a table's files use output.good.kmsKeyId"},
-		{"output.bad", "recordLimit byteLimit maxRecordSize maxRetries throttledBackoffPolicy customEndpoint", bad.StreamName != "", "without output.bad.streamName"},
-
-		{"", "iceberg", hasTable, "without output.good.table or output.bad.table"},
-		{"iceberg.catalog", "properties", catalog != Local, "with a local catalog"},
-		{"iceberg.maintenance", "interval " + upkeepLimits, c.Iceberg.Maintenance.Enabled != MaintainOff, "while iceberg.maintenance.enabled is false"},
-		{"iceberg.maintenance", upkeepLimits, catalog != S3Tables, "on S3 Tables, which maintains its tables itself"},
-		{"iglu", "skipSchemas", c.Iglu.IsSet(), "without --iglu-config or iglu.resolver"},
-
-		{"monitoring.metrics", "statsd", monitoring.Metrics.Statsd.Hostname != "", "without monitoring.metrics.statsd.hostname"},
-		{"monitoring.metrics", "emf", monitoring.Metrics.EMF.Enabled, "unless monitoring.metrics.emf.enabled is true"},
-		{"monitoring", "sentry", monitoring.Sentry.DSN != "", "without monitoring.sentry.dsn"},
-		{"monitoring", "pprof", monitoring.Pprof.Enabled, "unless monitoring.pprof.enabled is true"},
+		{in.InitialPosition.Type == AtTimestamp, timestamp, "unless input.initialPosition.type is AT_TIMESTAMP"},
+		{in.RetrievalMode.Type == Polling, polling, "unless input.retrievalMode.type is Polling"},
+		{in.RetrievalMode.Type == FanOut, keysIn("input", "consumerArn"), "unless input.retrievalMode.type is FanOut"},
 	}
 }
 
-const upkeepLimits = "targetFileSize snapshotMaxAge maxSnapshots orphanMinAge"
+func (l *loader) objectDependencies(c *Config) []dependency {
+	const noS3 = "without output.good.path, output.bad.path or a table in S3"
+	good, bad, catalog := c.Output.Good, c.Output.Bad, c.Iceberg.Catalog.Type
+	hasPath := good.Path != "" || bad.Path != ""
+	writesS3 := hasPath || c.Output.HasTable() && catalog != Local
+	folders := keysIn("output.good", "partitionFormat", "partitionTime")
+	access := keysIn("output.good", "kmsKeyId", "acl")
+	badStream := keysIn("output.bad",
+		"recordLimit", "byteLimit", "maxRecordSize", "maxRetries", "throttledBackoffPolicy", "customEndpoint")
+	return []dependency{
+		{good.Path != "", folders, "without output.good.path; output.good.partitionBy partitions a table"},
+		{good.Path != "", keysIn("output.good", "filenamePrefix", "compressionLevel"), "without output.good.path"},
+		{hasPath, keysIn("output.good", "storageClass"), "without output.good.path or output.bad.path"},
+		{writesS3, access, noS3},
+		{hasPath || catalog != S3Tables, access, "on S3 Tables, where the table bucket's own settings apply"},
+		// A command with no input reads its files through the endpoint.
+		{writesS3 || l.withoutInput, keysIn("output.good", "customEndpoint", "pathStyle"), noS3},
+		{bad.Path != "", keysIn("output.bad", "kmsKeyId"), "without output.bad.path; tables use output.good.kmsKeyId"},
+		{bad.StreamName != "", badStream, "without output.bad.streamName"},
+	}
+}
 
-func (d dependency) covers(key string) bool {
-	return slices.ContainsFunc(strings.Fields(d.keys), func(name string) bool {
-		return strings.HasPrefix(key+".", join(d.section, name)+".")
-	})
+func tableDependencies(c *Config) []dependency {
+	const maxColumnsKey = "output.good.maxColumns"
+	good, catalog := c.Output.Good, c.Iceberg.Catalog.Type
+	isTyped := good.HasSchema() || c.Iglu.IsSet()
+	isMaintained := c.Iceberg.Maintenance.Enabled != MaintainOff
+	limits := keysIn("iceberg.maintenance", "targetFileSize", "snapshotMaxAge", "maxSnapshots", "orphanMinAge")
+	return []dependency{
+		{good.Table != "", []string{partitionKey}, "without output.good.table; output.good.partitionFormat gives objects folders"},
+		{good.Table != "", []string{schemaKey, maxColumnsKey}, "without output.good.table"},
+		{c.Purpose != SelfDescribing, []string{schemaKey}, "with SELF_DESCRIBING, whose table has no typed columns"},
+		{isTyped, []string{maxColumnsKey}, "without output.good.schema or --iglu-config, which add columns"},
+		{c.Iglu.IsSet(), []string{skipSchemasKey}, "without --iglu-config or iglu.resolver"},
+		{!c.Output.HasTable(), []string{"uploadParallelismFactor"}, "with a table, which takes batches one at a time"},
+		{c.Output.HasTable(), []string{"iceberg"}, "without output.good.table or output.bad.table"},
+		{catalog != Local, []string{propertiesKey}, "with a local catalog"},
+		{isMaintained, append(limits, "iceberg.maintenance.interval"), "while iceberg.maintenance.enabled is false"},
+		{catalog != S3Tables, limits, "on S3 Tables, which maintains its tables itself"},
+	}
+}
+
+func monitoringDependencies(m Monitoring) []dependency {
+	const statsd, emf = "monitoring.metrics.statsd", "monitoring.metrics.emf"
+	return []dependency{
+		{m.Metrics.Statsd.Hostname != "", []string{statsd}, "without " + statsd + ".hostname"},
+		{m.Metrics.EMF.Enabled, []string{emf}, "unless " + emf + ".enabled is true"},
+		{m.Sentry.DSN != "", []string{"monitoring.sentry"}, "without monitoring.sentry.dsn"},
+		{m.Pprof.Enabled, []string{"monitoring.pprof"}, "unless monitoring.pprof.enabled is true"},
+	}
 }
 
 // warnOfSlips looks at the settings as they were written. One that spells out its default is no slip,

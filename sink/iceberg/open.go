@@ -159,7 +159,8 @@ func (s *Sink) blueprint(ctx context.Context) (*ice.Schema, ice.PartitionSpec, i
 	return schema, spec, properties, err
 }
 
-// extend adds the columns that a table lacks, and makes optional those that are too strict. Replicas race to do so, and only the outcome counts.
+// extend adds the columns that a table lacks, and makes optional those that are too strict.
+// Replicas race to do so, and only the outcome counts.
 func (s *Sink) extend(ctx context.Context, tbl *table.Table, needed *layout) (*table.Table, *layout, error) {
 	tx := s.transaction(tbl, s.catalog)
 	update := tx.UpdateSchema(true, false)

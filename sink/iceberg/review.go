@@ -59,7 +59,8 @@ func schemaWarnings(want *typed.Type) (warnings []string) {
 		return nil
 	}
 	if want.Mapping.NoColumns {
-		warnings = append(warnings, `output.good.schema gives no column, so every value goes to _unmapped; declare the members under "properties"`)
+		warnings = append(warnings, `output.good.schema gives no column, so every value goes to _unmapped; `+
+			`declare the members under "properties"`)
 	}
 	for _, pattern := range want.Mapping.IdleOverrides {
 		warnings = append(warnings, fmt.Sprintf("output.good.columnTypes: %q changes no column; it matches no field, "+
