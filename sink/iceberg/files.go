@@ -41,7 +41,7 @@ type fileLedger struct {
 	claimed *written
 	tickets ledger.Stretches
 	// withRows is Sink.withRows of the batch being stored.
-	withRows []ledger.Set
+	withRows []stream.Set
 	// giveUp ends the current Store. Stores do not overlap.
 	giveUp context.CancelCauseFunc
 }
@@ -81,12 +81,12 @@ func (f Files) Prepare(ctx context.Context) error {
 // Loaded returns, for each of some files, the records that the table is done with: the first and
 // last of each stretch, in order. It waits out an outage.
 func (f Files) Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	return f.stretches(ctx, contents, func(_ string, loaded ledger.Set, _ *state) ledger.Set { return loaded })
+	return f.stretches(ctx, contents, func(_ string, loaded stream.Set, _ *state) stream.Set { return loaded })
 }
 
 // stretches reads the claims of some files, and returns the records that pick chooses of each.
 func (f Files) stretches(
-	ctx context.Context, contents []string, pick func(content string, loaded ledger.Set, now *state) ledger.Set,
+	ctx context.Context, contents []string, pick func(content string, loaded stream.Set, now *state) stream.Set,
 ) (map[string][][2]int64, error) {
 	s, stretches := f.sink, map[string][][2]int64{}
 	err := s.inTurn(ctx, func() error {
@@ -148,16 +148,16 @@ func (s *Sink) persist(ctx context.Context, try func() error) error {
 }
 
 // positions returns what the table has been given of each of the batch's lanes.
-func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state) (func(batching.Mark) ledger.Set, error) {
+func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state) (func(batching.Mark) stream.Set, error) {
 	if s.files == nil {
-		return func(mark batching.Mark) ledger.Set { return now.ledger.Loaded(s.keyOf(mark)) }, nil
+		return func(mark batching.Mark) stream.Set { return now.ledger.Loaded(s.keyOf(mark)) }, nil
 	}
 	var contents []string
 	for _, mark := range batch.Marks {
 		contents = append(contents, mark.Lane.Shard())
 	}
 	loaded, err := s.loadedRecords(ctx, contents, now)
-	return func(mark batching.Mark) ledger.Set { return loaded[mark.Lane.Shard()] }, err
+	return func(mark batching.Mark) stream.Set { return loaded[mark.Lane.Shard()] }, err
 }
 
 // enter puts a delivery in the ledger, and returns the summary for its snapshot.
@@ -206,7 +206,7 @@ func (s *Sink) claim(ctx context.Context, into *table.Table, listings []listing,
 }
 
 // loadedRecords reads the companion after the table, so it meets the claims of every ticket that the table has.
-func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state) (map[string]ledger.Set, error) {
+func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state) (map[string]stream.Set, error) {
 	tbl, err := s.openCompanion(ctx)
 	if err != nil {
 		return nil, err
@@ -214,16 +214,16 @@ func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state)
 	if err := s.within(ctx, scanAllowance, func(ctx context.Context) error { return s.files.refresh(ctx, tbl, contents) }); err != nil {
 		return nil, fmt.Errorf("read the list of files in table %s: %w", s.files.companion, err)
 	}
-	loaded, committed := map[string]ledger.Set{}, now.ledger.Loaded(ticketKey(tbl))
+	loaded, committed := map[string]stream.Set{}, now.ledger.Loaded(ticketKey(tbl))
 	target := now.table.Metadata().TableUUID().String()
 	for _, content := range contents {
-		var records []ledger.Interval
+		var records []stream.Interval
 		for _, c := range s.files.claims[content] {
-			if c.table == target && (c.ticket == noTicket || c.ticket > noTicket && committed.HasTicket(c.ticket)) {
+			if c.table == target && (c.ticket == noTicket || c.ticket > noTicket && ledger.HasTicket(committed, c.ticket)) {
 				records = append(records, recordsIn(c.after, c.last)...)
 			}
 		}
-		loaded[content] = ledger.Set{}.Plus(records...)
+		loaded[content] = stream.Set{}.Plus(records...)
 	}
 	return loaded, nil
 }
@@ -266,7 +266,7 @@ func ticketKey(companion *table.Table) ledger.Key {
 }
 
 // listingsOf lists a part of each mark's stretch, in whole records.
-func listingsOf(batch *batching.Batch, parts []ledger.Set) (listings []listing) {
+func listingsOf(batch *batching.Batch, parts []stream.Set) (listings []listing) {
 	for i, mark := range batch.Marks {
 		for _, in := range parts[i] {
 			if after, last := recordAt(in.After), recordAt(in.Last); after < last {
@@ -278,11 +278,11 @@ func listingsOf(batch *batching.Batch, parts []ledger.Set) (listings []listing) 
 }
 
 // recordsIn covers all that the records hold, since a replayed one may be an aggregate.
-func recordsIn(after, last int64) ledger.Set {
+func recordsIn(after, last int64) stream.Set {
 	end := func(record int64) stream.Position {
 		return stream.Position{Sequence: strconv.FormatInt(record, 10), Sub: math.MaxInt32}
 	}
-	return ledger.Set{{After: end(after), Last: end(last)}}
+	return stream.Set{{After: end(after), Last: end(last)}}
 }
 
 func recordAt(p stream.Position) int64 {

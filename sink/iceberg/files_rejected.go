@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"s3-loader/batching"
-	"s3-loader/sink/iceberg/ledger"
+	"s3-loader/internal/stream"
 )
 
 // A good table does not claim a stretch of a file that gave only bad rows, so that a run with mended
@@ -14,25 +14,25 @@ import (
 
 // Rejected is like Loaded, for the stretches that once gave only bad rows. Loaded is exact within them.
 func (f Files) Rejected(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	return f.stretches(ctx, contents, func(content string, _ ledger.Set, now *state) ledger.Set {
+	return f.stretches(ctx, contents, func(content string, _ stream.Set, now *state) stream.Set {
 		return f.sink.files.rejected(content, now)
 	})
 }
 
 // rejected needs the file's claims to have been read.
-func (f *fileLedger) rejected(content string, now *state) ledger.Set {
-	var records []ledger.Interval
+func (f *fileLedger) rejected(content string, now *state) stream.Set {
+	var records []stream.Interval
 	target := now.table.Metadata().TableUUID().String()
 	for _, c := range f.claims[content] {
 		if c.table == target && c.ticket == rejectedTicket {
 			records = append(records, recordsIn(c.after, c.last)...)
 		}
 	}
-	return ledger.Set{}.Plus(records...)
+	return stream.Set{}.Plus(records...)
 }
 
 // withRows gives the records of each mark that have a row for a good table. It is nil if there is no bad row to leave out.
-func (s *Sink) withRows(ctx context.Context, batch *batching.Batch) ([]ledger.Set, error) {
+func (s *Sink) withRows(ctx context.Context, batch *batching.Batch) ([]stream.Set, error) {
 	if s.opts.Shape == BadRows || !slices.ContainsFunc(batch.Objects, func(o *batching.Object) bool { return o.Group.Bad }) {
 		return nil, nil
 	}
@@ -46,19 +46,19 @@ func (s *Sink) withRows(ctx context.Context, batch *batching.Batch) ([]ledger.Se
 		}
 		return nil
 	})
-	sets := make([]ledger.Set, len(runs))
+	sets := make([]stream.Set, len(runs))
 	for mark := range runs {
 		for _, run := range runs[mark] {
 			sets[mark] = append(sets[mark], recordsIn(run[0], run[1])...)
 		}
-		sets[mark] = ledger.Set{}.Plus(sets[mark]...)
+		sets[mark] = stream.Set{}.Plus(sets[mark]...)
 	}
 	return sets, err
 }
 
 // listRejected lists the batch's stretches that give no row, unless they are listed already.
 func (s *Sink) listRejected(ctx context.Context, batch *batching.Batch) error {
-	if !slices.ContainsFunc(s.files.withRows, func(rows ledger.Set) bool { return len(rows) == 0 }) {
+	if !slices.ContainsFunc(s.files.withRows, func(rows stream.Set) bool { return len(rows) == 0 }) {
 		return nil
 	}
 	now, err := s.load(ctx)
@@ -69,7 +69,7 @@ func (s *Sink) listRejected(ctx context.Context, batch *batching.Batch) error {
 	if err != nil {
 		return err
 	}
-	parts := make([]ledger.Set, len(batch.Marks))
+	parts := make([]stream.Set, len(batch.Marks))
 	for i, mark := range batch.Marks {
 		if len(s.files.withRows[i]) == 0 {
 			parts[i] = stretchOf(mark).Minus(loadedOf(mark)).Minus(s.files.rejected(mark.Lane.Shard(), now))
@@ -80,8 +80,8 @@ func (s *Sink) listRejected(ctx context.Context, batch *batching.Batch) error {
 }
 
 // claimable gives the stretches of each mark that a delivery adds to the table.
-func (f *fileLedger) claimable(d *delivery, now *state) []ledger.Set {
-	parts := make([]ledger.Set, len(d.batch.Marks))
+func (f *fileLedger) claimable(d *delivery, now *state) []stream.Set {
+	parts := make([]stream.Set, len(d.batch.Marks))
 	for i, mark := range d.batch.Marks {
 		parts[i] = stretchOf(mark).Minus(d.written.held.loaded[i])
 		switch {

@@ -23,7 +23,7 @@ const arrivalSlack = time.Minute
 // holdings are the rows of a batch that a table has already.
 type holdings struct {
 	// loaded is the part of each mark's stretch that the table's positions cover.
-	loaded []ledger.Set
+	loaded []stream.Set
 	// copies is nil for a good table, where positions decide. For a bad table they only say where
 	// to look, since a record may have been judged good before, and this is what was found there.
 	copies map[digest]int
@@ -67,8 +67,8 @@ func (s *Sink) keyOf(mark batching.Mark) ledger.Key {
 	return ledger.KeyOf(s.opts.App, mark.Lane.Stream(), mark.Lane.Shard())
 }
 
-func stretchOf(mark batching.Mark) ledger.Set {
-	return ledger.Set{}.Plus(ledger.Interval{After: mark.After, Last: mark.Position})
+func stretchOf(mark batching.Mark) stream.Set {
+	return stream.Set{}.Plus(stream.Interval{After: mark.After, Last: mark.Position})
 }
 
 func (s *Sink) holdings(ctx context.Context, batch *batching.Batch, now *state) (h holdings, err error) {

@@ -15,6 +15,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/retry"
+	"s3-loader/internal/stream"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/ledger"
@@ -47,7 +48,7 @@ type delivery struct {
 func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 	return s.inTurn(ctx, func() error {
 		if !slices.ContainsFunc(batch.Objects, s.takes) {
-			s.carry(batch, make([]ledger.Set, len(batch.Marks)))
+			s.carry(batch, make([]stream.Set, len(batch.Marks)))
 			return nil
 		}
 		d := &delivery{batch: batch, sent: map[ledger.Commit]*written{}}
@@ -141,7 +142,7 @@ func (s *Sink) tooOld(w *written) bool {
 
 // carry keeps a stretch that gave no rows for the next commit, since a commit without a snapshot
 // would not be fenced. What the table had loaded is left out: a rollback could yet undo that.
-func (s *Sink) carry(batch *batching.Batch, loaded []ledger.Set) {
+func (s *Sink) carry(batch *batching.Batch, loaded []stream.Set) {
 	if s.opts.Shape == BadRows {
 		return
 	}

@@ -36,7 +36,7 @@ func sourcePrefix(app string, source stream.Identity) string {
 }
 
 // Stretches is a set of records for each of some shards.
-type Stretches map[Key]Set
+type Stretches map[Key]stream.Set
 
 // Commit is a snapshot that moved positions.
 type Commit struct {
@@ -56,8 +56,8 @@ type Ledger struct {
 }
 
 type position struct {
-	Updated time.Time `json:"updated"`
-	Loaded  Set       `json:"loaded"`
+	Updated time.Time  `json:"updated"`
+	Loaded  stream.Set `json:"loaded"`
 }
 
 // Read takes the account from a table's properties. It is to be trusted only after Audit.
@@ -66,7 +66,7 @@ func Read(properties map[string]string) *Ledger {
 	for name, value := range properties {
 		var p position
 		if key, ours := strings.CutPrefix(name, positionPrefix); ours && json.Unmarshal([]byte(value), &p) == nil {
-			l.positions[Key(key)] = position{p.Updated, Set{}.Plus(p.Loaded...)}
+			l.positions[Key(key)] = position{p.Updated, stream.Set{}.Plus(p.Loaded...)}
 		}
 	}
 	if json.Unmarshal([]byte(properties[headProperty]), &l.head) != nil {
@@ -76,7 +76,7 @@ func Read(properties map[string]string) *Ledger {
 }
 
 // Loaded is the records of a shard that the table has been given.
-func (l *Ledger) Loaded(key Key) Set { return l.positions[key].Loaded }
+func (l *Ledger) Loaded(key Key) stream.Set { return l.positions[key].Loaded }
 
 // Add enters the records of a commit whose rows have the given load_tstamp. It returns the summary
 // that the commit's snapshot must carry.
@@ -99,10 +99,10 @@ func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 func (l *Ledger) set(key Key, p position) { l.positions[key], l.changed[key] = p, true }
 
 // trim drops the earliest intervals, but none of those in use, which a lost reply would ask about.
-func trim(loaded, inUse Set) Set {
+func trim(loaded, inUse stream.Set) stream.Set {
 	excess := len(loaded) - maxIntervals
-	return slices.DeleteFunc(loaded, func(in Interval) bool {
-		if excess <= 0 || len(inUse.Within(Set{in})) > 0 {
+	return slices.DeleteFunc(loaded, func(in stream.Interval) bool {
+		if excess <= 0 || len(inUse.Within(stream.Set{in})) > 0 {
 			return false
 		}
 		excess--

@@ -29,11 +29,11 @@ func at(n int) stream.Position {
 	return stream.Position{Sequence: strconv.Itoa(95 + n/3), Sub: int64(n%3 - 1)}
 }
 
-func between(after, last int) ledger.Set {
-	return ledger.Set{}.Plus(ledger.Interval{After: at(after), Last: at(last)})
+func between(after, last int) stream.Set {
+	return stream.Set{}.Plus(stream.Interval{After: at(after), Last: at(last)})
 }
 
-func drawSet(t *rapid.T) (set ledger.Set, members [records + 1]bool) {
+func drawSet(t *rapid.T) (set stream.Set, members [records + 1]bool) {
 	for range rapid.IntRange(0, 5).Draw(t, "intervals") {
 		after, last := rapid.IntRange(0, records).Draw(t, "after"), rapid.IntRange(0, records).Draw(t, "last")
 		set = set.Plus(between(after, last)...)
@@ -192,7 +192,7 @@ func TestASnapshotsSummaryIsBounded(t *testing.T) {
 		m, stretches := newModel(), ledger.Stretches{}
 		for n := range shards {
 			head := fmt.Sprintf("49590338271490256%07d", random.IntN(1e7))
-			stretches[ledger.KeyOf("app", source, fmt.Sprintf("shardId-%012d", n))] = ledger.Set{{
+			stretches[ledger.KeyOf("app", source, fmt.Sprintf("shardId-%012d", n))] = stream.Set{{
 				After: stream.Position{Sequence: fmt.Sprintf("%s1%015d%016d", head, random.Int64N(1e15), random.Int64N(1e16))},
 				Last:  stream.Position{Sequence: fmt.Sprintf("%s2%015d%016d", head, random.Int64N(1e15), random.Int64N(1e16))},
 			}}

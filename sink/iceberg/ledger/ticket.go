@@ -16,10 +16,14 @@ const ticketPrefix = "backfill."
 func TicketKey(companion string) Key { return Key(ticketPrefix + companion) }
 
 // Ticket is the set of that ticket alone.
-func Ticket(number int64) Set { return Set{{ticketPosition(number - 1), ticketPosition(number)}} }
+func Ticket(number int64) stream.Set {
+	return stream.Set{{After: ticketPosition(number - 1), Last: ticketPosition(number)}}
+}
 
 // HasTicket reports whether a set of tickets holds this one.
-func (s Set) HasTicket(number int64) bool { return s.Contains(ticketPosition(number)) }
+func HasTicket(tickets stream.Set, number int64) bool {
+	return tickets.Contains(ticketPosition(number))
+}
 
 func ticketPosition(number int64) stream.Position {
 	return stream.Position{Sequence: strconv.FormatInt(number, 10)}

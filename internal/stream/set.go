@@ -1,23 +1,21 @@
-package ledger
+package stream
 
 import (
 	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
-
-	"s3-loader/internal/stream"
 )
 
 // Interval is the records of a shard after After, up to and including Last.
-type Interval struct{ After, Last stream.Position }
+type Interval struct{ After, Last Position }
 
 // Set is intervals in order, none of which touch. Its methods leave it as it is.
 type Set []Interval
 
 // Contains reports whether the record at p is in the set.
-func (s Set) Contains(p stream.Position) bool {
-	i, _ := slices.BinarySearchFunc(s, p, func(in Interval, p stream.Position) int { return in.Last.Compare(p) })
+func (s Set) Contains(p Position) bool {
+	i, _ := slices.BinarySearchFunc(s, p, func(in Interval, p Position) int { return in.Last.Compare(p) })
 	return i < len(s) && s[i].After.Compare(p) < 0
 }
 
@@ -80,18 +78,19 @@ func (in *Interval) UnmarshalJSON(text []byte) (err error) {
 	if err = json.Unmarshal(text, &ends); err != nil {
 		return err
 	}
-	if in.After, err = parsePosition(ends[0]); err != nil {
+	if in.After, err = ParsePosition(ends[0]); err != nil {
 		return err
 	}
-	in.Last, err = parsePosition(ends[1])
+	in.Last, err = ParsePosition(ends[1])
 	return err
 }
 
-func parsePosition(text string) (stream.Position, error) {
+// ParsePosition reads what Position.String writes.
+func ParsePosition(text string) (Position, error) {
 	sequence, digits, hasSub := strings.Cut(text, ".")
 	if !hasSub {
-		return stream.Position{Sequence: sequence}, nil
+		return Position{Sequence: sequence}, nil
 	}
 	sub, err := strconv.ParseInt(digits, 10, 64)
-	return stream.Position{Sequence: sequence, Sub: sub}, err
+	return Position{Sequence: sequence, Sub: sub}, err
 }
