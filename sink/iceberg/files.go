@@ -150,7 +150,7 @@ func (s *Sink) persist(ctx context.Context, try func() error) error {
 // positions returns what the table has been given of each of the batch's lanes.
 func (s *Sink) positions(ctx context.Context, batch *batching.Batch, now *state) (func(batching.Mark) stream.Set, error) {
 	if s.files == nil {
-		return func(mark batching.Mark) stream.Set { return now.ledger.Loaded(s.keyOf(mark)) }, nil
+		return func(mark batching.Mark) stream.Set { return now.ledger.Loaded(s.keyOf(mark)) }, s.vet(ctx, batch, now.ledger)
 	}
 	var contents []string
 	for _, mark := range batch.Marks {
@@ -215,15 +215,23 @@ func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state)
 		return nil, fmt.Errorf("read the list of files in table %s: %w", s.files.companion, err)
 	}
 	loaded, committed := map[string]stream.Set{}, now.ledger.Loaded(ticketKey(tbl))
+	doubtful := now.ledger.Doubtful(ticketKey(tbl))
 	target := now.table.Metadata().TableUUID().String()
 	for _, content := range contents {
-		var records []stream.Interval
+		var records, inDoubt []stream.Interval
 		for _, c := range s.files.claims[content] {
-			if c.table == target && (c.ticket == noTicket || c.ticket > noTicket && ledger.HasTicket(committed, c.ticket)) {
+			switch {
+			case c.table != target || c.ticket < noTicket:
+			case c.ticket == noTicket || ledger.HasTicket(committed, c.ticket):
 				records = append(records, recordsIn(c.after, c.last)...)
+			case ledger.HasTicket(doubtful, c.ticket):
+				inDoubt = append(inDoubt, recordsIn(c.after, c.last)...)
 			}
 		}
 		loaded[content] = stream.Set{}.Plus(records...)
+		if len(stream.Set{}.Plus(inDoubt...).Minus(loaded[content])) > 0 {
+			return nil, s.doubtAbout("a file that it was given before", now.ledger)
+		}
 	}
 	return loaded, nil
 }

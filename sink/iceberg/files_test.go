@@ -215,7 +215,7 @@ func TestTicketsAreNeverForgottenToSaveRoom(t *testing.T) {
 	}
 	account.Expire(arrival.AddDate(10, 0, 0))
 	for ticket := int64(1); ticket < 200; ticket++ {
-		if account.Loaded(key).HasTicket(ticket) != (ticket%2 == 1) {
+		if ledger.HasTicket(account.Loaded(key), ticket) != (ticket%2 == 1) {
 			t.Fatalf("ticket %d of %v", ticket, account.Loaded(key))
 		}
 	}

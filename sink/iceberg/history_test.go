@@ -65,7 +65,6 @@ func TestPositionsOutliveAnotherEnginesCompactionAndExpiry(t *testing.T) {
 }
 
 func TestAReplayAfterARollback(t *testing.T) {
-	kept := slices.Concat(ids("a", 1, 3), ids("b", 1, 2))
 	for name, c := range map[string]struct {
 		then func(*lake)
 		also []string
@@ -76,13 +75,7 @@ func TestAReplayAfterARollback(t *testing.T) {
 			l.replica(iceberg.Enriched).store(batch("c", 1, 1))
 			l.expire(events)
 		}, []string{"c/1"}},
-		// With the abandoned snapshots gone there is no telling what was lost, so all is loaded again.
-		"then expiry": {func(l *lake) { l.expire(events) }, kept},
-		"then foreign appends and expiry": {func(l *lake) {
-			l.appendForeign("x")
-			l.appendForeign("y")
-			l.expire(events)
-		}, append([]string{"x", "y"}, kept...)},
+		"then expiry": {func(l *lake) { l.expire(events) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLake(t)

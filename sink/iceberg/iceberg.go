@@ -39,6 +39,13 @@ type Catalog interface {
 	Turns() *catalog.Turns
 }
 
+// Stream is what a sink asks of the stream that it loads, to tell whose positions are whose and which have expired.
+type Stream interface {
+	Describe(context.Context) (stream.Description, error)
+	// FirstFrom gives the sequence number of a shard's first record at or after the given one, or "" if it finds none.
+	FirstFrom(ctx context.Context, shard, sequence string) (string, error)
+}
+
 // Options configure a Sink.
 type Options struct {
 	Table table.Identifier
@@ -53,10 +60,10 @@ type Options struct {
 	MaxColumns int
 	// PartitionBy applies when the table is created. Nil means the shape's default, and empty means none.
 	PartitionBy []PartitionField
-	// App keeps this loader's positions apart from those of others that fill the same table.
+	// App is input.appName. Positions belong to the stream, but format 1 looks for them under this name.
 	App string
-	// Describe tells which shards are finished, once a table has too many positions. It may be nil.
-	Describe func(context.Context) (stream.Description, error)
+	// Stream may be nil for a table that is filled from files.
+	Stream Stream
 	// Observer does not hear of commits that lost a race.
 	Observer sink.Observer
 	// Backoff is the pause after a failure. The zero value runs from 200 ms to 10 s.
@@ -105,8 +112,12 @@ type Sink struct {
 	// carried is what batches with no rows have covered since the last commit.
 	carried   ledger.Stretches
 	abandoned *ledger.Commit // of the last rollback that was logged
-	described time.Time      // when Describe was last called
-	files     *fileLedger    // nil for a stream
+	tidied    time.Time      // when the stream was last asked what has expired
+	// probed says, for keys of unknown origin, whether the stream has the record that they end at.
+	probed map[probe]bool
+	// doubtFree says that the table had no record in doubt when it was last loaded.
+	doubtFree bool
+	files     *fileLedger // nil for a stream
 
 	mu    sync.Mutex // guards stats
 	stats Stats
@@ -123,7 +134,7 @@ func New(catalog Catalog, opts Options) *Sink {
 	}
 	return &Sink{
 		catalog: catalog, opts: opts, name: name, shape: shape,
-		turn: make(chan struct{}, 1), patience: 1, conflicts: map[string]bool{}, carried: ledger.Stretches{},
+		turn: make(chan struct{}, 1), patience: 1, conflicts: map[string]bool{}, carried: ledger.Stretches{}, probed: map[probe]bool{},
 	}
 }
 
@@ -132,6 +143,12 @@ func (s *Sink) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.stats
+}
+
+// HasStored reports whether the table has taken a row from this sink, or had it already.
+func (s *Sink) HasStored() bool {
+	stats := s.Stats()
+	return stats.Rows+stats.SkippedRows > 0
 }
 
 func (s *Sink) count(change func(*Stats)) {

@@ -274,13 +274,12 @@ func TestHistoryIsLoadedAfterAFirstStartAtLatest(t *testing.T) {
 	l.wantEvents(ids("a", 1, 30))
 }
 
-func TestOtherAppsAndStreamsHaveTheirOwnPositions(t *testing.T) {
+func TestAStreamThatIsMadeAgainHasItsOwnPositions(t *testing.T) {
 	l := newLake(t)
 	recreated := read("a", 1, 2)
 	recreated.lane.created++
 	l.replica(iceberg.Enriched).store(batch("a", 1, 2), batchOf(recreated))
-	l.replica(iceberg.Enriched, func(o *iceberg.Options) { o.App = "other" }).store(batch("a", 1, 2))
-	l.wantEvents(ids("a", 1, 2), ids("a", 1, 2), ids("a", 1, 2))
+	l.wantEvents(ids("a", 1, 2), ids("a", 1, 2))
 }
 
 func positions(tbl *table.Table) map[string]string {
@@ -307,9 +306,7 @@ func TestFinishedShardsAreForgottenAndQuietOnesKept(t *testing.T) {
 	l, now := newLake(t), time.Now()
 	r := l.replica(iceberg.Enriched, func(o *iceberg.Options) {
 		o.Now = func() time.Time { return now }
-		o.Describe = func(context.Context) (stream.Description, error) {
-			return stream.Description{Identity: lane{}.Stream(), Shards: []stream.Shard{{ID: "quiet"}, {ID: "a"}}}, nil
-		}
+		o.Stream = &retained{shards: []stream.Shard{{ID: "quiet"}, {ID: "a"}}}
 	})
 	readings := []reading{read("quiet", 1, 2)}
 	for n := range 1001 {

@@ -17,8 +17,6 @@ type state struct {
 	table   *table.Table
 	history ledger.History
 	ledger  *ledger.Ledger
-	// rollback is nil unless the last commit has been abandoned.
-	rollback *ledger.Rollback
 }
 
 func (s *Sink) load(ctx context.Context) (*state, error) {
@@ -26,18 +24,27 @@ func (s *Sink) load(ctx context.Context) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.audit(ctx, tbl)
+}
+
+// audit reads a table's account, and corrects it after a rollback.
+func (s *Sink) audit(ctx context.Context, tbl *table.Table) (*state, error) {
 	now := &state{table: tbl, history: historyOf(tbl), ledger: ledger.Read(tbl.Properties())}
-	now.rollback, err = now.ledger.Audit(now.history, func(stamp time.Time) (bool, error) { return s.hasRows(ctx, tbl, stamp) })
+	rollback, err := now.ledger.Audit(now.history, func(stamp time.Time) (bool, error) { return s.hasRows(ctx, tbl, stamp) })
 	if err != nil {
 		return nil, fmt.Errorf("look for the last commit's rows in table %s: %w", s.name, err)
 	}
-	if now.rollback != nil {
-		s.report(now.rollback)
+	if rollback != nil {
+		answered := false
 		// A bad table's positions only say where to look, so too many do no harm and too few would.
 		if s.opts.Shape != BadRows {
-			now.ledger.Undo(now.rollback)
+			answered = now.ledger.Undo(rollback)
+		}
+		if !answered {
+			s.report(rollback.Abandoned, now.ledger.Causes())
 		}
 	}
+	s.doubtFree = len(now.ledger.Causes()) == 0
 	return now, nil
 }
 
@@ -57,11 +64,20 @@ func historyOf(tbl *table.Table) ledger.History {
 }
 
 func (s *Sink) hasRows(ctx context.Context, tbl *table.Table, stamp time.Time) (found bool, err error) {
-	name := s.fieldName(loadTstampColumn)
+	field, exists := findField(loadTstampColumn, tbl.Schema().Fields(), knownFields(s.shape, tbl))
+	if !exists {
+		return false, fmt.Errorf("it has no column %s", loadTstampColumn)
+	}
+	name := field.Name
 	err = s.within(ctx, scanAllowance, func(ctx context.Context) error {
-		stamped := ice.EqualTo(ice.Reference(name), ice.Timestamp(stamp.UnixMicro()))
+		from := stamp.Truncate(time.Millisecond)
+		stamped := ice.NewAnd(
+			ice.GreaterThanEqual(ice.Reference(name), ice.Timestamp(from.UnixMicro())),
+			ice.LessThan(ice.Reference(name), ice.Timestamp(from.Add(time.Millisecond).UnixMicro())),
+		)
 		for row, err := range scanFiles(ctx, tbl, stamped, ice.AlwaysTrue{}, []string{name}) {
-			if found = err == nil && as[time.Time](row[name]).Equal(stamp); found || err != nil {
+			found = err == nil && ledger.SameStamp(as[time.Time](row[name]), stamp)
+			if found || err != nil {
 				return err
 			}
 		}
@@ -76,13 +92,18 @@ func (s *Sink) fieldName(column string) string {
 	return t.field.Name
 }
 
-func (s *Sink) report(rollback *ledger.Rollback) {
-	if s.abandoned != nil && s.abandoned.Snapshot == rollback.Abandoned.Snapshot {
+// report logs a rollback once.
+func (s *Sink) report(abandoned ledger.Commit, doubts []string) {
+	if s.abandoned != nil && s.abandoned.Snapshot == abandoned.Snapshot {
 		return
 	}
-	s.abandoned = &rollback.Abandoned
+	s.abandoned = &abandoned
 	s.count(func(stats *Stats) { stats.Rollbacks++ })
-	s.opts.Log.Error("the table was rolled back; the rows that it lost are loaded again only if the stream is replayed",
-		zap.Int64("abandonedSnapshot", rollback.Abandoned.Snapshot), zap.Time("abandonedLoadTstamp", rollback.Abandoned.Stamp),
-		zap.Bool("replayMayDuplicate", rollback.Lost == nil && s.opts.Shape != BadRows))
+	log := s.opts.Log.With(zap.Int64("abandonedSnapshot", abandoned.Snapshot), zap.Time("abandonedLoadTstamp", abandoned.Stamp))
+	if len(doubts) > 0 {
+		log.Error("there is no telling whether the table still has some of its records; new records are loaded, "+
+			"but loading those again needs an answer: see s3-loader positions", zap.Strings("causes", doubts))
+		return
+	}
+	log.Error("the table was rolled back; the rows that it lost are loaded again only if the stream is replayed")
 }

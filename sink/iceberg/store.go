@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -21,12 +20,8 @@ import (
 	"s3-loader/sink/iceberg/ledger"
 )
 
-const (
-	// maxFileAge is far below the age at which orphan removal takes a file that no snapshot names.
-	maxFileAge = time.Hour
-	// describeInterval spaces out the descriptions of the stream that a crowded ledger asks for.
-	describeInterval = time.Hour
-)
+// maxFileAge is far below the age at which orphan removal takes a file that no snapshot names.
+const maxFileAge = time.Hour
 
 var (
 	conflictBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
@@ -45,6 +40,7 @@ type delivery struct {
 }
 
 // Store fulfils sink.Sink. Batches must come in order, and to the bad table before the good one.
+// It also fails, with an awsclient.Mistake, at a batch whose records are in doubt.
 func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 	return s.inTurn(ctx, func() error {
 		if !slices.ContainsFunc(batch.Objects, s.takes) {
@@ -52,9 +48,17 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 			return nil
 		}
 		d := &delivery{batch: batch, sent: map[ledger.Commit]*written{}}
-		err := s.opts.Backoff.Do(ctx, func() error { return s.contend(ctx, d) }, s.opts.Observer.Failed)
+		var doubt error
+		err := s.opts.Backoff.Do(ctx, func() error {
+			err := s.contend(ctx, d)
+			if errors.Is(err, errInDoubt) {
+				doubt = err
+				return nil // no retry can mend it
+			}
+			return err
+		}, s.opts.Observer.Failed)
 		s.patience = 1
-		return err
+		return cmp.Or(doubt, err)
 	})
 }
 
@@ -190,31 +194,6 @@ func (s *Sink) commit(ctx context.Context, d *delivery, now *state) error {
 	}
 	s.finish(d, d.written)
 	return nil
-}
-
-// account enters the batch in the ledger, and returns the summary for its snapshot.
-func (s *Sink) account(ctx context.Context, d *delivery, account *ledger.Ledger) map[string]string {
-	stretches := maps.Clone(s.carried)
-	for _, mark := range d.batch.Marks {
-		key := s.keyOf(mark)
-		if stretches[key] = stretches[key].Plus(stretchOf(mark)...); s.opts.Shape == BadRows {
-			stretches[key] = stretches[key].Plus(account.Loaded(key)...).Span()
-		}
-	}
-	summary := account.Add(stretches, d.written.stamp)
-
-	now := s.opts.Now()
-	if account.Expire(now); account.Crowded() && s.opts.Describe != nil && now.Sub(s.described) >= describeInterval {
-		s.described = now
-		ctx, cancel := context.WithTimeout(ctx, catalogAllowance)
-		defer cancel()
-		if described, err := s.opts.Describe(ctx); err != nil {
-			s.opts.Log.Warn("keeping the positions of finished shards for now", zap.Error(err))
-		} else {
-			account.Thin(s.opts.App, described, now)
-		}
-	}
-	return summary
 }
 
 func (s *Sink) finish(d *delivery, w *written) {

@@ -37,9 +37,9 @@ type written struct {
 // write stores the rows that the table does not hold. It never deletes a file: orphan removal does.
 func (s *Sink) write(ctx context.Context, batch *batching.Batch, state *state, held holdings) (*written, error) {
 	w := &written{version: s.layout.version, held: held, began: s.opts.Now()}
-	w.stamp = w.began.UTC().Truncate(time.Microsecond)
+	w.stamp = w.began.UTC().Truncate(time.Millisecond)
 	for state.ledger.StampTaken(state.history, w.stamp) {
-		w.stamp = w.stamp.Add(time.Microsecond)
+		w.stamp = w.stamp.Add(time.Millisecond)
 	}
 	if err := s.catalog.Turns().Batch(ctx, func() error {
 		return s.within(ctx, writeAllowance, func(ctx context.Context) error { return s.writeFiles(ctx, batch, state.table, w) })

@@ -1,13 +1,11 @@
 // Package ledger is a table's account of which records it has been given. The account lives in
-// the table's properties, and may claim too little but never too much: whatever is forgotten or
-// unreadable can only make a replay load a row twice.
+// the table's properties. It never claims a record that the table lacks, and where it cannot tell,
+// it says so.
 package ledger
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"time"
 
@@ -19,24 +17,15 @@ const (
 	headProperty   = "s3-loader.last-commit"
 )
 
-// maxIntervals caps the intervals kept for one shard.
-const maxIntervals = 32
-
-// Key names a shard, of one stream, as read by one app.
-type Key string
-
-// KeyOf hashes the app's name and the ARN, so that the key is short whatever they hold.
-func KeyOf(app string, source stream.Identity, shard string) Key {
-	return Key(fmt.Sprintf("%s%d.%s", sourcePrefix(app, source), source.Created.UnixMilli(), shard))
-}
-
-func sourcePrefix(app string, source stream.Identity) string {
-	sum := sha256.Sum256([]byte(app + "\x00" + source.ARN))
-	return fmt.Sprintf("%x.", sum[:8])
-}
-
 // Stretches is a set of records for each of some shards.
 type Stretches map[Key]stream.Set
+
+// add joins more into s.
+func (s Stretches) add(more Stretches) {
+	for key, set := range more {
+		s[key] = s[key].Plus(set...)
+	}
+}
 
 // Commit is a snapshot that moved positions.
 type Commit struct {
@@ -50,7 +39,9 @@ type Commit struct {
 type Ledger struct {
 	stored    map[string]string
 	positions map[Key]position
-	changed   map[Key]bool
+	// streams gives the stream's ARN for each hash whose origin is known.
+	streams map[string]string
+	doubts  map[string]Doubt
 	// head is the last commit by any loader, or nil.
 	head *Commit
 }
@@ -62,11 +53,18 @@ type position struct {
 
 // Read takes the account from a table's properties. It is to be trusted only after Audit.
 func Read(properties map[string]string) *Ledger {
-	l := &Ledger{stored: properties, positions: map[Key]position{}, changed: map[Key]bool{}}
+	l := &Ledger{stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{}}
 	for name, value := range properties {
 		var p position
 		if key, ours := strings.CutPrefix(name, positionPrefix); ours && json.Unmarshal([]byte(value), &p) == nil {
 			l.positions[Key(key)] = position{p.Updated, stream.Set{}.Plus(p.Loaded...)}
+		}
+		if hash, ours := strings.CutPrefix(name, streamPrefix); ours {
+			l.streams[hash] = value
+		}
+		var d Doubt
+		if id, ours := strings.CutPrefix(name, doubtPrefix); ours && json.Unmarshal([]byte(value), &d) == nil {
+			l.doubts[id] = d
 		}
 	}
 	if json.Unmarshal([]byte(properties[headProperty]), &l.head) != nil {
@@ -75,55 +73,91 @@ func Read(properties map[string]string) *Ledger {
 	return l
 }
 
-// Loaded is the records of a shard that the table has been given.
-func (l *Ledger) Loaded(key Key) stream.Set { return l.positions[key].Loaded }
+// Loaded is the records of a shard that the table has been given, under any appName.
+func (l *Ledger) Loaded(key Key) stream.Set {
+	loaded := l.disputed(key, Keep)
+	for _, alias := range l.aliases(key) {
+		loaded = loaded.Plus(l.positions[alias].Loaded...)
+	}
+	return loaded
+}
+
+// ranges is every position, and every doubt that is not forgotten, under the key that it was stored with.
+func (l *Ledger) ranges() Stretches {
+	all := l.claims()
+	for id, doubt := range l.doubts {
+		if l.verdict(id) != Forget {
+			all.add(doubt.Ranges)
+		}
+	}
+	return all
+}
+
+// claims is every position, under the key that it was stored with.
+func (l *Ledger) claims() Stretches {
+	all := make(Stretches, len(l.positions))
+	for key, p := range l.positions {
+		if len(p.Loaded) > 0 {
+			all[key] = p.Loaded
+		}
+	}
+	return all
+}
 
 // Add enters the records of a commit whose rows have the given load_tstamp. It returns the summary
 // that the commit's snapshot must carry.
 func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
+	touched := l.ranges()
+	maps.Copy(touched, stretches)
+	// Format 1 reads only the key of its own appName, so each name's key gets all that the shard has.
 	added := Stretches{}
-	for key, stretch := range stretches {
-		before := l.Loaded(key)
-		if fresh := stretch.Minus(before); len(fresh) > 0 {
-			added[key] = fresh
+	for key := range touched {
+		loaded := l.Loaded(key).Plus(stretches[key]...)
+		for _, alias := range l.aliases(key) {
+			if fresh := loaded.Minus(l.positions[alias].Loaded); len(fresh) > 0 {
+				added[alias] = added[alias].Plus(fresh...)
+				l.positions[alias] = position{stamp.UTC(), loaded}
+			}
 		}
-		loaded := before.Plus(stretch...)
-		if !key.lasting() {
-			loaded = trim(loaded, stretch)
-		}
-		l.set(key, position{stamp.UTC(), loaded})
 	}
-	return summarize(added, stamp)
-}
-
-func (l *Ledger) set(key Key, p position) { l.positions[key], l.changed[key] = p, true }
-
-// trim drops the earliest intervals, but none of those in use, which a lost reply would ask about.
-func trim(loaded, inUse stream.Set) stream.Set {
-	excess := len(loaded) - maxIntervals
-	return slices.DeleteFunc(loaded, func(in stream.Interval) bool {
-		if excess <= 0 || len(inUse.Within(stream.Set{in})) > 0 {
-			return false
-		}
-		excess--
-		return true
-	})
+	return summarize(added, l.claims(), stamp)
 }
 
 // Changes returns the properties to set and to remove, in the same transaction as the commit's snapshot.
 func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string) {
-	set = map[string]string{headProperty: string(encode(commit))}
+	wanted := map[string]string{headProperty: string(encode(commit))}
 	for key, p := range l.positions {
-		if l.changed[key] && len(p.Loaded) > 0 {
-			set[positionPrefix+string(key)] = string(encode(p))
+		if len(p.Loaded) > 0 {
+			wanted[positionPrefix+string(key)] = string(encode(p))
 		}
 	}
+	for hash, arn := range l.streams {
+		wanted[streamPrefix+hash] = arn
+	}
+	for id, doubt := range l.doubts {
+		verdict := l.verdict(id)
+		if verdict != Forget {
+			wanted[doubtPrefix+id] = string(encode(doubt))
+		}
+		if verdict == Keep {
+			wanted[verdictPrefix+id] = string(verdict)
+		}
+	}
+
 	for name := range l.stored {
-		if key, ours := strings.CutPrefix(name, positionPrefix); ours && len(l.Loaded(Key(key))) == 0 {
+		if _, kept := wanted[name]; !kept && isOurs(name) {
 			remove = append(remove, name)
 		}
 	}
-	return set, remove
+	maps.DeleteFunc(wanted, func(name, value string) bool { return l.stored[name] == value })
+	return wanted, remove
+}
+
+// isOurs reports whether a property goes when the account no longer needs it.
+func isOurs(property string) bool {
+	return strings.HasPrefix(property, positionPrefix) ||
+		strings.HasPrefix(property, doubtPrefix) ||
+		strings.HasPrefix(property, verdictPrefix)
 }
 
 func encode(value any) []byte {

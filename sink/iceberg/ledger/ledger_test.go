@@ -67,6 +67,8 @@ type model struct {
 	history    ledger.History
 	rows       map[int64]map[int]time.Time
 	last       int64
+	// terse leaves out the copy of all positions, as format 1 does, and as a table with many shards does.
+	terse bool
 }
 
 func newModel() *model {
@@ -98,7 +100,11 @@ func (m *model) audited() *ledger.Ledger {
 }
 
 func (m *model) commit(account *ledger.Ledger, stretches ledger.Stretches, rows map[int]time.Time, stamp time.Time) {
-	m.snapshot(rows, account.Add(stretches, stamp))
+	summary := account.Add(stretches, stamp)
+	if m.terse {
+		delete(summary, "s3-loader.positions")
+	}
+	m.snapshot(rows, summary)
 	set, remove := account.Changes(ledger.Commit{Snapshot: m.last, Sequence: m.last, Stamp: stamp})
 	maps.Copy(m.properties, set)
 	for _, name := range remove {
@@ -108,6 +114,9 @@ func (m *model) commit(account *ledger.Ledger, stretches ledger.Stretches, rows 
 
 func (m *model) load(after, last int) {
 	account, rows, stamp := m.audited(), m.live(), start.Add(time.Duration(m.last)*time.Second)
+	if len(between(after, last).Within(account.Doubtful(shard))) > 0 {
+		return
+	}
 	fresh := false
 	for n := after + 1; n <= last; n++ {
 		if !account.Loaded(shard).Contains(at(n)) {
@@ -129,12 +138,13 @@ func (m *model) expire(id int64, clearParents bool) {
 	}
 }
 
-// The account never claims a record that the table lacks. It also claims every record that the table
-// has, unless the table was moved to a snapshot outside its lineage, or rolled back as well as expired.
+// The account never claims a record that the table lacks, and a record that it has is claimed or in doubt.
 func TestTheAccountAgreesWithTheTable(t *testing.T) {
-	for seed := range uint64(120) {
+	doubts := 0
+	for seed := range uint64(240) {
 		random, m := rand.New(rand.NewPCG(seed, 0)), newModel()
-		rollsBack, expires, jumps := seed%3 != 0, seed%3 != 1, seed%3 == 2
+		rollsBack, expires, jumps := seed%4 != 0, seed%4 >= 2 || seed%4 == 0, seed%4 == 1
+		m.terse = seed%3 == 0
 		m.load(0, 1)
 		for step := range 25 {
 			ids := slices.Sorted(maps.Keys(m.history.Snapshots))
@@ -147,19 +157,27 @@ func TestTheAccountAgreesWithTheTable(t *testing.T) {
 				}
 			case 2:
 				if expires && id != *m.history.Current {
-					m.expire(id, seed%2 == 0)
+					m.expire(id, seed%8 < 4)
 				}
 			default:
 				after := random.IntN(records)
 				m.load(after, after+1+random.IntN(4))
 			}
-			loaded, live := m.audited().Loaded(shard), m.live()
+			account, live := m.audited(), m.live()
+			loaded, doubtful := account.Loaded(shard), account.Doubtful(shard)
+			if len(doubtful) > 0 && !(rollsBack && expires) {
+				t.Fatalf("seed %d, step %d: %v is in doubt without cause", seed, step, doubtful)
+			}
+			doubts += len(doubtful)
 			for n := range records + 5 {
-				if _, has := live[n]; loaded.Contains(at(n)) != has && (!has || !jumps) {
+				if _, has := live[n]; loaded.Contains(at(n)) != has && !doubtful.Contains(at(n)) {
 					t.Fatalf("seed %d, step %d: record %d is in the table: %v, but the account is %v", seed, step, n, has, loaded)
 				}
 			}
 		}
+	}
+	if doubts == 0 {
+		t.Error("no seed met a doubt")
 	}
 }
 
@@ -174,61 +192,77 @@ func TestAFailedLookAtTheDataDecidesNothing(t *testing.T) {
 	}
 }
 
-func TestWhatCannotBeReadIsForgotten(t *testing.T) {
-	for _, damage := range []string{"", "null", `{"loaded":[["1.x","9"]]}`} {
-		for _, name := range []string{"s3-loader.last-commit", "s3-loader.position." + string(shard)} {
+func TestADamagedLastCommitForgetsNothing(t *testing.T) {
+	for _, damage := range []string{"", "null", "{"} {
+		for _, expired := range []bool{false, true} {
 			m := newModel()
 			m.load(0, 3)
-			if m.properties[name] = damage; len(m.properties) != 2 || len(m.audited().Loaded(shard)) > 0 {
-				t.Errorf("%v still gives %v", m.properties, m.audited().Loaded(shard))
+			if expired {
+				m.snapshot(m.live(), nil)
+				m.expire(1, true)
+			}
+			m.properties["s3-loader.last-commit"] = damage
+			account := m.audited()
+			got := account.Loaded(shard)
+			if expired {
+				got = account.Doubtful(shard)
+			}
+			if !slices.Equal(got, between(0, 3)) {
+				t.Errorf("%q, expired %t: loaded %v, in doubt %v", damage, expired, account.Loaded(shard), account.Doubtful(shard))
 			}
 		}
 	}
 }
 
-func TestASnapshotsSummaryIsBounded(t *testing.T) {
+func TestACommitOfAnyNumberOfShardsCanBeRolledBack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for shards, exact := range map[int]bool{100: true, 1000: false} {
-		m, stretches := newModel(), ledger.Stretches{}
-		for n := range shards {
-			head := fmt.Sprintf("49590338271490256%07d", random.IntN(1e7))
-			stretches[ledger.KeyOf("app", source, fmt.Sprintf("shardId-%012d", n))] = stream.Set{{
-				After: stream.Position{Sequence: fmt.Sprintf("%s1%015d%016d", head, random.Int64N(1e15), random.Int64N(1e16))},
-				Last:  stream.Position{Sequence: fmt.Sprintf("%s2%015d%016d", head, random.Int64N(1e15), random.Int64N(1e16))},
-			}}
+	manyShards := func(count int, step int) ledger.Stretches {
+		stretches := ledger.Stretches{}
+		for n := range count {
+			sequence := func(digit int) stream.Position {
+				return stream.Position{Sequence: fmt.Sprintf("49590338271490256%07d%d%015d%016d", n, digit, random.Int64N(1e15), random.Int64N(1e16))}
+			}
+			stretches[ledger.KeyOf("app", source, fmt.Sprintf("shardId-%012d", n))] = stream.Set{{After: sequence(step), Last: sequence(step + 1)}}
 		}
-		m.load(0, 3)
-		m.commit(m.audited(), stretches, m.live(), start.Add(time.Hour))
+		return stretches
+	}
+	for _, shards := range []int{100, 7000} {
+		m, kept := newModel(), manyShards(shards, 1)
+		m.commit(m.audited(), kept, m.live(), start)
+		m.commit(m.audited(), manyShards(shards, 3), m.live(), start.Add(time.Hour))
 		m.history.Current = new(int64(1))
 		account := m.audited()
-		if size := len(fmt.Sprint(m.history.Snapshots[2].Summary)); size > 9000 || len(account.Loaded(shard)) > 0 != exact {
-			t.Errorf("%d shards take %d bytes, and a rollback leaves %v", shards, size, account.Loaded(shard))
-		}
-		for key := range stretches {
-			if len(account.Loaded(key)) > 0 {
-				t.Fatalf("%s outlived the rollback", key)
+		for key, want := range kept {
+			if got := account.Loaded(key); !slices.Equal(got, want) || len(account.Causes()) > 0 {
+				t.Fatalf("of %d shards, %s has %v, want %v; doubts: %v", shards, key, got, want, account.Causes())
 			}
 		}
 	}
 }
 
-func TestTheEarliestIntervalsGoButNeverTheOneJustAdded(t *testing.T) {
+func TestARangeGoesOnlyOnceItsRecordsHaveExpired(t *testing.T) {
 	m := newModel()
-	for n := 10; n < 200; n += 2 {
+	for n := 0; n < 300; n += 3 {
 		m.load(n, n+1)
 	}
-	m.load(0, 1)
-	if loaded := m.audited().Loaded(shard); len(loaded) != 32 || !loaded.Contains(at(1)) || !loaded.Contains(at(199)) {
-		t.Errorf("kept %v", loaded)
+	account := m.audited()
+	if loaded := account.Loaded(shard); len(loaded) != 100 || !account.Fragmented(shard) {
+		t.Fatalf("kept %d ranges of 100", len(loaded))
+	}
+	account.Trim(shard, "")
+	account.Trim(shard, at(31).Sequence)
+	if loaded := account.Loaded(shard); len(loaded) != 90 || !loaded.Contains(at(31)) {
+		t.Errorf("kept %d ranges, from %v", len(loaded), loaded[0])
 	}
 }
 
-func TestOnlyFinishedShardsAreForgotten(t *testing.T) {
+func TestOnlyShardsThatHaveLeftTheStreamAreForgotten(t *testing.T) {
 	account, now := ledger.Read(nil), start.Add(400*24*time.Hour)
 	described := stream.Description{Identity: source, Shards: []stream.Shard{{ID: "quiet"}, {ID: "ancient"}}}
 	kept := map[ledger.Key]bool{}
 	add := func(app string, source stream.Identity, id string, age time.Duration, keep bool) {
 		key := ledger.KeyOf(app, source, id)
+		account.Use(app, source)
 		account.Add(ledger.Stretches{key: between(0, 1)}, now.Add(-age))
 		kept[key] = keep
 	}
@@ -237,15 +271,18 @@ func TestOnlyFinishedShardsAreForgotten(t *testing.T) {
 	add("app", source, "ancient", 2*months, false)
 	add("app", source, "trimmed", months, false)
 	add("app", source, "newer than the listing", time.Minute, true)
-	add("other", source, "trimmed", months, true)
+	add("app", stream.Identity{ARN: source.ARN + "2", Created: start}, "of another stream", months, true)
 	add("app", stream.Identity{ARN: source.ARN, Created: start.Add(-time.Hour)}, "quiet", months, false)
 	add("app", stream.Identity{ARN: source.ARN, Created: start.Add(time.Hour)}, "quiet", months, true)
+	closed := ledger.Stretches{}
 	for n := range 1100 {
 		described.Shards = append(described.Shards, stream.Shard{ID: strconv.Itoa(n), Closed: true})
-		add("app", source, strconv.Itoa(n), time.Duration(48+n)*time.Hour, n < 996)
+		key := ledger.KeyOf("app", source, strconv.Itoa(n))
+		closed[key], kept[key] = between(0, 1), true
 	}
+	account.Add(closed, now.Add(-months))
 	account.Expire(now)
-	account.Thin("app", described, now)
+	account.Thin(described, now)
 	for key, want := range kept {
 		if got := len(account.Loaded(key)) > 0; got != want {
 			t.Errorf("%s kept: %v", key, got)

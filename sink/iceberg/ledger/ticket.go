@@ -29,5 +29,5 @@ func ticketPosition(number int64) stream.Position {
 	return stream.Position{Sequence: strconv.FormatInt(number, 10)}
 }
 
-// lasting positions are never forgotten to save room, since files do not leave a retention period.
-func (k Key) lasting() bool { return strings.HasPrefix(string(k), ticketPrefix) }
+// IsTickets tells a key of tickets from a shard's. Tickets are never forgotten, since files have no retention period.
+func (k Key) IsTickets() bool { return strings.HasPrefix(string(k), ticketPrefix) }

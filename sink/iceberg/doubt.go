@@ -1,0 +1,99 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/batching"
+	"s3-loader/internal/awsclient"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+var errInDoubt = errors.New("its positions are in doubt")
+
+// doubtAbout is the error for records that could be lost if they were skipped, and doubled if they were loaded.
+func (s *Sink) doubtAbout(records string, account *ledger.Ledger) error {
+	return &awsclient.Mistake{
+		Problem: fmt.Sprintf("there is no telling whether table %s still has %s", s.name, records),
+		Cause:   fmt.Errorf("%w: %s", errInDoubt, strings.Join(account.Causes(), "; ")),
+		Remedy: "see s3-loader positions, and run it with --keep to skip the records in doubt, " +
+			"or with --forget to load them again",
+	}
+}
+
+// Screen fails as Store would if a batch's records are in doubt. Asking before the other destinations
+// store the batch keeps each restart from repeating it in them. It leaves any other failure to Store.
+func (s *Sink) Screen(ctx context.Context, batch *batching.Batch) error {
+	err := s.inTurn(ctx, func() error {
+		if s.doubtFree || !slices.ContainsFunc(batch.Objects, s.takes) {
+			return nil
+		}
+		now, err := s.inspect(ctx)
+		if now == nil {
+			return err
+		}
+		return s.vet(ctx, batch, now.ledger)
+	})
+	if errors.Is(err, errInDoubt) {
+		return err
+	}
+	return nil
+}
+
+// inspect is load without any change to the table. It returns no state and no error for a table that is absent.
+func (s *Sink) inspect(ctx context.Context) (*state, error) {
+	var tbl *table.Table
+	err := s.within(ctx, catalogAllowance, func(ctx context.Context) (err error) {
+		tbl, err = s.catalog.LoadTable(ctx, s.opts.Table)
+		return err
+	})
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.audit(ctx, tbl)
+}
+
+// Positions returns the table's account, or nil if the table is absent. It changes nothing.
+func (s *Sink) Positions(ctx context.Context) (account *ledger.Ledger, err error) {
+	err = s.inTurn(ctx, func() error {
+		now, err := s.inspect(ctx)
+		if now != nil {
+			account = now.ledger
+		}
+		return err
+	})
+	return account, err
+}
+
+// Settle answers every open doubt, and returns how many there were. It is safe beside running loaders.
+func (s *Sink) Settle(ctx context.Context, verdict ledger.Verdict) (doubts int, err error) {
+	err = s.inTurn(ctx, func() error {
+		return s.persist(ctx, func() error {
+			now, err := s.inspect(ctx)
+			if now == nil {
+				return err
+			}
+			verdicts := now.ledger.Settle(verdict)
+			if len(verdicts) == 0 {
+				return nil // perhaps since an earlier try has landed
+			}
+			doubts = len(verdicts)
+			tx := s.transaction(now.table, s.catalog)
+			if err := tx.SetProperties(verdicts); err != nil {
+				return err
+			}
+			_, err = tx.Commit(ctx)
+			return err
+		})
+	})
+	return doubts, err
+}

@@ -1,0 +1,94 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"s3-loader/internal/stream"
+)
+
+// A verdict has a property of its own, which no loader sets. So it needs no fence against their commits.
+const (
+	doubtPrefix   = "s3-loader.doubt."
+	verdictPrefix = "s3-loader.verdict."
+)
+
+// Doubt is records that the table was given, and may or may not still have.
+type Doubt struct {
+	Cause string `json:"cause"`
+	// Stamp is the load_tstamp of the last commit before the doubt arose.
+	Stamp  time.Time `json:"load-tstamp"`
+	Ranges Stretches `json:"ranges"`
+}
+
+// Verdict is the operator's answer to a doubt.
+type Verdict string
+
+const (
+	// Open is the lack of an answer.
+	Open Verdict = ""
+	// Keep counts the records as loaded.
+	Keep Verdict = "keep"
+	// Forget counts them as not loaded.
+	Forget Verdict = "forget"
+)
+
+// id is the same for everyone who finds the doubt, also before a commit has stored it.
+func (d Doubt) id() string {
+	sum := sha256.Sum256(encode(d))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+func (l *Ledger) verdict(id string) Verdict {
+	if verdict := Verdict(l.stored[verdictPrefix+id]); verdict == Keep || verdict == Forget {
+		return verdict
+	}
+	return Open
+}
+
+// disputed is a shard's records in the doubts that have the given verdict.
+func (l *Ledger) disputed(key Key, verdict Verdict) (records stream.Set) {
+	for id, doubt := range l.doubts {
+		if l.verdict(id) != verdict {
+			continue
+		}
+		for _, alias := range l.aliases(key) {
+			records = records.Plus(doubt.Ranges[alias]...)
+		}
+	}
+	return records
+}
+
+// Doubtful is a shard's records that can neither be loaded nor skipped until the operator has answered.
+func (l *Ledger) Doubtful(key Key) stream.Set {
+	open := l.disputed(key, Open)
+	if len(open) == 0 {
+		return nil
+	}
+	return open.Minus(l.Loaded(key))
+}
+
+// Causes says why records are in doubt. It is empty if none is.
+func (l *Ledger) Causes() []string {
+	causes := map[string]bool{}
+	for id, doubt := range l.doubts {
+		if l.verdict(id) == Open {
+			causes[doubt.Cause] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(causes))
+}
+
+// Settle returns the properties that answer every open doubt.
+func (l *Ledger) Settle(verdict Verdict) map[string]string {
+	properties := map[string]string{}
+	for id := range l.doubts {
+		if l.verdict(id) == Open {
+			properties[verdictPrefix+id] = string(verdict)
+		}
+	}
+	return properties
+}

@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/zlib"
+)
+
+// The entries that our snapshots have in their summaries.
+const (
+	stampEntry = "s3-loader.load-tstamp"
+	// addedEntry is what the commit added to the positions. It undoes the commit.
+	addedEntry = "s3-loader.added"
+	// positionsEntry is all the positions after the commit. It restores them even when later snapshots have expired.
+	positionsEntry = "s3-loader.positions"
+)
+
+const (
+	// maxCopiedRanges bounds positionsEntry, which every snapshot would otherwise fill with every shard.
+	maxCopiedRanges = 128
+	// maxInflatedBytes is room for over 300,000 ranges.
+	maxInflatedBytes = 64 << 20
+)
+
+func summarize(added, all Stretches, stamp time.Time) map[string]string {
+	summary := map[string]string{stampEntry: stamp.UTC().Format(time.RFC3339Nano), addedEntry: pack(added)}
+	ranges := 0
+	for _, set := range all {
+		ranges += len(set)
+	}
+	if ranges <= maxCopiedRanges {
+		summary[positionsEntry] = pack(all)
+	}
+	return summary
+}
+
+func pack(stretches Stretches) string {
+	// Writes to memory cannot fail.
+	var packed bytes.Buffer
+	writer := zlib.NewWriter(&packed)
+	_, _ = writer.Write(encode(stretches))
+	_ = writer.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
+}
+
+// unpack returns nil for an entry that is absent or damaged.
+func unpack(text string) Stretches {
+	reader, err := zlib.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
+	if err != nil {
+		return nil
+	}
+	var stretches Stretches
+	if json.NewDecoder(io.LimitReader(reader, maxInflatedBytes)).Decode(&stretches) != nil {
+		return nil
+	}
+	return stretches
+}
+
+// isOurs reports whether a loader's commit made the snapshot.
+func (s Snapshot) isOurs() bool { return s.Summary[stampEntry] != "" }
+
+// SameStamp reports whether two values of load_tstamp may be of one commit. Athena keeps only
+// milliseconds in the files that it rewrites.
+func SameStamp(a, b time.Time) bool { return a.UnixMilli() == b.UnixMilli() }
+
+// StampTaken reports whether a recent commit has used a load_tstamp.
+func (l *Ledger) StampTaken(history History, stamp time.Time) bool {
+	for _, snapshot := range history.Snapshots {
+		used, err := time.Parse(time.RFC3339Nano, snapshot.Summary[stampEntry])
+		if err == nil && SameStamp(used, stamp) {
+			return true
+		}
+	}
+	return l.head != nil && SameStamp(l.head.Stamp, stamp)
+}
