@@ -30,7 +30,10 @@ type Options struct {
 	// InitialPosition is TrimHorizon, Latest, or AtTimestamp with InitialTimestamp.
 	InitialPosition  string
 	InitialTimestamp time.Time
-	Log              *zap.Logger
+	// Destinations are the path and the table for good records, and Retired is output.retired.
+	Destinations []Destination
+	Retired      []string
+	Log          *zap.Logger
 }
 
 // Stream is what the coordinator asks of Kinesis.
@@ -56,6 +59,7 @@ type Coordinator struct {
 	stream  Stream
 	options Options
 	me      Worker
+	outputs *Outputs
 	kick    chan struct{}  // asks for a round soon
 	proven  atomic.Bool    // some take has worked
 	tasks   sync.WaitGroup // the tenures, and a sync
@@ -64,6 +68,12 @@ type Coordinator struct {
 	first        *stream.Description // the stream when this process first saw it
 	tableCreated time.Time
 	watch        watch
+	admitted     bool  // this worker has joined the fleet, and is never refused again
+	tableIsNew   *bool // nil until the table has been asked for its positions
+
+	// viewTurn is full while someone uses view.
+	viewTurn chan struct{}
+	view     *tableView
 
 	mu         sync.Mutex // guards the fields below; never held across a call
 	identity   stream.Identity
@@ -72,6 +82,7 @@ type Coordinator struct {
 	lowest     string // the lowest readable shard of the latest scan
 	questions  []question
 	trouble    Trouble
+	lack       Lack
 	unreleased error
 }
 
@@ -90,17 +101,18 @@ type Trouble struct {
 
 // NewCoordinator makes no call.
 func NewCoordinator(table *Table, source Stream, options Options) *Coordinator {
+	me := Worker{Name: options.WorkerName, Token: rand.Text()}
 	return &Coordinator{
-		table: table, stream: source, options: options,
-		me:    Worker{Name: options.WorkerName, Token: rand.Text()},
-		kick:  make(chan struct{}, 1),
-		watch: watch{leaseDuration: options.LeaseDuration},
-		held:  map[string]*Lease{},
+		table: table, stream: source, options: options, me: me, outputs: options.outputs(me),
+		viewTurn: make(chan struct{}, 1),
+		kick:     make(chan struct{}, 1),
+		watch:    watch{leaseDuration: options.LeaseDuration},
+		held:     map[string]*Lease{},
 	}
 }
 
-// Start makes sure that the stream and its table exist and belong together, and that every shard
-// has its row. It must succeed before Run, and may be tried again unless the error is a Mistake.
+// Start makes sure that the stream, its table and this worker's destinations belong together, and that every
+// shard has its row. It must succeed before Run, and may be tried again unless the error is a Mistake.
 func (c *Coordinator) Start(ctx context.Context) error {
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
@@ -112,18 +124,25 @@ func (c *Coordinator) Start(ctx context.Context) error {
 	if c.tableCreated, err = c.table.ensure(ctx); err != nil {
 		return err
 	}
-	rows, began, err := c.scan(ctx)
+	rows, began, err := c.awaitAdmission(ctx)
 	if err != nil {
 		return err
 	}
 	if err := c.table.Verify(ctx, c.stream, description, rows); err != nil {
 		return err
 	}
+	warning, err := c.CheckInitialPosition(rows, description.At)
+	if err != nil {
+		return err
+	}
+	if warning != "" {
+		c.options.Log.Warn(warning)
+	}
 	if len(rows) == 0 {
 		c.options.Log.Info("the lease table is empty, so this is a first start", zap.String("initialPosition", c.options.InitialPosition))
 	}
 	if len(rows) == 0 && c.options.InitialPosition == Latest {
-		if err := forEach(ctx, newLineage(*c.first, nil).latestRows(), c.table.create); err != nil {
+		if err := forEach(ctx, c.lineage(*c.first, nil).latestRows(), c.table.create); err != nil {
 			return err
 		}
 		if rows, began, err = c.scan(ctx); err != nil {
@@ -192,15 +211,22 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	if outdated {
 		return syncs.err
 	}
-	index := ByShard(rows)
-	err = c.rebalance(ctx, rows, began, func(ctx context.Context, row Row) error {
-		// A stop lets the call finish, or the lease might be ours with nobody to release it.
-		taken, at, err := c.take(finish, row, index, identity)
-		if err == nil {
-			c.beginTenure(ctx, finish, holder, taken, at)
-		}
-		return err
-	})
+	err = c.admitOnce(ctx, rows, began)
+	if errors.Is(err, errUndecided) {
+		return syncs.err
+	}
+	if err == nil {
+		index, fleet := ByShard(rows), fleetProgress(rows)
+		err = c.rebalance(ctx, rows, began, boundNames(fleet), func(ctx context.Context, row Row) error {
+			row.Destinations, row.OwnerOutputs = c.progressAtTake(row, fleet), c.outputs
+			// A stop lets the call finish, or the lease might be ours with nobody to release it.
+			taken, at, err := c.take(finish, row, index, identity)
+			if err == nil {
+				c.beginTenure(ctx, finish, holder, taken, at, c.options.tableBehind(taken, index))
+			}
+			return err
+		})
+	}
 	if awsclient.IsMistake(err) && !c.proven.Load() {
 		holder.Fail(err)
 	}

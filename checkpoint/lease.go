@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,11 +30,15 @@ type Lease struct {
 	shard   string
 	stream  stream.Identity
 	start   stream.Start
+	takenAt time.Time
+	atTake  map[string]Progress // the row's Destinations
 	table   *Table
 	options *Options
 	log     *zap.Logger
 	yield   context.CancelCauseFunc // asks the holder to stop reading
 	stirred chan struct{}           // Advance wakes keep
+
+	tableBehind atomic.Bool
 
 	row Row // as last written; only keep touches it, so renewals and checkpoints cannot cross
 
@@ -176,6 +181,7 @@ func (l *Lease) write(ctx context.Context, c change) error {
 		}
 	}
 	l.mu.Unlock()
+	c.destinations = l.progressAt(c.checkpoint)
 
 	began := time.Now()
 	row, err := l.table.write(ctx, l.row, c)

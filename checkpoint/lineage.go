@@ -15,6 +15,8 @@ type lineage struct {
 	children map[string][]string
 	newest   string // the highest shard id listed
 	rows     map[string]Row
+	// initialPosition is noted in new rows.
+	initialPosition string
 }
 
 func newLineage(description stream.Description, rows []Row) lineage {
@@ -46,7 +48,7 @@ type origin struct {
 func (l lineage) newRow(shard stream.Shard, from origin) Row {
 	return Row{
 		Shard: shard.ID, Parents: shard.Parents, StartingHashKey: shard.StartingHashKey, EndingHashKey: shard.EndingHashKey,
-		Stream: l.stream.Identity, Checkpoint: from.checkpoint, Floor: from.floor,
+		Stream: l.stream.Identity, Checkpoint: from.checkpoint, Floor: from.floor, InitialPosition: l.initialPosition,
 	}
 }
 

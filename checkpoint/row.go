@@ -3,6 +3,8 @@
 package checkpoint
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -40,6 +42,12 @@ type Row struct {
 	Floor time.Time
 	// QuietAt is a time before which all the shard's records are stored, or zero.
 	QuietAt time.Time
+	// InitialPosition is the setting that the lease table was started with. It is empty in other loaders' rows.
+	InitialPosition string
+	// Destinations is nil until a worker that names its destinations has taken the row.
+	Destinations map[string]Progress
+	// OwnerOutputs is nil if Owner has not said what it loads.
+	OwnerOutputs *Outputs
 }
 
 // Worker is one process. Names can repeat; tokens do not. A Java KCL worker has no token.
@@ -113,6 +121,23 @@ func numberIn(it item, name string) (int64, bool) {
 	return n, err == nil
 }
 
+func jsonText(value any) types.AttributeValue {
+	encoded, _ := json.Marshal(value) // strings, numbers and booleans always marshal
+	return text(string(encoded))
+}
+
+// jsonIn leaves target as it is if the attribute is absent.
+func jsonIn(it item, name string, target any) error {
+	encoded := textIn(it, name)
+	if encoded == "" {
+		return nil
+	}
+	if err := json.Unmarshal([]byte(encoded), target); err != nil {
+		return fmt.Errorf("read its %s: %w", name, err)
+	}
+	return nil
+}
+
 // isLease tells leases from what else the Java KCL 3.5 keeps in the table.
 func isLease(it item) bool {
 	kind := textIn(it, "entityType")
@@ -154,6 +179,13 @@ func decodeRow(it item) (Row, error) {
 	if floor, found := numberIn(it, "startTimestamp"); found {
 		row.Floor = time.UnixMilli(floor)
 	}
+	row.InitialPosition = textIn(it, "initialPosition")
+	if err := errors.Join(jsonIn(it, "destinations", &row.Destinations), jsonIn(it, "ownerOutputs", &row.OwnerOutputs)); err != nil {
+		return row, fmt.Errorf("row %q: %w", row.Shard, err)
+	}
+	if row.OwnerOutputs != nil && row.OwnerOutputs.Token != row.Owner.Token {
+		row.OwnerOutputs = nil
+	}
 	return row, nil
 }
 
@@ -172,6 +204,9 @@ func encodeNewRow(row Row) item {
 	}
 	if !row.Floor.IsZero() {
 		it["startTimestamp"] = number(row.Floor.UnixMilli())
+	}
+	if row.InitialPosition != "" {
+		it["initialPosition"] = text(row.InitialPosition)
 	}
 	return it
 }

@@ -69,7 +69,7 @@ func (c *Coordinator) sync(ctx context.Context, table survey) (l lineage, change
 		}
 	}
 
-	l = newLineage(description, rows)
+	l = c.lineage(description, rows)
 	generations := l.missingRows(unrelated)
 	for _, generation := range generations {
 		if err := forEach(ctx, generation, c.table.create); err != nil {
@@ -87,6 +87,16 @@ func (c *Coordinator) sync(ctx context.Context, table survey) (l lineage, change
 		c.options.Log.Warn("cannot remove finished leases; trying again later", zap.Error(err))
 	}
 	return l, len(generations)+len(outdated) > 0, nil
+}
+
+// lineage passes the setting that the lease table was started with on to new rows.
+func (c *Coordinator) lineage(description stream.Description, rows []Row) lineage {
+	l := newLineage(description, rows)
+	l.initialPosition = firstPosition(rows)
+	if len(rows) == 0 {
+		l.initialPosition = c.options.initialPosition()
+	}
+	return l
 }
 
 // adopt moves on to a stream that was made again. Neither Kinesis's answer nor a row is ever allowed

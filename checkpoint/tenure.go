@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,7 +14,7 @@ import (
 )
 
 // rebalance acts on a scan. It returns errConflict if the table has moved on since.
-func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time, acquire func(context.Context, Row) error) error {
+func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time, bound []string, acquire func(context.Context, Row) error) error {
 	c.mu.Lock()
 	held := maps.Clone(c.held)
 	c.mu.Unlock()
@@ -31,8 +33,21 @@ func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time
 		}
 	}
 
+	c.noteLack(bound)
+	candidates, owed := byPrecedence(c.me, c.outputs, bound, candidates)
 	take, claim := balance(c.me, candidates, c.options.MaxForced)
-	err := forEach(ctx, take, acquire)
+	claim = append(claim, owed...)
+
+	var err error
+	if !c.admitted && len(take) > 0 {
+		// Every row is free. Whoever else is starting reaches for the same one first, and the loser looks again.
+		slices.SortFunc(take, func(a, b Row) int { return strings.Compare(a.Shard, b.Shard) })
+		err = acquire(ctx, take[0])
+		take = take[1:]
+	}
+	if err == nil {
+		err = forEach(ctx, take, acquire)
+	}
 	if err == nil && len(claim) > 0 {
 		c.options.Log.Info("asking other workers for leases", zap.Int("leases", len(claim)))
 		err = forEach(ctx, claim, func(ctx context.Context, row Row) error {
@@ -86,7 +101,7 @@ func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row,
 }
 
 // beginTenure runs the holder, and beside it the renewals, which no slow sink can then hold up.
-func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, row Row, takenAt time.Time) {
+func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, row Row, takenAt time.Time, tableBehind bool) {
 	reading, yield := context.WithCancelCause(ctx)
 	lease := &Lease{
 		shard: row.Shard, stream: row.Stream, start: row.Start(c.tableCreated, c.options.InitialTimestamp),
@@ -94,7 +109,9 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 		yield: yield, stirred: make(chan struct{}, 1), changed: make(chan struct{}),
 		quietAt: row.QuietAt,
 		row:     row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
+		takenAt: takenAt, atTake: row.Destinations,
 	}
+	lease.tableBehind.Store(tableBehind)
 	c.mu.Lock()
 	c.held[row.Shard] = lease
 	c.mu.Unlock()

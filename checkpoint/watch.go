@@ -20,6 +20,8 @@ type sighting struct {
 	owner                    Worker
 	counterSince, ownerSince time.Time
 	wasFree                  bool
+	// renewed says that the counter has moved under this owner.
+	renewed bool
 }
 
 // patienceWithJava is how many lease periods a Java owner gets to stop by itself, as it will in a
@@ -44,6 +46,7 @@ func (w *watch) record(rows []Row, ended time.Time) {
 		}
 		if s.counter != row.Counter {
 			s.counter, s.counterSince = row.Counter, ended
+			s.renewed = true
 		}
 		sightings[row.Shard] = s
 	}
@@ -55,6 +58,14 @@ func (w *watch) unchangedFor(row Row, began time.Time) time.Duration {
 	return began.Sub(w.rows[row.Shard].counterSince)
 }
 
+// free reports whether a row has no owner, or one that has stopped renewing.
+func (w *watch) free(row Row, began time.Time) bool {
+	return row.Owner.Name == "" || min(w.unchangedFor(row, began), began.Sub(w.trusted)) >= w.leaseDuration
+}
+
+// renewed reports whether the owner of a row of the latest scan has been seen at work.
+func (w *watch) renewed(row Row) bool { return w.rows[row.Shard].renewed }
+
 // candidates judges the readable rows of the latest scan, which began at the given time.
 func (w *watch) candidates(rows []Row, began time.Time) (candidates []candidate) {
 	index := ByShard(rows)
@@ -63,8 +74,7 @@ func (w *watch) candidates(rows []Row, began time.Time) (candidates []candidate)
 			continue
 		}
 		s := w.rows[row.Shard]
-		expired := min(w.unchangedFor(row, began), began.Sub(w.trusted)) >= w.leaseDuration
-		c := candidate{Row: row, free: row.Owner.Name == "" || expired}
+		c := candidate{Row: row, free: w.free(row, began)}
 		c.overdue, s.wasFree = c.free && s.wasFree, c.free
 		c.unanswered = row.Owner.Token == "" && began.Sub(s.ownerSince) >= patienceWithJava*w.leaseDuration
 		candidates = append(candidates, c)

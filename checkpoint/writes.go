@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 	"time"
 
@@ -49,8 +50,11 @@ func ignoreConflict(err error) error {
 }
 
 // take makes us the owner of a row that has not changed since it was read, and names its stream.
+// It also writes the row's Destinations and OwnerOutputs.
 func (t *Table) take(ctx context.Context, row Row, me Worker, current stream.Identity) (Row, error) {
 	u := countedUpdate(row)
+	u.set("destinations", jsonText(row.Destinations))
+	u.set("ownerOutputs", jsonText(row.OwnerOutputs))
 	u.condition += " AND (attribute_not_exists(streamCreatedAt) OR streamCreatedAt = :streamCreatedAt)"
 	u.set("streamArn", text(current.ARN))
 	u.set("streamCreatedAt", number(current.Created.UnixMilli()))
@@ -74,12 +78,14 @@ func (t *Table) claim(ctx context.Context, row Row, me Worker) error {
 	return err
 }
 
-// change is what an owner writes. The zero value only renews.
+// change is what an owner writes. Every change renews.
 type change struct {
 	// checkpoint is a sequence number, ShardEnd, or TrimHorizon to start again.
 	checkpoint stream.Position
 	children   []string
 	quietAt    time.Time
+	// destinations is written with the checkpoint, since it vouches for that alone.
+	destinations map[string]Progress
 	// release gives the lease to heir, or to nobody.
 	release bool
 	heir    Worker
@@ -98,6 +104,9 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 	}
 	if !c.quietAt.IsZero() {
 		u.set("quietAt", number(c.quietAt.UnixMilli()))
+	}
+	if !maps.Equal(c.destinations, row.Destinations) {
+		u.set("destinations", jsonText(c.destinations))
 	}
 	if len(c.children) > 0 {
 		u.set("childShardIds", textSet(c.children))

@@ -23,7 +23,11 @@ func (l *Loader) flush(ctx context.Context) error {
 func (l *Loader) store(ctx context.Context, batch *batching.Batch) ([]batching.Mark, error) {
 	var taken []batching.Lane
 	for _, mark := range batch.Marks {
-		switch err := mark.Lane.(*shard).Confirm(ctx); {
+		s, leased := mark.Lane.(*shard)
+		if !leased {
+			continue
+		}
+		switch err := s.Confirm(ctx); {
 		case errors.Is(err, checkpoint.ErrTaken):
 			taken = append(taken, mark.Lane)
 		case err != nil:
@@ -34,6 +38,12 @@ func (l *Loader) store(ctx context.Context, batch *batching.Batch) ([]batching.M
 		l.options.Log.Info("leaving the buffered records of lost leases to their new owners", zap.Int("shards", len(taken)))
 		var err error
 		if batch, err = l.options.Buffer.Without(batch, taken); err != nil {
+			return nil, err
+		}
+	}
+
+	if l.options.Screen != nil {
+		if err := l.options.Screen(ctx, batch); err != nil {
 			return nil, err
 		}
 	}
@@ -58,9 +68,10 @@ func (l *Loader) commit(marks []batching.Mark) {
 	l.locked(func() {
 		l.storing = l.storing[1:]
 		for _, mark := range marks {
-			s := mark.Lane.(*shard)
-			s.Advance(mark.Position)
-			s.status.Stored = mark.Position
+			if s, leased := mark.Lane.(*shard); leased {
+				s.Advance(mark.Position)
+				s.status.Stored = mark.Position
+			}
 		}
 	})
 }

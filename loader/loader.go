@@ -40,12 +40,16 @@ type Observer interface {
 
 // Options are the loader's parts and limits.
 type Options struct {
-	Source  Source
-	Leases  *checkpoint.Coordinator
-	Decoder *record.Decoder
-	Buffer  *batching.Buffer
+	Source Source
+	// GapSource reads what only the table lacks, beside Source. It may be nil without a table.
+	GapSource Source
+	Leases    *checkpoint.Coordinator
+	Decoder   *record.Decoder
+	Buffer    *batching.Buffer
 	// Sinks store each batch in this order.
 	Sinks []sink.Sink
+	// Screen sees each batch before any sink does, and its error stops the loader. It may be nil.
+	Screen func(context.Context, *batching.Batch) error
 	// Checks try the destinations at start-up. Only a Mistake stops it.
 	Checks []func(context.Context) error
 	// Uploads is how many batches may be stored at once. With 1, sinks get them in order, as a table needs.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"s3-loader/batching"
@@ -36,6 +37,15 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	r.locked(func() { r.shards[s] = struct{}{}; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 
+	if lease.TableBehind() {
+		// Whatever is left of the gaps then falls to the next owner, or to a child's.
+		catchingUp, stop := context.WithCancel(ctx)
+		var filler sync.WaitGroup
+		filler.Go(func() { r.catchUp(catchingUp, lease) })
+		defer filler.Wait()
+		defer stop()
+	}
+
 	stopped := r.options.Source.Read(ctx, s.Shard(), s.Start(), func(fetch stream.Fetch) error { return r.accept(ctx, s, fetch) })
 	s.decoding.endJob()
 	if awsclient.IsMistake(stopped) {
@@ -51,8 +61,7 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	case errors.Is(stopped, stream.ErrShardEnded):
 		reason = batching.ReasonShardEnd
 	}
-	// A reshard or a scale-out stops many shards within a poll or two, and they can share one flush.
-	r.options.Buffer.Flush(s, min(r.options.LeaseDuration/5, r.options.ShutdownTimeout/5, 2*time.Second), reason)
+	r.options.Buffer.Flush(s, r.flushDelay(), reason)
 	if lastReader {
 		r.options.Buffer.Flush(nil, 0, reason)
 	}
@@ -60,6 +69,11 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 		return err
 	}
 	return stopped
+}
+
+// flushDelay lets many shards share one flush: a reshard or a scale-out stops them within a poll or two.
+func (l *Loader) flushDelay() time.Duration {
+	return min(l.options.LeaseDuration/5, l.options.ShutdownTimeout/5, 2*time.Second)
 }
 
 // accept buffers a fetch. It blocks, and so pauses the shard, while the buffer is full or the lease in doubt.

@@ -31,6 +31,7 @@ type Status struct {
 	// StoringSince is when the oldest batch that is not yet committed left the buffer, or zero.
 	StoringSince time.Time
 	Leases       checkpoint.Trouble
+	Lack         checkpoint.Lack
 }
 
 // ShardStatus is one lease.
@@ -65,7 +66,7 @@ func (s *ShardStatus) buffered(now time.Time) {
 
 // Status may be called at any time, from any goroutine.
 func (l *Loader) Status() Status {
-	status := Status{Backlog: l.options.Buffer.Backlog(), Leases: l.options.Leases.Trouble()}
+	status := Status{Backlog: l.options.Buffer.Backlog(), Leases: l.options.Leases.Trouble(), Lack: l.options.Leases.Lack()}
 	l.locked(func() {
 		status.Phase, status.Problem = l.phase, l.problem
 		if len(l.storing) > 0 {

@@ -21,13 +21,13 @@ func deploymentOf(cfg *config.Config, cloud aws.Config) (deployment inspect.Depl
 	w := wiring{cfg: cfg, cloud: cloud, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
 	captureLibraryLogs(w.log)
 	source := w.source()
-	out, err := w.outputs(source.Describe)
+	out, err := w.outputs(source)
 	if err != nil {
 		return deployment, nil, err
 	}
 	deployment = inspect.Deployment{
 		Config: cfg, Source: source, Table: w.leaseTable(), Kinesis: source.Client(), BadKinesis: w.badClient(), Destinations: out.plain,
-		Registries: out.schemas.checks,
+		Registries: out.schemas.checks, Leases: w.leases(source, out),
 	}
 	for _, t := range out.tables {
 		deployment.IcebergTables = append(deployment.IcebergTables, inspect.IcebergTable{

@@ -51,7 +51,7 @@ func rootCommand() *cobra.Command {
 	root.Flags().BoolP("version", "v", false, "print the version")
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
 	root.PersistentFlags().String("iglu-config", "", "an Iglu resolver `FILE`, which gives a table of enriched events a column for each entity")
-	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), healthCommand(), migrateConfigCommand())
+	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), positionsCommand(), healthCommand(), migrateConfigCommand())
 	return root
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/layout"
-	"s3-loader/internal/stream"
 	"s3-loader/internal/telemetry/inspect"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg"
@@ -24,6 +23,9 @@ type outputs struct {
 	// plain are the paths and the stream.
 	plain  []inspect.Destination
 	tables []*table
+	// goodPath and goodTable are among the above. One of them may be nil.
+	goodPath  *s3.Sink
+	goodTable *table
 	// catalog is nil without a table.
 	catalog *catalog.Catalog
 	// objects groups the good records, whether or not a path keeps them.
@@ -31,13 +33,11 @@ type outputs struct {
 	schemas schemas
 }
 
-// describer lists a stream's shards. It is nil for a command that reads no stream.
-type describer = func(context.Context) (stream.Description, error)
-
 // outputs puts bad rows first. They are the likelier to stall, and until the good records are stored
 // a crash cannot repeat those. The bad table leads, as the stream's oversized rows point to it, and
 // the good table is last, as its position says that a record is done with.
-func (w wiring) outputs(describe describer) (out *outputs, err error) {
+// source is nil for a command that reads no stream.
+func (w wiring) outputs(source iceberg.Stream) (out *outputs, err error) {
 	good, bad := w.cfg.Output.Good, w.cfg.Output.Bad
 	out = &outputs{}
 	if out.objects, err = newLayout(good.Path, good.PartitionFormat, good.FilenamePrefix); err != nil {
@@ -58,16 +58,15 @@ func (w wiring) outputs(describe describer) (out *outputs, err error) {
 
 	// Of the destinations that can keep a row too large for the stream, the last one named here does.
 	var oversized kinesis.Keeper
-	var goodPath *s3.Sink
 	if good.Path != "" {
-		goodPath = s3.New(client, s3.Options{
+		out.goodPath = s3.New(client, s3.Options{
 			Content: s3.GoodRecords, Layout: out.objects, KMSKeyID: good.KMSKeyID, StorageClass: good.StorageClass, ACL: good.ACL,
 			Observer: w.monitor.Destination("output.good.path", good.Path),
 		})
-		oversized = goodPath
+		oversized = out.goodPath
 	}
 	if bad.Table != "" {
-		if err := w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: iceberg.BadRows, Describe: describe}); err != nil {
+		if _, err := w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: iceberg.BadRows, Stream: source}); err != nil {
 			return nil, err
 		}
 		oversized = kinesis.InTable(bad.Table)
@@ -91,11 +90,11 @@ func (w wiring) outputs(describe describer) (out *outputs, err error) {
 			Observer: w.monitor.Destination("output.bad.streamName", bad.StreamName),
 		}))
 	}
-	if goodPath != nil {
-		out.add("output.good.path", good.Path, goodPath)
+	if out.goodPath != nil {
+		out.add("output.good.path", good.Path, out.goodPath)
 	}
 	if good.Table != "" {
-		err = w.addTable(out, "output.good.table", good.Table, w.goodTable(out.schemas, describe))
+		out.goodTable, err = w.addTable(out, "output.good.table", good.Table, w.goodTable(out.schemas, source))
 	}
 	return out, err
 }

@@ -69,12 +69,12 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 // load runs the pipeline, and beside it each table's maintenance, which a stop cancels at once.
 func (w wiring) load(ctx context.Context) error {
 	source := w.source()
-	out, err := w.outputs(source.Describe)
+	out, err := w.outputs(source)
 	if err != nil {
 		return err
 	}
 	defer out.close()
-	leases := w.leases(source)
+	leases := w.leases(source, out)
 	pipeline := w.loader(source, leases, out)
 	w.monitor.Watch(pipeline.Status)
 

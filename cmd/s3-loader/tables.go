@@ -35,13 +35,13 @@ func (w wiring) catalog() (*catalog.Catalog, error) {
 	})
 }
 
-func (w wiring) goodTable(from schemas, describe describer) iceberg.Options {
+func (w wiring) goodTable(from schemas, source iceberg.Stream) iceberg.Options {
 	shapes := map[config.Purpose]iceberg.Shape{
 		config.EnrichedEvents: iceberg.Enriched, config.SelfDescribing: iceberg.SelfDescribing, config.JSON: iceberg.JSON,
 	}
 	// An empty list is an unpartitioned table, where nil would be the sink's default.
 	options := iceberg.Options{
-		Shape: shapes[w.cfg.Purpose], PartitionBy: []iceberg.PartitionField{}, Describe: describe,
+		Shape: shapes[w.cfg.Purpose], PartitionBy: []iceberg.PartitionField{}, Stream: source,
 		Entities: from.entities, Records: from.records, MaxColumns: w.cfg.Output.Good.MaxColumns,
 		TextIsMeant: w.cfg.Output.Good.Schema == config.NoSchema,
 	}
@@ -51,16 +51,16 @@ func (w wiring) goodTable(from schemas, describe describer) iceberg.Options {
 	return options
 }
 
-func (w wiring) addTable(out *outputs, setting, name string, options iceberg.Options) (err error) {
-	t := &table{setting: setting, name: name, observer: w.monitor.Table(setting, name), firstTry: make(chan error, 1)}
+func (w wiring) addTable(out *outputs, setting, name string, options iceberg.Options) (t *table, err error) {
+	t = &table{setting: setting, name: name, observer: w.monitor.Table(setting, name), firstTry: make(chan error, 1)}
 	if t.id, err = out.catalog.Identifier(name); err != nil {
-		return fmt.Errorf("%s: %w", setting, err)
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
 	options.Table, options.App, options.Observer, options.Log = t.id, w.cfg.Input.AppName, t.observer, w.log
 	t.sink = iceberg.New(out.catalog, options)
 	t.observer.Watch(func() telemetry.TableStats { return telemetry.TableStats(t.sink.Stats()) })
 	out.sinks, out.tables = append(out.sinks, t.sink), append(out.tables, t)
-	return nil
+	return t, nil
 }
 
 func (w wiring) maintainer(tables *catalog.Catalog, t *table, leads func() bool) *maintain.Maintainer {

@@ -50,6 +50,9 @@ func (w wiring) loader(source *kcl.Source, leases *checkpoint.Coordinator, out *
 	if len(out.tables) > 0 {
 		options.Uploads = 1
 	}
+	if out.goodTable != nil {
+		options.GapSource, options.Screen = source.Polling(), out.goodTable.sink.Screen
+	}
 	return loader.New(options)
 }
 
@@ -64,14 +67,14 @@ func (w wiring) buffer() *batching.Buffer {
 	})
 }
 
-func (w wiring) leases(source *kcl.Source) *checkpoint.Coordinator {
+func (w wiring) leases(source *kcl.Source, out *outputs) *checkpoint.Coordinator {
 	input := w.cfg.Input
 	return checkpoint.NewCoordinator(w.leaseTable(), source, checkpoint.Options{
 		WorkerName: input.WorkerIdentifier, LeaseDuration: input.LeaseDuration,
 		Debounce: input.DebounceCheckpoints, Backoff: backoff(input.CheckpointThrottledBackoffPolicy),
 		MaxForced:       perCPU(input.MaxLeasesToStealAtOneTimeFactor),
 		InitialPosition: string(input.InitialPosition.Type), InitialTimestamp: input.InitialPosition.Timestamp,
-		Log: w.log,
+		Destinations: w.destinations(out), Retired: w.cfg.Output.Retired, Log: w.log,
 	})
 }
 

@@ -48,6 +48,8 @@ type Group struct {
 	Schema Schema
 	// Period is the Unix time at which the lines' partition begins, or 0 to go by upload time.
 	Period int64
+	// TablesOnly marks lines that are read again for a table. Paths and the bad stream have them already.
+	TablesOnly bool
 }
 
 // Schema is the part of an Iglu key that can appear in an object's name.

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"s3-loader/config"
@@ -73,6 +74,10 @@ func (l limits) fault(s snapshot) string {
 	}
 	if age(s.Leases.Since, s.at) > l.failingTable {
 		return fmt.Sprintf("looking for leases has been failing for %s: %v", lasted(s.Leases.Since), s.Leases.Err)
+	}
+	if age(s.Lack.Since, s.at) > l.failingTable {
+		return fmt.Sprintf("for %s its checkpoints have passed records that %s does not get; add that to the settings, or list it in output.retired",
+			lasted(s.Lack.Since), strings.Join(s.Lack.Destinations, " and "))
 	}
 	for _, shard := range s.Shards {
 		if shard.Lapsed {

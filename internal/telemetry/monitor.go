@@ -116,6 +116,9 @@ func (m *Monitor) Flushed(batch *batching.Batch, took time.Duration) {
 	now := time.Now()
 	var collected time.Time
 	for _, object := range batch.Objects {
+		if object.Group.TablesOnly {
+			continue // these were counted when they were first read
+		}
 		if !object.Group.Bad {
 			m.goodRecords.Add(int64(object.Lines))
 		}

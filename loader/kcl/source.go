@@ -60,6 +60,16 @@ func New(client *kinesis.Client, options Options) *Source {
 	}
 }
 
+// Polling returns a source that polls the same stream within the same memory. A consumer can subscribe
+// to a shard only once, so a second reader must poll.
+func (s *Source) Polling() *Source {
+	options := s.options
+	options.FanOutConsumer = ""
+	polling := New(s.client, options)
+	polling.calls, polling.bodies = s.calls, s.bodies
+	return polling
+}
+
 // errIncomplete stands for a reply that lacks a part. The SDK takes even an empty body for a success.
 var errIncomplete = errors.New("the reply from Kinesis is incomplete")
 

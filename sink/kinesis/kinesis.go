@@ -80,7 +80,7 @@ func New(client Client, opts Options) *Sink {
 func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 	d := delivery{Sink: s}
 	for _, object := range batch.Objects {
-		if !object.Group.Bad {
+		if !object.Group.Bad || object.Group.TablesOnly {
 			continue
 		}
 		if err := d.addObject(ctx, object); err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -63,6 +64,7 @@ type Options struct {
 type Sink struct {
 	client Client
 	opts   Options
+	stored atomic.Bool
 }
 
 // New returns a sink, and calls nothing yet.
@@ -80,7 +82,7 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 	uploads.SetLimit(parallelUploads)
 	var receipt sink.Receipt
 	for _, object := range batch.Objects {
-		if object.Group.Bad != (s.opts.Content == BadRows) {
+		if object.Group.TablesOnly || object.Group.Bad != (s.opts.Content == BadRows) {
 			continue
 		}
 		receipt.Objects++
@@ -95,10 +97,14 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 		return err
 	}
 	if receipt.Objects > 0 {
+		s.stored.Store(true)
 		s.opts.Observer.Stored(receipt)
 	}
 	return nil
 }
+
+// HasStored reports whether any batch has given the path an object.
+func (s *Sink) HasStored() bool { return s.stored.Load() }
 
 // Keep stores one row as an object of its own under _oversized/, and returns its URI.
 // It retries until ctx ends, and tells failed, in place of the observer, of each failure.

@@ -77,17 +77,10 @@ func (c *Checklist) try(ctx context.Context, subject string, call func(context.C
 func (d Deployment) Check(ctx context.Context, list *Checklist) {
 	described := d.checkStream(ctx, list)
 	rows, scanned := d.checkTable(ctx, list)
-	subject := fmt.Sprintf("table %q fits stream %q", d.Config.Input.AppName, d.Config.Input.StreamName)
 	if described && scanned {
-		list.try(ctx, subject, func(ctx context.Context) error {
-			description, err := d.Source.Describe(ctx)
-			if err != nil {
-				return err
-			}
-			return d.Table.Verify(ctx, d.Source, description, rows)
-		})
+		d.checkLeases(ctx, list, rows)
 	} else {
-		list.Skip(subject, "both must exist and be readable")
+		list.Skip(fmt.Sprintf("table %q fits stream %q", d.Config.Input.AppName, d.Config.Input.StreamName), "both must exist and be readable")
 	}
 	for _, destination := range d.Destinations {
 		if destination.Setting == "output.bad.streamName" {

@@ -50,6 +50,9 @@ func check(ctx context.Context, cloud *fakeaws.Cloud, mode config.RetrievalType,
 			{Setting: "output.bad.streamName", Address: "bad", Check: kinesis.New(client, kinesis.Options{Stream: "bad"}).Check},
 		},
 	}
+	deployment.Leases = checkpoint.NewCoordinator(deployment.Table, deployment.Source, checkpoint.Options{
+		LeaseDuration: cfg.Input.LeaseDuration, InitialPosition: checkpoint.TrimHorizon, Log: zap.NewNop(),
+	})
 	for _, change := range changes {
 		change(&deployment)
 	}

@@ -19,6 +19,8 @@ type Deployment struct {
 	Config *config.Config
 	Source *kcl.Source
 	Table  *checkpoint.Table
+	// Leases is only asked whether a start would be refused.
+	Leases *checkpoint.Coordinator
 	// Kinesis reaches the input stream, and BadKinesis the stream of bad rows.
 	Kinesis, BadKinesis *kinesis.Client
 	Destinations        []Destination

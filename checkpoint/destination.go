@@ -1,0 +1,182 @@
+package checkpoint
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"s3-loader/internal/stream"
+)
+
+// Destination is a place that this worker stores good records in.
+type Destination struct {
+	// Name is what the rows call it: an s3:// path, or what TableName gives.
+	Name string
+	// HasStored reports whether this worker has stored a record there. Only then do the rows bind it.
+	HasStored func() bool
+	// Given returns the records of a stream that a table has, by shard. It is nil for a path.
+	Given func(context.Context, stream.Identity) (map[string]stream.Set, error)
+}
+
+const inCatalog = " in "
+
+// TableName tells a table from one of the same name in another catalog.
+func TableName(table, catalog string) string { return table + inCatalog + catalog }
+
+func isPath(name string) bool { return strings.HasPrefix(name, "s3://") }
+
+// address is a destination as output.retired lists it.
+func address(name string) string {
+	if isPath(name) {
+		return name
+	}
+	table, _, _ := strings.Cut(name, inCatalog)
+	return table
+}
+
+// Progress is what a row says of one destination.
+type Progress struct {
+	// Bound says that the checkpoints stand for the destination, so no worker may start without it.
+	Bound bool `json:"bound,omitempty"`
+	// Since is when a table joined the fleet, in Unix milliseconds on Kinesis's clock.
+	Since int64 `json:"since,omitempty"`
+	// Through is the checkpoint up to which a table has the shard and its ancestors. Workers that
+	// lack the table leave it behind, as do those that do not know the attribute.
+	Through string `json:"through,omitempty"`
+}
+
+// Outputs are one worker's destinations, as its rows show them to the others.
+type Outputs struct {
+	// Token is the worker's. Other loaders leave the attribute in place when they take a row.
+	Token   string   `json:"token"`
+	Loads   []string `json:"loads"`
+	Retired []string `json:"retired,omitempty"`
+}
+
+func (o *Outputs) loads(name string) bool { return slices.Contains(o.Loads, name) }
+
+func (o *Outputs) retires(name string) bool {
+	return !o.loads(name) && slices.Contains(o.Retired, address(name))
+}
+
+// lacking picks the destinations that the worker neither loads nor has retired.
+func (o *Outputs) lacking(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return o.loads(name) || o.retires(name) })
+}
+
+// path is the worker's archive, or "".
+func (o *Outputs) path() string {
+	if i := slices.IndexFunc(o.Loads, isPath); i >= 0 {
+		return o.Loads[i]
+	}
+	return ""
+}
+
+// table is the destination that has positions of its own, or nil.
+func (o *Options) table() *Destination {
+	for i, destination := range o.Destinations {
+		if destination.Given != nil {
+			return &o.Destinations[i]
+		}
+	}
+	return nil
+}
+
+func (o *Options) outputs(me Worker) *Outputs {
+	outputs := &Outputs{Token: me.Token, Retired: o.Retired}
+	for _, destination := range o.Destinations {
+		outputs.Loads = append(outputs.Loads, destination.Name)
+	}
+	return outputs
+}
+
+// fleetProgress is what the rows together say of each destination: whether it is bound, and since when.
+func fleetProgress(rows []Row) map[string]Progress {
+	// A finished row is never written again, so its children speak for it once they have been taken.
+	succeeded := map[string]bool{}
+	for _, row := range rows {
+		for _, parent := range row.Parents {
+			succeeded[parent] = succeeded[parent] || row.Destinations != nil
+		}
+	}
+	fleet := map[string]Progress{}
+	for _, row := range rows {
+		for name, progress := range row.Destinations {
+			all := fleet[name]
+			all.Bound = all.Bound || progress.Bound && !succeeded[row.Shard]
+			if all.Since == 0 || progress.Since != 0 && progress.Since < all.Since {
+				all.Since = progress.Since
+			}
+			fleet[name] = all
+		}
+	}
+	return fleet
+}
+
+// boundNames lists the destinations that the fleet's checkpoints stand for.
+func boundNames(fleet map[string]Progress) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(fleet)), func(name string) bool { return !fleet[name].Bound })
+}
+
+// progressAtTake is what a row says once this worker has taken it. It passes on what the fleet has bound.
+func (c *Coordinator) progressAtTake(row Row, fleet map[string]Progress) map[string]Progress {
+	progress := map[string]Progress{}
+	maps.Copy(progress, row.Destinations)
+	for _, name := range boundNames(fleet) {
+		progress[name] = Progress{Bound: true, Since: fleet[name].Since, Through: progress[name].Through}
+	}
+	if table := c.options.table(); table != nil {
+		own := progress[table.Name]
+		own.Since = fleet[table.Name].Since
+		if own.Since == 0 {
+			own.Since = latest(c.first.At, c.options.InitialTimestamp).UnixMilli()
+		}
+		progress[table.Name] = own
+	}
+	for name, retired := range progress {
+		if c.outputs.retires(name) {
+			// A table keeps its place, in case it comes back.
+			retired.Bound = false
+			progress[name] = retired
+		}
+	}
+	maps.DeleteFunc(progress, func(_ string, p Progress) bool { return p == Progress{} })
+	return progress
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// progressAt is what the lease's row says once its checkpoint is the given one. The zero value leaves that as it is.
+func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
+	row := l.row
+	if !checkpoint.IsZero() {
+		row.Checkpoint, row.Sub = checkpoint.Sequence, checkpoint.Sub
+	}
+	progress := maps.Clone(row.Destinations)
+	for _, destination := range l.options.Destinations {
+		own := progress[destination.Name]
+		own.Bound = own.Bound || destination.HasStored()
+		if destination.Given != nil && !l.TableBehind() {
+			own.Through = row.reached()
+		}
+		if own != (Progress{}) {
+			progress[destination.Name] = own
+		}
+	}
+	return progress
+}
+
+// reached is the checkpoint as Progress.Through gives it. It is empty until the first one.
+func (r Row) reached() string {
+	if r.Finished() {
+		return ShardEnd
+	}
+	return r.Position().String()
+}

@@ -1,0 +1,67 @@
+package checkpoint
+
+import (
+	"fmt"
+	"time"
+
+	"s3-loader/internal/awsclient"
+)
+
+// maxAhead is how far in the future a shard's start may lie. Anything later is a slip.
+const maxAhead = 24 * time.Hour
+
+// initialPosition is input.initialPosition as the rows keep it.
+func (o *Options) initialPosition() string {
+	if o.InitialPosition == AtTimestamp {
+		return AtTimestamp + " " + o.InitialTimestamp.UTC().Format(time.RFC3339Nano)
+	}
+	return o.InitialPosition
+}
+
+// firstPosition is the setting that the lease table was started with, or "" if the rows do not show it.
+func firstPosition(rows []Row) string {
+	for _, row := range rows {
+		if row.InitialPosition != "" {
+			return row.InitialPosition
+		}
+	}
+	// Other loaders do not note it, but their rows show it until the first checkpoint.
+	for _, row := range rows {
+		switch {
+		case row.Checkpoint == AtTimestamp && !row.Floor.IsZero():
+			return (&Options{InitialPosition: AtTimestamp, InitialTimestamp: row.Floor}).initialPosition()
+		case row.Checkpoint == Latest:
+			return Latest
+		}
+	}
+	return ""
+}
+
+// CheckInitialPosition returns a warning if the rows make this worker's input.initialPosition of no effect,
+// and a Mistake if they would keep it from reading anything. now is on Kinesis's clock.
+func (c *Coordinator) CheckInitialPosition(rows []Row, now time.Time) (warning string, err error) {
+	const remedy = "stop the loaders and delete the lease table, or use a new input.appName"
+	for _, row := range rows {
+		if row.unstarted() && row.Floor.After(now.Add(maxAhead)) {
+			return "", &awsclient.Mistake{
+				Problem: fmt.Sprintf("lease table %q was started at %s, so %s would skip every record until then, whatever input.initialPosition says",
+					c.table.name, row.Floor.UTC().Format(time.RFC3339), row.Shard),
+				Remedy: remedy,
+			}
+		}
+	}
+	first, configured := firstPosition(rows), c.options.initialPosition()
+	switch {
+	case len(rows) == 0 || first == configured:
+	case first != "":
+		warning = fmt.Sprintf("input.initialPosition is %s, but has no effect: lease table %q was started with %s, and decides where reading goes on",
+			configured, c.table.name, first)
+	case c.options.InitialPosition == AtTimestamp:
+		warning = fmt.Sprintf("input.initialPosition is %s, but has no effect: lease table %q exists, and decides where reading goes on",
+			configured, c.table.name)
+	}
+	if warning != "" {
+		warning += "; to start from there, " + remedy
+	}
+	return warning, nil
+}

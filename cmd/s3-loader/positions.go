@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"s3-loader/config"
+	"s3-loader/internal/awsclient"
+	"s3-loader/internal/stream"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// positionsTimeout ends the command in an outage, which the sink would wait out.
+const positionsTimeout = 5 * time.Minute
+
+func positionsCommand() *cobra.Command {
+	var keep, forget bool
+	cmd := &cobra.Command{
+		Use:   "positions [--keep | --forget]",
+		Short: "Show which records each table has, or settle a doubt about them",
+		Long: "Shows the ranges of each shard that each table has been given, and those that it may have lost since.\n" +
+			"Loading stops before a record in doubt, until one of the flags has settled it. It is safe beside running loaders.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			verdict := ledger.Open
+			switch {
+			case keep && forget:
+				return errors.New("give --keep or --forget, not both")
+			case keep:
+				verdict = ledger.Keep
+			case forget:
+				verdict = ledger.Forget
+			}
+			cfg, warnings, err := config.LoadWithoutInput(configPath(cmd), environ(cmd))
+			printWarnings(cmd, warnings)
+			if err != nil {
+				return err
+			}
+			w := wiring{cfg: cfg, log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
+			captureLibraryLogs(w.log)
+			if cfg.Output.HasTable() && catalog.Type(cfg.Iceberg.Catalog.Type) != catalog.Local {
+				if w.cloud, err = awsclient.Load(cmd.Context(), w.log); err != nil {
+					return err
+				}
+			}
+			return w.positions(cmd.Context(), cmd.OutOrStdout(), verdict)
+		},
+	}
+	cmd.Flags().BoolVar(&keep, "keep", false, "the table still has the records in doubt, or they were deleted on purpose: skip them")
+	cmd.Flags().BoolVar(&forget, "forget", false, "the table has lost the records in doubt: load them when they are read again")
+	return cmd
+}
+
+// positions prints each table's account, after answering its doubts with any verdict.
+func (w wiring) positions(ctx context.Context, to io.Writer, verdict ledger.Verdict) error {
+	if !w.cfg.Output.HasTable() {
+		return errors.New("only tables have positions, and the settings name none; s3-loader status shows the checkpoints")
+	}
+	out, err := w.outputs(nil)
+	if err != nil {
+		return err
+	}
+	defer out.close()
+	ctx, cancel := context.WithTimeout(ctx, positionsTimeout)
+	defer cancel()
+
+	for _, t := range out.tables {
+		fmt.Fprintf(to, "table %s (%s)\n", t.name, t.setting)
+		if verdict != ledger.Open {
+			settled, err := t.sink.Settle(ctx, verdict)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(to, "doubts settled with --%s: %d\n", verdict, settled)
+		}
+		account, err := t.sink.Positions(ctx)
+		if err != nil {
+			return err
+		}
+		if err := printAccount(to, account); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printAccount(to io.Writer, account *ledger.Ledger) error {
+	if account == nil || len(account.Keys()) == 0 {
+		_, err := fmt.Fprint(to, "no positions\n\n")
+		return err
+	}
+	columns := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "SOURCE\tCREATED\tSHARD\tSTATE\tAFTER\tLAST")
+	for _, key := range account.Keys() {
+		printRanges := func(state string, ranges stream.Set) {
+			for _, in := range ranges {
+				fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", describeKey(account, key), state, in.After, in.Last)
+			}
+		}
+		printRanges("loaded", account.Loaded(key))
+		printRanges("in doubt", account.Doubtful(key))
+	}
+	if err := columns.Flush(); err != nil {
+		return err
+	}
+	for _, cause := range account.Causes() {
+		fmt.Fprintf(to, "in doubt, because %s.\n", cause)
+		fmt.Fprintln(to, "Give --keep to skip those records, or --forget to load them when they are read again.")
+	}
+	_, err := fmt.Fprintln(to)
+	return err
+}
+
+// describeKey fills the columns SOURCE, CREATED and SHARD.
+func describeKey(account *ledger.Ledger, key ledger.Key) string {
+	if key.IsTickets() {
+		return "commits of files\t-\t-"
+	}
+	source := account.Source(key)
+	if source.ARN == "" {
+		source.ARN = "a stream not yet identified"
+	}
+	return fmt.Sprintf("%s\t%s\t%s", source.ARN, source.Created.Format(time.RFC3339), key.Shard())
+}
