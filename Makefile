@@ -10,6 +10,10 @@ LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 PACKAGES ?= ./...
 SEEDS ?= 1000
+FIRST_SEED ?= 1
+SOAK_LOG := .tools/soak/$(shell date -u +%Y%m%dT%H%M%SZ)-from-$(FIRST_SEED).log
+# The race detector needs cgo.
+WITH_RACE := $(if $(findstring -race,$(TESTFLAGS)),CGO_ENABLED=1)
 RUNS ?= 3
 PREFIX ?= /usr/local
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -36,11 +40,12 @@ dist:
 
 # The real pipeline against an embedded stream, bucket and lease table. Needs only Go.
 demo:
+	@echo "Compiling the demo. The first time, this takes a few minutes."
 	go run ./examples/demo
 
 # Needs only Go. CI adds TESTFLAGS=-race.
 test:
-	$(if $(findstring -race,$(TESTFLAGS)),CGO_ENABLED=1) go test $(TESTFLAGS) $(PACKAGES)
+	$(WITH_RACE) go test $(TESTFLAGS) $(PACKAGES)
 
 # The built binary against third-party servers on loopback, then the packages and the deployment examples.
 # Needs npm, Python, Java, Maven and micromamba, and root on Linux for the image's test.
@@ -51,9 +56,16 @@ e2e-tools:
 	test/e2e/install.sh
 	test/deploy/install.sh
 
-# The fleet simulation, with many seeds.
+# The fleet simulation, with many seeds. A run that fails, or is cut short, leaves its whole output in SOAK_LOG.
 soak:
-	go test ./test/sim -count=1 -timeout 0 -run 'TestFleet$$' -seeds $(SEEDS)
+	@mkdir -p "$(dir $(SOAK_LOG))"
+	@echo "Running $(SEEDS) seeds from $(FIRST_SEED), into $(SOAK_LOG)"
+	@if $(WITH_RACE) go test ./test/sim -v -count=1 -timeout 0 $(TESTFLAGS) -run 'TestFleet$$' \
+		-first $(FIRST_SEED) -seeds $(SEEDS) >"$(SOAK_LOG)" 2>&1; then \
+		grep -E 'fleet_test.go|^ok' "$(SOAK_LOG)"; rm "$(SOAK_LOG)"; \
+	else \
+		grep -E 'replay with|^ *broken:|^panic|DATA RACE|FAIL' "$(SOAK_LOG)"; echo "The whole output is in $(SOAK_LOG)"; exit 1; \
+	fi
 
 # The installed binary's CPU and memory, beside gzip's and, if BENTO names a binary, Bento's. Needs Linux, npm and Python.
 bench:

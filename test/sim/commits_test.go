@@ -38,6 +38,9 @@ func (l *ledger) committed(process, table string, metadataLocation func() string
 		after[id]++
 	}
 	l.commits.rows[table] = after
+	if len(after) > len(before) {
+		l.progress++
+	}
 	l.log.Sugar().Infof("%s committed to the %s table, which has %d rows", process, table, len(after))
 
 	for id := range before {
@@ -77,7 +80,7 @@ func (l *ledger) auditRows(ids []lineID) {
 		for _, e := range shard.entries {
 			for part := range e.copies {
 				id := lineID{name, e.index, part}
-				if copies[id] > 1 || copies[id] == 0 && !e.arrival.Before(l.due) {
+				if copies[id] > 1 || copies[id] == 0 && l.owedToTables(e) {
 					l.broken(rowsOnce, name, "%s has %d rows at the end", id, copies[id])
 				}
 				delete(copies, id)

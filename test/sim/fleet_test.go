@@ -12,9 +12,11 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 16, "run the seeds from 1 to this one")
+	seeds     = flag.Uint64("seeds", 16, "run so many seeds")
+	firstSeed = flag.Uint64("first", 1, "begin with this seed")
 	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
 	allTables = flag.Bool("tables", false, "give every seed Iceberg tables")
+	allActs   = flag.Bool("operator", false, "give every seed Iceberg tables and an operator's acts")
 )
 
 func TestMain(m *testing.M) {
@@ -28,7 +30,7 @@ func (s schedule) run(t *testing.T, broken sabotage) outcome {
 }
 
 func TestFleet(t *testing.T) {
-	first, last := uint64(1), *seeds
+	first, last := *firstSeed, *firstSeed+*seeds-1
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
@@ -44,12 +46,14 @@ func TestFleet(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			// Tables make a run several times dearer, so one clean and one rough seed in eight have them.
-			s := drawSchedule(seed, *allTables || seed%8 == 3 || seed%8 == 4)
+			// Half of those have an operator too.
+			operator := *allActs || seed%16 == 11 || seed%16 == 12
+			s := drawSchedule(seed, operator || *allTables || seed%8 == 3 || seed%8 == 4, operator)
 			o := s.run(t, sabotage{})
 			switch {
 			case len(o.violations) > 0:
-				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t\n%s\n%s",
-					seed, s.Tables, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t -operator=%t\n%s\n%s",
+					seed, s.Tables, s.Operator, s, o.explain())
 			case *onlySeed != 0:
 				t.Logf("%s\n%s", s, o.explain())
 			}
@@ -60,6 +64,9 @@ func TestFleet(t *testing.T) {
 			}
 			if s.Tables {
 				kind += " with tables"
+			}
+			if s.Operator {
+				kind += " and an operator"
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -38,6 +38,7 @@ const (
 	checkpointFollowsCommit rule = "a checkpoint passes only committed rows"
 	rowsOnce                rule = "every record is in exactly one table, exactly once"
 	noFalseRollback         rule = "no rollback is seen where there was none"
+	intrudersRefused        rule = "another deployment with the same appName gets no lease"
 )
 
 type violation struct {
@@ -67,6 +68,11 @@ type ledger struct {
 	unzip         gzip.Reader
 	violations    []violation
 	removedRows   int
+	// progress counts the steps that bring the end nearer: a checkpoint that moves on, or a table that grows.
+	progress int
+	// hasTables says which processes load the tables. tablesDue is when one first took a lease, since they last joined.
+	hasTables map[string]bool
+	tablesDue time.Time
 }
 
 // shardEnd stands for SHARD_END among counts of records.
@@ -105,6 +111,7 @@ func (e *entry) stored() bool {
 func newLedger(s settings, log *zap.Logger) *ledger {
 	l := &ledger{
 		settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}, commits: newCommits(),
+		hasTables: map[string]bool{},
 	}
 	switch s.Position {
 	case checkpoint.AtTimestamp:
@@ -169,9 +176,10 @@ func (l *ledger) reshard(parents []string, change func() (children []string)) {
 	l.log.Info("resharded", zap.Strings("parents", parents), zap.Strings("children", children))
 }
 
-func (l *ledger) processStarted() {
+func (l *ledger) processStarted(p *process) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.hasTables[p.id] = len(p.tables) > 0
 	// Kinesis tells its time in whole seconds.
 	if now := time.Now().Truncate(time.Second); l.Position == checkpoint.Latest && now.Before(l.earliest) {
 		l.earliest = now
@@ -199,6 +207,7 @@ func (l *ledger) written(w fakeaws.Write) {
 		l.due = time.Now()
 	}
 	l.trace(w)
+	l.judgeWriter(w)
 	shard := l.shard(w.Key)
 	if w.New == nil {
 		if l.removedRows++; shard.checkpointed != shardEnd {
@@ -216,11 +225,12 @@ func (l *ledger) written(w fakeaws.Write) {
 			if l.missing(e) {
 				l.broken(checkpointFollowsStorage, w.Key, "is checkpointed by %s past record %d", w.Caller, e.index)
 			}
-			if l.uncommitted(e) {
+			if l.hasTables[w.Caller] && l.uncommitted(e) {
 				l.broken(checkpointFollowsCommit, w.Key, "is checkpointed by %s past record %d", w.Caller, e.index)
 			}
 		}
 		shard.checkpointed = passed
+		l.progress++
 	}
 
 	if w.Old != nil && w.Old.Text("leaseCounter") != w.New.Text("leaseCounter") {

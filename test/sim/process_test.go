@@ -34,11 +34,12 @@ const (
 
 // process is one life of a worker.
 type process struct {
-	id     string
-	loader *loader.Loader
-	link   *link
-	cancel context.CancelFunc
-	exited chan struct{}
+	id      string
+	version version
+	loader  *loader.Loader
+	link    *link
+	cancel  context.CancelFunc
+	exited  chan struct{}
 	// These are empty without tables.
 	tables      []*iceberg.Sink
 	maintainers []*maintain.Maintainer
@@ -56,6 +57,9 @@ type process struct {
 }
 
 func processID(number int) string { return fmt.Sprintf("p%d", number) }
+
+// refused reports whether the process met a fleet that had moved on to the tables. It must have exited.
+func (p *process) refused() bool { return p.version == archiveOnly && isRefusal(p.err) }
 
 func (p *process) Fetched(stream.Fetch) {}
 
@@ -91,8 +95,10 @@ type sabotage struct {
 	stream func(checkpoint.Stream) checkpoint.Stream
 	source func(loader.Source) loader.Source
 	// sink wraps the sinks of objects, and table those of tables.
-	table        func(*world, sink.Sink) sink.Sink
-	tableOptions func(*process, *iceberg.Options)
+	table func(*world, sink.Sink) sink.Sink
+	// leasing and gaps change what a worker tells the lease table, and what it reads for a table that is behind.
+	leasing func(*checkpoint.Options)
+	gaps    func(loader.Source) loader.Source
 }
 
 // wire puts a loader together as the s3-loader command does, with its default retries and timeouts.
@@ -108,7 +114,7 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 		StreamName: streamName, MaxRecords: w.MaxRecords, MaxRecordsWhenBehind: 4 * w.MaxRecords, IdleTime: w.Idle, WindowBytes: 16 << 20, Log: log,
 	}
 	if w.FanOut {
-		reading.FanOutConsumer = tableName
+		reading.FanOutConsumer = w.app
 	}
 	kinesis := kcl.New(awsclient.Kinesis(cloud, tuning), reading)
 	var source loader.Source = kinesis
@@ -129,29 +135,51 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 	}
 
 	client := awsclient.S3(cloud, awsclient.Tuning{Attempts: 1}, func(o *awss3.Options) { o.UsePathStyle = true })
-	destination := func(content s3.Content, objects *layout.Layout) sink.Sink {
-		var s sink.Sink = s3.New(client, s3.Options{Content: content, Layout: objects, Observer: failureLog{log}, Now: wallClock})
+	objects := func(content s3.Content, names *layout.Layout) (*s3.Sink, sink.Sink) {
+		s := s3.New(client, s3.Options{Content: content, Layout: names, Observer: failureLog{log}, Now: wallClock})
 		if w.sabotage.sink != nil {
-			s = w.sabotage.sink(w, s)
+			return s, w.sabotage.sink(w, s)
 		}
-		return s
+		return s, s
 	}
-	good, bad := folder("good", "{vendor}.{schema}"), folder("bad", "")
+	good := folder("good", "{vendor}.{schema}")
+	if p.version == otherArchive {
+		good = folder("other", "")
+	}
+	_, badRows := objects(s3.BadRows, folder("bad", ""))
+	archive, goodRecords := objects(s3.GoodRecords, good)
+	tables := w.Tables && (p.version == usual || p.version == tablesOnly)
 
 	options := loader.Options{
 		Source: source,
-		Leases: checkpoint.NewCoordinator(checkpoint.NewTable(awsclient.DynamoDB(cloud, tuning), tableName), listing, leasing),
 		Decoder: record.NewDecoder(record.Options{
-			Purpose: record.SelfDescribing, Layout: good, Parallelism: 2, Version: "0.0.0", Table: w.Tables, Now: wallClock,
+			Purpose: record.SelfDescribing, Layout: good, Parallelism: 2, Version: "0.0.0", Table: tables, Now: wallClock,
 		}),
 		// The buffer's clock only measures delays, which a skewed wall clock leaves alone.
-		Buffer:  batching.New(batching.Options{MaxBytes: w.MaxBytes, MaxDelay: w.MaxDelay, Level: 1, Parallelism: 1, Index: w.Tables, Now: time.Now}),
-		Sinks:   []sink.Sink{batchInspector{w.ledger, p.id}, destination(s3.BadRows, bad), destination(s3.GoodRecords, good)},
+		Buffer:  batching.New(batching.Options{MaxBytes: w.MaxBytes, MaxDelay: w.MaxDelay, Level: 1, Parallelism: 1, Index: tables, Now: time.Now}),
+		Sinks:   []sink.Sink{batchInspector{w.ledger, p.id}, badRows},
 		Uploads: w.Uploads, LeaseDuration: w.Lease, ShutdownTimeout: shutdownTimeout, Observer: p, Log: log,
 	}
-	if w.Tables {
-		w.addTables(p, &options, cloud, wallClock)
+	if p.version != tablesOnly {
+		options.Sinks = append(options.Sinks, goodRecords)
+		leasing.Destinations = []checkpoint.Destination{{Name: good.Location().String(), HasStored: archive.HasStored}}
 	}
+	if tables {
+		table := w.addTables(p, &options, cloud, kinesis, wallClock)
+		leasing.Destinations = append(leasing.Destinations, checkpoint.Destination{
+			Name: checkpoint.TableName(namespace+"."+goodTable, "glue"), HasStored: table.HasStored, Given: table.Given,
+		})
+	}
+	switch p.version {
+	case tablesRetired:
+		leasing.Retired = []string{namespace + "." + goodTable}
+	case unaware:
+		leasing.Destinations, cloud.HTTPClient = nil, blindClient{cloud.HTTPClient}
+	}
+	if w.sabotage.leasing != nil {
+		w.sabotage.leasing(&leasing)
+	}
+	options.Leases = checkpoint.NewCoordinator(checkpoint.NewTable(awsclient.DynamoDB(cloud, tuning), w.app), listing, leasing)
 	return loader.New(options)
 }
 

@@ -18,7 +18,6 @@ import (
 	"s3-loader/internal/stream"
 	"s3-loader/loader"
 	"s3-loader/sink"
-	"s3-loader/sink/iceberg"
 )
 
 // hastySink acknowledges a batch at once, and uploads it a lease period later.
@@ -169,6 +168,29 @@ func (s *leakySink) Store(ctx context.Context, batch *batching.Batch) error {
 	return s.Sink.Store(ctx, batch)
 }
 
+// lonelySink tells the table that its records are of a stream that no other worker reads.
+type lonelySink struct {
+	sink.Sink
+	worker int
+}
+
+type lonelyLane struct {
+	batching.Lane
+	worker int
+}
+
+func (l lonelyLane) Stream() stream.Identity {
+	return stream.Identity{ARN: l.Lane.Stream().ARN, Created: time.Unix(int64(l.worker), 0)}
+}
+
+func (s lonelySink) Store(ctx context.Context, batch *batching.Batch) error {
+	marks := slices.Clone(batch.Marks)
+	for i := range marks {
+		marks[i].Lane = lonelyLane{marks[i].Lane, s.worker}
+	}
+	return s.Sink.Store(ctx, &batching.Batch{Objects: batch.Objects, Marks: marks})
+}
+
 // The first worker commits on while it cannot checkpoint, so the second reads those records again.
 func TestTableSabotageIsCaught(t *testing.T) {
 	s := schedule{settings: plainSettings(1), events: []event{
@@ -189,7 +211,7 @@ func TestTableSabotageIsCaught(t *testing.T) {
 		},
 		"dropping a batch": {sabotage: sabotage{table: func(_ *world, s sink.Sink) sink.Sink { return &leakySink{Sink: s} }}, want: rowsOnce},
 		"ignoring another worker's positions": {
-			sabotage: sabotage{tableOptions: func(p *process, options *iceberg.Options) { options.App = p.id }}, want: rowsOnce,
+			sabotage: sabotage{table: func(w *world, s sink.Sink) sink.Sink { return lonelySink{s, len(w.processes)} }}, want: rowsOnce,
 		},
 		"deleting a live file": {afterwards: deleteDataFile, want: rowsOnce},
 	} {
@@ -204,6 +226,49 @@ func TestTableSabotageIsCaught(t *testing.T) {
 				o.wantBroken(t, c.want)
 			} else if len(o.violations) > 0 || o.counts["table rows skipped"] == 0 || o.counts["rows in the bad table"] == 0 {
 				t.Errorf("want a sound run that replays rows, got %v\n%s", o.counts, o.explain())
+			}
+		})
+	}
+}
+
+// The tables are added, rolled back across a reshard, and added again, and another deployment tries to join.
+func TestOperatorSabotageIsCaught(t *testing.T) {
+	s := schedule{clean: true, settings: plainSettings(2), events: []event{
+		{do: start, name: "a"},
+		{at: 15 * time.Second, do: intrude, version: otherArchive},
+		{at: 30 * time.Second, do: reconfigure, version: unaware},
+		{at: 30 * time.Second, do: start, process: 1, name: "b"},
+		{at: 31 * time.Second, do: stop, process: 0},
+		{at: 45 * time.Second, do: split},
+		{at: 70 * time.Second, do: reconfigure, version: usual},
+		{at: 70 * time.Second, do: start, process: 2, name: "c"},
+		{at: 71 * time.Second, do: stop, process: 1},
+	}}
+	s.Tables, s.Operator, s.BadRecords, s.MaxDelay = true, true, true, 8*time.Second
+
+	for name, c := range map[string]struct {
+		sabotage
+		want rule
+	}{
+		"none": {},
+		"not catching up": {
+			sabotage{gaps: func(s loader.Source) loader.Source {
+				return meddlingSource{s, func([]stream.Record) []stream.Record { return nil }}
+			}}, rowsOnce,
+		},
+		"letting anyone in": {
+			sabotage{leasing: func(o *checkpoint.Options) {
+				o.Retired = []string{"s3://" + bucketName + "/good", namespace + "." + goodTable}
+			}}, intrudersRefused,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := s.run(t, c.sabotage)
+			if c.want != "" {
+				o.wantBroken(t, c.want)
+			} else if len(o.violations) > 0 || o.counts["intruders"] == 0 {
+				t.Errorf("want a sound run with an intruder, got %v\n%s", o.counts, o.explain())
 			}
 		})
 	}

@@ -184,6 +184,22 @@ func TestLongS3OutageOnlyStalls(t *testing.T) {
 	}
 }
 
+// Each commit takes seconds and holds a few records, so the backlog outlasts any fixed allowance for settling.
+func TestALongBacklogOfTinyCommitsIsNoFailure(t *testing.T) {
+	s := plainSettings(1)
+	s.Tables, s.MaxBytes, s.Latency, s.PutEvery = true, 600, 800*time.Millisecond, 100*time.Millisecond
+	scenario(t, schedule{clean: true, settings: s}, func(w *world) {
+		time.Sleep(45 * time.Second)
+		w.split(fakeaws.ShardID(0))
+		w.start("a", 0)
+		began := time.Now()
+		w.settle()
+		if took := time.Since(began); took < 2*settleLimit*w.Lease {
+			t.Errorf("the backlog took only %s", took)
+		}
+	})
+}
+
 func TestFinishedRowsGoAndStayGone(t *testing.T) {
 	for _, position := range []string{checkpoint.TrimHorizon, checkpoint.Latest, checkpoint.AtTimestamp} {
 		t.Run(position, func(t *testing.T) {

@@ -34,6 +34,8 @@ type settings struct {
 	// With Tables, good and bad rows also go to Iceberg tables in Glue. MaintainEvery is 0 for the default.
 	Tables        bool
 	MaintainEvery time.Duration
+	// With Operator, the tables come and go, the appName changes, and other deployments try to join.
+	Operator bool
 
 	// Latency is the longest that a request, or a reply, is under way.
 	Latency time.Duration
@@ -79,6 +81,7 @@ type event struct {
 	writes    int
 	service   string
 	share     float64
+	version   version
 }
 
 func (e event) String() string {
@@ -87,6 +90,10 @@ func (e event) String() string {
 		return fmt.Sprintf("start p%d as %s, its clock off by %s", e.process, e.name, e.skew)
 	case stop, kill:
 		return fmt.Sprintf("%s p%d", e.do, e.process)
+	case reconfigure, intrude:
+		return fmt.Sprintf("%s: %s", e.do, cmp.Or(e.version, "archive and tables"))
+	case rename:
+		return string(e.do)
 	case doom:
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
 	case pause, isolate:
@@ -136,11 +143,12 @@ type planner struct {
 	now     time.Duration
 	running []event // the start of each running process
 	started int
+	version version
 	// A clean run keeps outages apart from stops and pauses, which they would make unclean.
 	outageOver, stopsOver time.Duration
 }
 
-func drawSchedule(seed uint64, tables bool) schedule {
+func drawSchedule(seed uint64, tables, operator bool) schedule {
 	d := newDice(seed, 0)
 	p := &planner{dice: d, schedule: schedule{seed: seed, clean: seed%2 == 0, settings: drawSettings(d)}}
 	if tables {
@@ -160,6 +168,11 @@ func drawSchedule(seed uint64, tables bool) schedule {
 	if tables {
 		faults = append(faults, p.catalogFault, p.catalogFault, p.catalogFault)
 	}
+	if operator {
+		p.Operator = true
+		p.reconfigure(oneOf(d, usual, archiveOnly, unaware))
+		moves = append(moves, p.changeDestinations, p.changeDestinations, p.changeDestinations, p.changeDestinations, p.intrude, p.intrude, p.rename)
+	}
 	if !p.clean {
 		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.isolate)
 		if p.chance(0.3) {
@@ -178,6 +191,9 @@ func drawSchedule(seed uint64, tables bool) schedule {
 	for end := p.now + time.Duration(oneOf(d, 6, 6, 9, 9, 12, 26))*p.Lease; p.now < end; {
 		p.wait(0, oneOf(d, 200*time.Millisecond, p.Lease/2, p.Lease, 3*p.Lease))
 		oneOf(d, moves...)()
+	}
+	if operator {
+		p.finishDeploy()
 	}
 	if len(p.running) == 0 {
 		p.start("")
@@ -304,7 +320,7 @@ func (p *planner) writesPerBatch() int {
 
 // falseStart kills a worker among its first writes, as it makes rows or takes leases.
 func (p *planner) falseStart() {
-	if len(p.running) == maxFleet {
+	if len(p.running) >= maxFleet {
 		return
 	}
 	p.start("")

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"s3-loader/loader"
+	"s3-loader/loader/kcl"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
@@ -29,21 +30,19 @@ func openCatalog(cloud aws.Config) *catalog.Catalog {
 }
 
 // addTables puts the bad table before the objects and the good one after, as the s3-loader command does.
-func (w *world) addTables(p *process, options *loader.Options, cloud aws.Config, wallClock func() time.Time) {
+// It returns the good one.
+func (w *world) addTables(p *process, options *loader.Options, cloud aws.Config, source *kcl.Source, wallClock func() time.Time) *iceberg.Sink {
 	glue := openCatalog(cloud)
 	open := func(name string, shape iceberg.Shape) sink.Sink {
-		settings := iceberg.Options{
-			Table: []string{namespace, name}, Shape: shape, App: tableName, Now: wallClock,
+		id := []string{namespace, name}
+		table := iceberg.New(glue, iceberg.Options{
+			Table: id, Shape: shape, App: w.app, Stream: source, Now: wallClock,
 			Observer: failureLog{options.Log.With(zap.String("table", name))}, Log: options.Log,
-		}
-		if w.sabotage.tableOptions != nil {
-			w.sabotage.tableOptions(p, &settings)
-		}
-		table := iceberg.New(glue, settings)
+		})
 		p.tables, options.Checks = append(p.tables, table), append(options.Checks, table.Prepare)
-		p.maintainers = append(p.maintainers, maintain.New(glue, settings.Table, maintain.Options{
+		p.maintainers = append(p.maintainers, maintain.New(glue, id, maintain.Options{
 			Interval: w.MaintainEvery, SnapshotMaxAge: w.MaintainEvery, MaxSnapshots: 10,
-			Leader: options.Leases.Leads, Observe: p.maintained, Log: options.Log, Now: wallClock,
+			Leader: func() bool { return options.Leases.Leads() }, Observe: p.maintained, Log: options.Log, Now: wallClock,
 		}))
 		if w.sabotage.table != nil {
 			return w.sabotage.table(w, table)
@@ -53,6 +52,13 @@ func (w *world) addTables(p *process, options *loader.Options, cloud aws.Config,
 	// The first sink only inspects.
 	options.Sinks = append([]sink.Sink{options.Sinks[0], open(badTable, iceberg.BadRows)}, options.Sinks[1:]...)
 	options.Sinks, options.Uploads = append(options.Sinks, open(goodTable, iceberg.SelfDescribing)), 1
+
+	good := p.tables[1]
+	options.Screen, options.GapSource = good.Screen, source.Polling()
+	if w.sabotage.gaps != nil {
+		options.GapSource = w.sabotage.gaps(options.GapSource)
+	}
+	return good
 }
 
 func (p *process) maintained(report maintain.Report) {

@@ -35,6 +35,10 @@ type world struct {
 	ledger    *ledger
 	processes []*process
 	log       *zap.Logger
+	// app and version are what the next worker starts with.
+	app       string
+	version   version
+	intruders int
 
 	shards        sync.Mutex // keeps a put from meeting a reshard
 	stopProducing func()
@@ -71,7 +75,7 @@ func simulate(t *testing.T, s schedule, broken sabotage, drive func(*world)) (o 
 }
 
 func newWorld(s schedule, broken sabotage, trace *bytes.Buffer) *world {
-	w := &world{settings: s.settings, sabotage: broken, clean: s.clean, began: time.Now(), cloud: fakeaws.New()}
+	w := &world{settings: s.settings, sabotage: broken, clean: s.clean, began: time.Now(), cloud: fakeaws.New(), app: tableName}
 	w.log = zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
 		TimeKey: "time", NameKey: "process", MessageKey: "message", ConsoleSeparator: " ", EncodeDuration: zapcore.StringDurationEncoder,
 		EncodeTime: func(at time.Time, e zapcore.PrimitiveArrayEncoder) {
@@ -126,6 +130,13 @@ func (w *world) play(events []event) {
 			w.processes[e.process].link.severAfter(e.writes)
 		case pause:
 			w.processes[e.process].link.hold(e.lasts)
+		case reconfigure:
+			w.version = e.version
+			w.ledger.locked(func() { w.ledger.tablesDue = time.Time{} })
+		case rename:
+			w.rename()
+		case intrude:
+			w.intrude(e.version)
 		case split, merge:
 			if e.do == split || len(open) == 1 {
 				w.split(open[e.pick%len(open)])
@@ -157,11 +168,11 @@ func (w *world) merge(id, adjacent string) {
 
 func (w *world) start(name string, skew time.Duration) *process {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{id: processID(len(w.processes)), cancel: cancel, exited: make(chan struct{}), buffered: map[string]bool{}}
+	p := &process{id: processID(len(w.processes)), version: w.version, cancel: cancel, exited: make(chan struct{}), buffered: map[string]bool{}}
 	p.link = w.network.connect(p.id)
 	p.loader = w.wire(p, name, skew)
 	w.processes = append(w.processes, p)
-	w.ledger.processStarted()
+	w.ledger.processStarted(p)
 	go func() {
 		defer close(p.exited)
 		var maintenance sync.WaitGroup
@@ -174,7 +185,7 @@ func (w *world) start(name string, skew time.Duration) *process {
 		maintenance.Wait()
 		p.exitedAt = time.Now()
 		w.log.Named(p.id).Info("exited", zap.Error(p.err))
-		if !asked {
+		if !asked && !p.refused() {
 			w.ledger.report(stopsCleanly, "", "%s exited by itself: %v", p.id, p.err)
 		}
 	}()
@@ -245,7 +256,7 @@ func (w *world) uneven() string {
 		return fmt.Sprintf("the loads are %v", load)
 	}
 	open := w.stream.OpenShards()
-	for id, row := range w.cloud.Rows(tableName) {
+	for id, row := range w.cloud.Rows(w.app) {
 		switch {
 		case row.Text("claimToken") != "":
 			return id + " is claimed"
@@ -283,7 +294,8 @@ func (w *world) stalled() string {
 	return ""
 }
 
-// settleLimit, in lease periods, allows for the last retries of an outage and for a chain of reshards.
+// settleLimit, in lease periods, allows for the last retries of an outage. It counts from the fleet's last
+// progress, since a backlog in batches of a few records clears at one commit each, however long that takes.
 const settleLimit = 15
 
 // settle waits until the fleet has read everything and has been even for a whole lease period.
@@ -294,22 +306,24 @@ func (w *world) settle() {
 	for _, record := range w.stream.Records() {
 		newest[record.Shard] = record.Sequence
 	}
-	restless, last := time.Now(), "it has only just settled"
-	limit := settleLimit * w.Lease
-	if w.Tables {
-		limit *= 2 // a backlog in batches of a few records clears at one commit each
-	}
-	_, still := w.await(limit, func() string {
-		if why := cmp.Or(w.uneven(), w.behind(newest), w.stalled()); why != "" {
-			restless, last = time.Now(), why
+	var progress int
+	restless, progressed := time.Now(), time.Now()
+	for time.Since(restless) < w.Lease {
+		time.Sleep(500 * time.Millisecond)
+		w.ledger.locked(func() {
+			if w.ledger.progress != progress {
+				progress, progressed = w.ledger.progress, time.Now()
+			}
+		})
+		why := cmp.Or(w.uneven(), w.behind(newest), w.stalled(), w.ledger.tableHole())
+		if why == "" {
+			continue
 		}
-		if time.Since(restless) < w.Lease {
-			return last
+		restless = time.Now()
+		if time.Since(progressed) > settleLimit*w.Lease {
+			w.ledger.report(fleetSettles, "", "%s", why)
+			return
 		}
-		return ""
-	})
-	if still != "" {
-		w.ledger.report(fleetSettles, "", "%s", still)
 	}
 }
 
@@ -328,13 +342,13 @@ func (w *world) finish() outcome {
 	}
 	w.background.Wait()
 	w.network.landing.Wait()
-	for id, row := range w.cloud.Rows(tableName) {
+	for id, row := range w.cloud.Rows(w.app) {
 		if owner := row.Text("leaseOwner"); owner != "" && row.Text("checkpoint") != checkpoint.ShardEnd {
 			w.ledger.report(stopsCleanly, id, "is still owned by %s", owner)
 		}
 	}
 
-	counts := map[string]int{"removed rows": w.ledger.removedRows}
+	counts := map[string]int{"removed rows": w.ledger.removedRows, "intruders": w.intruders}
 	counts["records"], counts["duplicates"] = w.ledger.audit(excused)
 	for fault, calls := range w.network.struck {
 		counts["calls struck by "+string(fault)] = calls
@@ -363,7 +377,7 @@ func (w *world) judgeExit(p *process, stoppedLast bool) (excused bool) {
 		w.ledger.report(stopsCleanly, "", "%s took %s to exit", p.id, took)
 	}
 	hindered := cutOff || w.network.downSince(p.stoppedAt.Add(-outageEcho), w.settings)
-	if p.err != nil && (w.clean || stoppedLast || !hindered) {
+	if p.err != nil && !p.refused() && (w.clean || stoppedLast || !hindered) {
 		w.ledger.report(stopsCleanly, "", "%s failed: %v", p.id, p.err)
 	}
 	return !w.clean && (cutOff || p.err != nil)
