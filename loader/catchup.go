@@ -25,11 +25,8 @@ var (
 // no checkpoint, since a table takes each record once, whoever sends it.
 type gapLane struct {
 	checkpoint.Gap
-	source stream.Identity
-	// buffered is the last position appended, or the one before the gap.
-	buffered stream.Position
-	// atEnd counts the replies in a row that found the shard read to its end.
-	atEnd int
+	source   stream.Identity
+	decoding decoding
 	// count is of the Kinesis records that have been appended.
 	count int
 }
@@ -47,7 +44,8 @@ func (r *run) catchUp(ctx context.Context, lease *checkpoint.Lease) {
 			return err
 		}
 		for _, gap := range gaps {
-			if err := r.fill(ctx, &gapLane{Gap: gap, source: lease.Stream(), buffered: gap.From.After}); err != nil {
+			lane := &gapLane{Gap: gap, source: lease.Stream(), decoding: decoding{shard: gap.Shard, buffered: gap.From.After}}
+			if err := r.fill(ctx, lane); err != nil {
 				return err
 			}
 		}
@@ -65,6 +63,7 @@ func (r *run) fill(ctx context.Context, lane *gapLane) error {
 	stopped := r.options.GapSource.Read(ctx, lane.Shard(), lane.From, func(fetch stream.Fetch) error {
 		return r.acceptGap(ctx, lane, fetch)
 	})
+	lane.decoding.endJob()
 	r.options.Buffer.Flush(lane, r.flushDelay(), batching.ReasonHandOver)
 	if err := r.options.Buffer.Wait(r.storing, lane); err != nil {
 		return err
@@ -89,31 +88,22 @@ func (l *Loader) acceptGap(ctx context.Context, lane *gapLane, fetch stream.Fetc
 		l.options.Log.Warn("a stretch that the table may lack begins before the stream's retention; reading what is left of it",
 			zap.String("shard", lane.Shard()))
 	}
-	records := fetch.Records
-	beyond := slices.IndexFunc(records, func(r stream.Record) bool {
+	beyond := slices.IndexFunc(fetch.Records, func(r stream.Record) bool {
 		return stream.Position{Sequence: r.Sequence}.Compare(lane.Until) > 0
 	})
 	if beyond >= 0 {
-		records = records[:beyond]
+		fetch.Records = fetch.Records[:beyond]
 	}
-	err := l.options.Decoder.Decode(ctx, records, lane.buffered, func(units []record.Unit) error {
-		if err := l.options.Buffer.Append(ctx, lane, forTablesOnly(units)); err != nil {
-			return err
-		}
-		lane.buffered = units[len(units)-1].Position
+	err := l.decode(ctx, &lane.decoding, fetch, func(units []record.Unit) error {
 		lane.count += len(units)
-		return nil
+		return l.options.Buffer.Append(ctx, lane, forTablesOnly(units))
 	})
 	if err != nil {
 		return err
 	}
-
 	// A gap that begins at a time can be empty, with no later record to show it.
-	lane.atEnd++
-	if len(fetch.Records) > 0 || fetch.Behind > 0 {
-		lane.atEnd = 0
-	}
-	if beyond >= 0 || lane.buffered.Compare(lane.Until) >= 0 || lane.atEnd > 1 {
+	atTip := fetch.CaughtUp && len(fetch.Records) == 0
+	if beyond >= 0 || atTip || lane.decoding.buffered.Compare(lane.Until) >= 0 {
 		return errGapRead
 	}
 	return nil

@@ -13,6 +13,10 @@ import (
 
 // decoding is what a shard's reader remembers from one fetch to the next.
 type decoding struct {
+	shard string
+	// buffered is the last position appended, or the one that reading began after.
+	buffered stream.Position
+
 	// job covers the records up to jobEnd. It outlives its fetch only if that was paused.
 	job    *record.Job
 	jobEnd string
@@ -30,24 +34,22 @@ func (d *decoding) endJob() {
 	}
 }
 
-// decode buffers a fetch's records. If one must wait long for its schema, it returns a *stream.Pause.
-func (l *Loader) decode(ctx context.Context, s *shard, fetch stream.Fetch) error {
+// decode hands a fetch's units to buffer. If a record must wait long for its schema, it returns a *stream.Pause.
+func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, buffer func([]record.Unit) error) error {
 	emit := func(units []record.Unit) error {
-		if err := l.options.Buffer.Append(ctx, s, units); err != nil {
+		if err := buffer(units); err != nil {
 			return err
 		}
-		s.buffered = units[len(units)-1].Position
-		l.options.Observer.Buffered(units)
+		d.buffered = units[len(units)-1].Position
 		return nil
 	}
 
-	d := &s.decoding
 	// held is how long the fetch has been kept for lookups.
 	var held time.Duration
 	for records := fetch.Records; len(records) > 0; {
 		last := records[len(records)-1]
 		if d.job == nil {
-			d.job = l.options.Decoder.Begin(d.arrivals.existedBy(last, fetch.Behind), s.buffered)
+			d.job = l.options.Decoder.Begin(d.arrivals.existedBy(last, fetch.Behind), d.buffered)
 			d.jobEnd = last.Sequence
 		}
 		// After a pause there may be newer records, for which the job's answers are too old.
@@ -71,9 +73,12 @@ func (l *Loader) decode(ctx context.Context, s *shard, fetch stream.Fetch) error
 		began := time.Now()
 		wait := d.patience.plan(began, rest[0].Arrival, fetch.Retention, d.job.Optional())
 		if wait.pauseUntil.IsZero() {
-			err = l.awaitSchema(ctx, s, wait, began.Add(wait.hold-held))
+			err = l.awaitSchema(ctx, d, wait, began.Add(wait.hold-held))
 		} else if askUntil(ctx, d.job, began.Add(wait.hold-held)) != nil {
-			return l.pause(s, rest[0], wait)
+			// The shard waits with no fetch in hand.
+			return &stream.Pause{Sequence: rest[0].Sequence, Wait: func(ctx context.Context) error {
+				return l.awaitSchema(ctx, d, wait, wait.pauseUntil)
+			}}
 		}
 		if err != nil {
 			return err
@@ -83,21 +88,8 @@ func (l *Loader) decode(ctx context.Context, s *shard, fetch stream.Fetch) error
 	return nil
 }
 
-// pause has the shard wait for a record's schema with no fetch in hand.
-func (l *Loader) pause(s *shard, blocked stream.Record, wait schemaWait) *stream.Pause {
-	l.locked(func() { s.status.Unread = blocked.Arrival })
-	return &stream.Pause{Sequence: blocked.Sequence, Wait: func(ctx context.Context) error {
-		defer l.locked(func() {
-			s.status.Blocked = false
-			s.status.LastFetch = time.Now()
-		})
-		return l.awaitSchema(ctx, s, wait, wait.pauseUntil)
-	}}
-}
-
 // awaitSchema gives up on the schema at the deadline, so that the shard can go on either way. It fails only if ctx ends.
-func (l *Loader) awaitSchema(ctx context.Context, s *shard, wait schemaWait, deadline time.Time) error {
-	d := &s.decoding
+func (l *Loader) awaitSchema(ctx context.Context, d *decoding, wait schemaWait, deadline time.Time) error {
 	began := time.Now()
 	answered := askUntil(ctx, d.job, deadline) == nil
 	d.patience.note(wait, began, time.Now(), answered)
@@ -117,7 +109,7 @@ func (l *Loader) awaitSchema(ctx context.Context, s *shard, wait schemaWait, dea
 	}
 	if time.Since(d.reported) >= time.Minute {
 		d.reported = time.Now()
-		l.options.Log.Log(level, message, zap.String("shard", s.Shard()))
+		l.options.Log.Log(level, message, zap.String("shard", d.shard))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/record"
 	"s3-loader/internal/stream"
 )
 
@@ -20,8 +21,6 @@ type shard struct {
 
 	// Only the reader touches the fields below.
 
-	// buffered is the last position appended, or the checkpoint.
-	buffered stream.Position
 	// fetched is the sequence number of the newest record fetched, and lastBusy when that was, or the time of the take.
 	fetched  string
 	lastBusy time.Time
@@ -32,7 +31,7 @@ type shard struct {
 func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	now := time.Now()
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
-	s.buffered = lease.Start().After
+	s.decoding = decoding{shard: lease.Shard(), buffered: lease.Start().After}
 	s.lastBusy = now
 	r.locked(func() { r.shards[s] = struct{}{}; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
@@ -84,19 +83,39 @@ func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error
 
 	err := s.Confirm(ctx)
 	if err == nil {
-		err = l.decode(ctx, s, fetch)
+		err = l.decode(ctx, &s.decoding, fetch, func(units []record.Unit) error {
+			if err := l.options.Buffer.Append(ctx, s, units); err != nil {
+				return err
+			}
+			l.options.Observer.Buffered(units)
+			return nil
+		})
 	}
-	if _, paused := errors.AsType[*stream.Pause](err); !paused {
-		l.locked(func() { s.status.buffered(time.Now()) })
+	if pause, paused := errors.AsType[*stream.Pause](err); paused {
+		return l.showPause(s, fetch, pause)
 	}
+	l.locked(func() { s.status.buffered(time.Now()) })
 	return err
+}
+
+// showPause keeps the shard's status blocked, at the record that waits, until the pause is over.
+func (l *Loader) showPause(s *shard, fetch stream.Fetch, pause *stream.Pause) *stream.Pause {
+	waiting := slices.IndexFunc(fetch.Records, func(r stream.Record) bool { return r.Sequence == pause.Sequence })
+	l.locked(func() { s.status.Unread = fetch.Records[waiting].Arrival })
+	return &stream.Pause{Sequence: pause.Sequence, Wait: func(ctx context.Context) error {
+		defer l.locked(func() {
+			s.status.Blocked = false
+			s.status.LastFetch = time.Now()
+		})
+		return pause.Wait(ctx)
+	}}
 }
 
 // observe leaves out the records that a pause has had fetched again.
 func (l *Loader) observe(s *shard, fetch stream.Fetch) {
 	if len(fetch.Records) > 0 {
-		first := slices.IndexFunc(fetch.Records, func(record stream.Record) bool {
-			return stream.CompareSequences(record.Sequence, s.fetched) > 0
+		first := slices.IndexFunc(fetch.Records, func(r stream.Record) bool {
+			return stream.CompareSequences(r.Sequence, s.fetched) > 0
 		})
 		if first < 0 {
 			return

@@ -46,8 +46,8 @@ type Source struct {
 	// overdraft lets one reply of unknown length at a time outgrow its share of bodies.
 	overdraft      *window
 	consumer       *consumer
-	proven         atomic.Bool  // some read has worked
-	retentionHours atomic.Int32 // as last described, or 0
+	proven         atomic.Bool   // some read has worked
+	retentionHours *atomic.Int32 // as last described, or 0
 }
 
 // New makes no call.
@@ -56,7 +56,7 @@ func New(client *kinesis.Client, options Options) *Source {
 	return &Source{
 		client: client, options: options,
 		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),
-		overdraft: newWindow(1), consumer: newConsumer(client, options),
+		overdraft: newWindow(1), consumer: newConsumer(client, options), retentionHours: new(atomic.Int32),
 	}
 }
 
@@ -65,9 +65,10 @@ func New(client *kinesis.Client, options Options) *Source {
 func (s *Source) Polling() *Source {
 	options := s.options
 	options.FanOutConsumer = ""
-	polling := New(s.client, options)
-	polling.calls, polling.bodies = s.calls, s.bodies
-	return polling
+	return &Source{
+		client: s.client, options: options, consumer: newConsumer(s.client, options),
+		calls: s.calls, bodies: s.bodies, overdraft: s.overdraft, retentionHours: s.retentionHours,
+	}
 }
 
 // errIncomplete stands for a reply that lacks a part. The SDK takes even an empty body for a success.

@@ -67,10 +67,17 @@ func Read(properties map[string]string) *Ledger {
 			l.doubts[id] = d
 		}
 	}
-	if json.Unmarshal([]byte(properties[headProperty]), &l.head) != nil {
-		l.head = nil
-	}
+	l.head = LastCommit(properties)
 	return l
+}
+
+// LastCommit reads the last commit by any loader from a table's properties. It is nil if there has been none.
+func LastCommit(properties map[string]string) *Commit {
+	var commit *Commit
+	if json.Unmarshal([]byte(properties[headProperty]), &commit) != nil {
+		return nil
+	}
+	return commit
 }
 
 // Loaded is the records of a shard that the table has been given, under any appName.
