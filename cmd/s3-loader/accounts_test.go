@@ -71,16 +71,23 @@ func (s *site) sendNumbered(sent []string, count int) []string {
 	return sent
 }
 
-func (s *site) wantArchivedOnce(sent []string) {
+// linesUnder gives the lines of the objects whose keys have the prefix, sorted.
+func (s *site) linesUnder(prefix string) (stored []string) {
 	s.t.Helper()
-	var stored []string
 	for _, object := range s.Objects("bucket") {
-		if strings.HasPrefix(object.Key, "good/com.example") {
-			stored = append(stored, strings.Fields(textOfObject(s.t, object))...)
+		if strings.HasPrefix(object.Key, prefix) {
+			stored = append(stored, strings.Split(strings.TrimSuffix(textOfObject(s.t, object), "\n"), "\n")...)
 		}
 	}
 	slices.Sort(stored)
-	if !slices.Equal(stored, slices.Sorted(slices.Values(sent))) {
+	return stored
+}
+
+func (s *site) archived() []string { return s.linesUnder("good/com.example") }
+
+func (s *site) wantArchivedOnce(sent []string) {
+	s.t.Helper()
+	if stored := s.archived(); !slices.Equal(stored, slices.Sorted(slices.Values(sent))) {
 		s.t.Fatalf("the archive has %d records, which are not the %d that were sent", len(stored), len(sent))
 	}
 }

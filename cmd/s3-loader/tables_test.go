@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
@@ -52,6 +53,7 @@ func inBubble(t *testing.T, test func(*site)) {
 
 type worker struct {
 	monitor *telemetry.Monitor
+	logs    *observer.ObservedLogs
 	// wait returns the run's error, and stop does so after a SIGTERM.
 	wait, stop func() error
 }
@@ -63,9 +65,10 @@ func (s *site) start(name, settings string) *worker {
 		s.t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(s.t.Context())
-	w, done := &worker{monitor: newMonitor(cfg, zap.NewNop())}, make(chan error, 1)
+	core, logs := observer.New(zap.InfoLevel)
+	w, done := &worker{monitor: newMonitor(cfg, zap.NewNop()), logs: logs}, make(chan error, 1)
 	go func() {
-		done <- wiring{cfg: cfg, cloud: s.Config(name), log: zap.NewNop(), monitor: w.monitor}.load(ctx)
+		done <- wiring{cfg: cfg, cloud: s.Config(name), log: zap.New(core), monitor: w.monitor}.load(ctx)
 	}()
 	w.wait = sync.OnceValue(func() error { return <-done })
 	w.stop = func() error {

@@ -65,6 +65,7 @@ func New(client *kinesis.Client, options Options) *Source {
 func (s *Source) Polling() *Source {
 	options := s.options
 	options.FanOutConsumer = ""
+	options.ConsumerARN = ""
 	return &Source{
 		client: s.client, options: options, consumer: newConsumer(s.client, options),
 		calls: s.calls, bodies: s.bodies, overdraft: s.overdraft, retentionHours: s.retentionHours,

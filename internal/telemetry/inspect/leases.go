@@ -23,7 +23,7 @@ func (d Deployment) checkLeases(ctx context.Context, list *Checklist, rows []che
 		return err
 	})
 	if warning != "" {
-		list.print("warning", warning)
+		list.Warn(warning)
 	}
 	if !fits {
 		return
