@@ -52,7 +52,12 @@ type lake struct {
 }
 
 func newLake(t *testing.T, catalog string, shards int, settings ...string) *lake {
-	l := &lake{site: newSite(t, shards), began: time.Now()}
+	return lakeAt(newSite(t, shards), catalog, settings...)
+}
+
+func lakeAt(s *site, catalog string, settings ...string) *lake {
+	t := s.t
+	l := &lake{site: s, began: time.Now()}
 	l.namespace = strings.ReplaceAll(l.name, "-", "_")
 	// Without a region, pyiceberg would ask AWS for the bucket's.
 	l.properties = map[string]string{"type": catalog, "client.region": fakeaws.Region, "s3.region": fakeaws.Region}

@@ -26,7 +26,7 @@ type lease struct {
 func (s *site) leases() map[string]lease {
 	s.t.Helper()
 	leases := map[string]lease{}
-	out, err := s.dynamo.Scan(s.t.Context(), &dynamodb.ScanInput{TableName: &s.name, ConsistentRead: new(true)})
+	out, err := s.dynamo.Scan(s.t.Context(), &dynamodb.ScanInput{TableName: &s.app, ConsistentRead: new(true)})
 	if _, absent := errors.AsType[*types.ResourceNotFoundException](err); absent {
 		return leases
 	}
@@ -137,7 +137,7 @@ func (s *site) disown() {
 	s.t.Helper()
 	for shard := range s.leases() {
 		_, err := s.dynamo.UpdateItem(s.t.Context(), &dynamodb.UpdateItemInput{
-			TableName: &s.name, UpdateExpression: new("REMOVE leaseOwner"),
+			TableName: &s.app, UpdateExpression: new("REMOVE leaseOwner"),
 			Key: map[string]types.AttributeValue{"leaseKey": &types.AttributeValueMemberS{Value: shard}},
 		})
 		s.ok(err)
@@ -147,10 +147,10 @@ func (s *site) disown() {
 // forgetCheckpoints deletes the lease table.
 func (s *site) forgetCheckpoints() {
 	s.t.Helper()
-	_, err := s.dynamo.DeleteTable(s.t.Context(), &dynamodb.DeleteTableInput{TableName: &s.name})
+	_, err := s.dynamo.DeleteTable(s.t.Context(), &dynamodb.DeleteTableInput{TableName: &s.app})
 	s.ok(err)
 	eventually(s.t, patience, func() string {
-		_, err := s.dynamo.DescribeTable(s.t.Context(), &dynamodb.DescribeTableInput{TableName: &s.name})
+		_, err := s.dynamo.DescribeTable(s.t.Context(), &dynamodb.DescribeTableInput{TableName: &s.app})
 		_, gone := errors.AsType[*types.ResourceNotFoundException](err)
 		return unless(gone, "the lease table is still there: %v", err)
 	})

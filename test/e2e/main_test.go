@@ -37,16 +37,22 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func runWithServers(m *testing.M) error {
+func build(source, program string) error {
+	cmd := exec.Command("go", "build", "-tags=grpcnotrace", "-o", program, "./cmd/s3-loader")
+	cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the loader in %s: %w\n%s", source, err, output)
+	}
+	return nil
+}
 
+func runWithServers(m *testing.M) error {
 	scratch = must(os.MkdirTemp("", "s3-loader-e2e"))
 	defer os.RemoveAll(scratch)
 
 	binary = filepath.Join(scratch, "s3-loader")
-	build := exec.Command("go", "build", "-tags=grpcnotrace", "-o", binary, "./cmd/s3-loader")
-	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the loader: %w\n%s", err, output)
+	if err := build(root, binary); err != nil {
+		return err
 	}
 
 	defer func() {

@@ -27,7 +27,7 @@ func (s *site) config(worker string, settings ...string) string {
 purpose = ENRICHED_EVENTS
 input {
   streamName = %[1]q
-  appName = %[1]q
+  appName = %[7]q
   workerIdentifier = %[2]q
   leaseDuration = %[3]q
   debounceCheckpoints = "200 millis"
@@ -38,7 +38,7 @@ output.bad.path = "s3://%[1]s/%[5]s"
 batching.maxDelay = "500 millis"
 monitoring.healthProbe { host = "127.0.0.1", port = 0 }
 %[6]s
-`, s.name, worker, leasePeriod, goodPrefix, badPrefix, s.settings+"\n"+strings.Join(settings, "\n"))
+`, s.name, worker, leasePeriod, goodPrefix, badPrefix, s.settings+"\n"+strings.Join(settings, "\n"), s.app)
 	path := filepath.Join(s.t.TempDir(), "config.hocon")
 	s.ok(os.WriteFile(path, []byte(text), 0o600))
 	return path
@@ -65,7 +65,11 @@ func environment(home string) []string {
 
 // start runs a loader.
 func (s *site) start(worker string, settings ...string) *process {
-	return launch(s.t, worker, s.command(binary, "--config", s.config(worker, settings...)))
+	return s.startProgram(binary, worker, settings...)
+}
+
+func (s *site) startProgram(program, worker string, settings ...string) *process {
+	return launch(s.t, worker, s.command(program, "--config", s.config(worker, settings...)))
 }
 
 // process is killed when its test ends. A failed test shows the end of its log.

@@ -26,6 +26,8 @@ import (
 type site struct {
 	t    *testing.T
 	name string
+	// app names the lease table. It begins as the site's name.
+	app string
 	// endpoints are given to each process as it starts. Point one at a proxy to inject faults.
 	endpoints endpoints
 	// settings are HOCON that every worker gets, before its own.
@@ -82,6 +84,7 @@ func siteAt(t *testing.T, at endpoints) *site {
 		s3:       s3.NewFromConfig(config(at.s3, 3)),
 		expected: map[string]origin{}, newest: map[string]string{},
 	}
+	s.app = s.name
 	_, err := s.s3.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &s.name})
 	s.ok(err)
 	return s

@@ -12,6 +12,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
 
+import pyarrow.compute
 from pyiceberg import expressions
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.schema import Schema
@@ -57,6 +58,18 @@ def rewrite(table: Table) -> None:
     table.overwrite(table.scan().to_arrow())
 
 
+def optimize(table: Table) -> None:
+    """Rewrites the rows as Athena does, which keeps only the milliseconds of a timestamp."""
+    rows = table.scan().to_arrow()
+    place = rows.schema.get_field_index("load_tstamp")
+    stamps = pyarrow.compute.floor_temporal(rows.column(place), unit="millisecond")
+    table.overwrite(rows.set_column(place, rows.schema.field(place), stamps))
+
+
+def empty(table: Table) -> None:
+    table.overwrite(table.scan().to_arrow().slice(0, 0))
+
+
 def expire(table: Table) -> None:
     current = table.current_snapshot().snapshot_id
     table.maintenance.expire_snapshots().by_ids([s.snapshot_id for s in table.snapshots() if s.snapshot_id != current]).commit()
@@ -79,7 +92,8 @@ def roll_back(table: Table, snapshot: int) -> None:
     table.manage_snapshots().rollback_to_snapshot(snapshot).commit()
 
 
-ACTIONS = {action.__name__: action for action in (describe, scan, rewrite, expire, add_column, repartition, roll_back)}
+ALL = (describe, scan, rewrite, optimize, empty, expire, add_column, repartition, roll_back)
+ACTIONS = {action.__name__: action for action in ALL}
 
 
 @cache
