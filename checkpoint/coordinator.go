@@ -67,6 +67,7 @@ type Coordinator struct {
 	// Only Start and Run's loop touch these.
 	first        *stream.Description // the stream when this process first saw it
 	tableCreated time.Time
+	joined       time.Time
 	watch        watch
 	admitted     bool  // this worker has joined the fleet, and is never refused again
 	tableIsNew   *bool // nil until the table has been asked for its positions
@@ -131,6 +132,7 @@ func (c *Coordinator) Start(ctx context.Context) error {
 	if err := c.table.Verify(ctx, c.stream, description, rows); err != nil {
 		return err
 	}
+	c.joined = c.joinTime(rows)
 	warning, err := c.CheckInitialPosition(rows, description.At)
 	if err != nil {
 		return err

@@ -131,7 +131,7 @@ func (c *Coordinator) progressAtTake(row Row, fleet map[string]Progress) map[str
 		own := progress[table.Name]
 		own.Since = fleet[table.Name].Since
 		if own.Since == 0 {
-			own.Since = latest(c.first.At, c.options.InitialTimestamp).UnixMilli()
+			own.Since = c.joined.UnixMilli()
 		}
 		progress[table.Name] = own
 	}
@@ -146,11 +146,17 @@ func (c *Coordinator) progressAtTake(row Row, fleet map[string]Progress) map[str
 	return progress
 }
 
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
+// joinTime is the moment from which a new table is owed every record, given the rows at this worker's start.
+func (c *Coordinator) joinTime(rows []Row) time.Time {
+	joined := c.first.At
+	if !slices.ContainsFunc(rows, func(row Row) bool { return row.Owner.Name != "" && !row.Finished() }) {
+		// Kinesis's clock is read to the second. A fleet that stopped within that second keeps its records to itself.
+		joined = joined.Add(time.Second)
 	}
-	return b
+	if c.options.InitialTimestamp.After(joined) {
+		return c.options.InitialTimestamp
+	}
+	return joined
 }
 
 // progressAt is what the lease's row says once its checkpoint is the given one. The zero value leaves that as it is.

@@ -79,6 +79,7 @@ func (l *loader) validateRetired(out Output, good layout.Location) {
 		l.refuse(retiredKey, problem, quote(good.String()), "output.good.path")
 	}
 	if slices.Contains(out.Retired, out.Good.Table) {
-		l.refuse(retiredKey, problem, quote(out.Good.Table), goodTableKey)
+		// A table that moves to another catalog keeps its name.
+		l.caution(retiredKey, "%s is also %s, so this retires only a table of that name in another catalog", quote(out.Good.Table), goodTableKey)
 	}
 }

@@ -33,13 +33,12 @@ func TestRetiredDestinationsAreKeptInOneSpelling(t *testing.T) {
 func TestOnlyAPathOrATableThatIsNoLongerLoadedCanBeRetired(t *testing.T) {
 	const withTable = minimal + "output.good.table = a.b, iceberg.catalog.type = glue, output.retired = "
 	for list, want := range map[string]string{
-		`[events]`:                    "neither a path nor a table",
-		`["archive/events"]`:          "neither a path nor a table",
-		`[""]`:                        "neither a path nor a table",
-		`["gs://archive/events"]`:     "not an S3 path",
-		`[{ table = a.c }]`:           "not a list of paths and tables",
-		`["s3a://archive/events/"]`:   "is also output.good.path",
-		`["s3://archive/other", a.b]`: "is also output.good.table",
+		`[events]`:                  "neither a path nor a table",
+		`["archive/events"]`:        "neither a path nor a table",
+		`[""]`:                      "neither a path nor a table",
+		`["gs://archive/events"]`:   "not an S3 path",
+		`[{ table = a.c }]`:         "not a list of paths and tables",
+		`["s3a://archive/events/"]`: "is also output.good.path",
 	} {
 		wantMistake(t, withTable+list, "output.retired", want)
 	}

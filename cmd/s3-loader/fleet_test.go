@@ -198,6 +198,37 @@ func TestAddingATableByARollingDeployLeavesNoHole(t *testing.T) {
 	}
 }
 
+func TestATableAddedAfterACleanStopGetsOnlyWhatFollows(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		w := f.start("old", withPath+"input.retrievalMode.type = FanOut")
+		time.Sleep(time.Minute)
+		f.sent = f.sendNumbered(f.sent, 10)
+		time.Sleep(500 * time.Millisecond)
+		f.replace(w)
+		f.wantArchivedOnce(f.sent)
+
+		w = f.start("new", withBoth)
+		f.feed(5)
+		f.stop(w)
+		f.wantInTable(10)
+		if rows := f.table().CurrentSnapshot().Summary.Properties.GetInt("total-records", 0); rows != 20 {
+			t.Errorf("the table has %d rows, want 20", rows)
+		}
+	})
+}
+
+func TestATableMovesToAnotherCatalogOnceItIsRetired(t *testing.T) {
+	moved := withBoth + "iceberg.catalog { type = local, warehouse = " + strconv.Quote(t.TempDir()) + " }\n"
+	inFleet(t, func(f *fleet) {
+		for _, settings := range []string{withBoth, moved + "output.retired = [lake.events]", moved} {
+			w := f.start("a", settings)
+			f.feed(5)
+			f.stop(w)
+		}
+		f.wantArchivedOnce(f.sent)
+	})
+}
+
 func TestADeployWhoseTableNeverStoredIsRolledBackAsItIs(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {

@@ -158,7 +158,7 @@ func (l *ledger) judgeWriter(w fakeaws.Write) {
 		l.broken(intrudersRefused, w.Key, "is written by %s", w.Caller)
 	}
 	if l.hasTables[w.Caller] && l.tablesDue.IsZero() && w.Old != nil && w.New.Text("ownerOutputs") != w.Old.Text("ownerOutputs") {
-		l.tablesDue = time.Now()
+		l.tablesDue = time.Now().Add(time.Second) // Kinesis tells its time in whole seconds
 	}
 }
 
