@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,8 +45,13 @@ func (r *rig) noteLastCommit() {
 
 // repeatSnapshot commits a snapshot with the files of the current one.
 func (r *rig) repeatSnapshot(summary table.Summary) {
+	r.repeatSnapshotAt(summary, time.UnixMilli(r.load().CurrentSnapshot().TimestampMs))
+}
+
+func (r *rig) repeatSnapshotAt(summary table.Summary, at time.Time) {
 	tbl := r.load()
 	snapshot := *tbl.CurrentSnapshot()
+	snapshot.TimestampMs = at.UnixMilli()
 	snapshot.ParentSnapshotID = new(snapshot.SnapshotID)
 	snapshot.SequenceNumber = tbl.Metadata().LastSequenceNumber() + 1
 	snapshot.SnapshotID = snapshot.SequenceNumber
@@ -71,7 +77,7 @@ func (r *rig) left(history string, ids []int64) string {
 }
 
 func TestWhichSnapshotsOfAnAdoptedTableExpire(t *testing.T) {
-	const history = "LALCLLCAC"
+	const history = "LLLCLLCAC"
 	const tenDays = "864000000"
 	for name, test := range map[string]struct {
 		property, value string
@@ -79,12 +85,12 @@ func TestWhichSnapshotsOfAnAdoptedTableExpire(t *testing.T) {
 		refs            func(r *rig, ids []int64)
 		want            string
 	}{
-		"its own, up to its last commit": {ahead: 6 * day, want: ".A...LCAC"},
+		"its own, up to its last commit": {ahead: 6 * day, want: ".....LCAC"},
 		"none for their number":          {ahead: 4 * day, want: history},
 		"none that the table's age asks": {property: table.MaxSnapshotAgeMsKey, value: tenDays, ahead: 6 * day, want: history},
-		"none of the table's minimum":    {property: table.MinSnapshotsToKeepKey, value: "6", ahead: 6 * day, want: ".A.CLLCAC"},
+		"none of the table's minimum":    {property: table.MinSnapshotsToKeepKey, value: "6", ahead: 6 * day, want: "...CLLCAC"},
 		"none if it shares its files":    {property: table.GCEnabledKey, value: "false", ahead: 6 * day, want: history},
-		"none that a tag or branch has": {ahead: 6 * day, want: "LA.CLLCAC", refs: func(r *rig, ids []int64) {
+		"none that a tag or branch has": {ahead: 6 * day, want: "L..CLLCAC", refs: func(r *rig, ids []int64) {
 			r.setRef("audit", ids[0], table.TagRef, 0)
 			r.setRef("dev", ids[4], table.BranchRef, 2)
 		}},
@@ -109,6 +115,50 @@ func TestWhichSnapshotsOfAnAdoptedTableExpire(t *testing.T) {
 				t.Errorf("unused files are left: %v", unused)
 			}
 		})
+	}
+}
+
+// Iceberg 1.9 for Java takes a snapshot behind a gap for one that was rolled back. When it expires
+// that snapshot, it deletes the data files that the snapshot added, though the table still has them.
+func TestExpiryLeavesNoGapAfterAnotherWritersSnapshot(t *testing.T) {
+	for history, want := range map[string]string{"LLALCLL": "..ALCLL", "LDLLAL": ".DLLAL"} {
+		r := newRig(t, iceberg.Properties{catalog.CreatedProperty: "false"})
+		ids := r.play(history)
+		r.ahead = 6 * day
+		r.round(maintain.Options{TargetFileSize: noMerges})
+		if got := r.left(history, ids); got != want {
+			t.Errorf("left %s, want %s", got, want)
+		}
+	}
+}
+
+func TestExpiryLeavesNoGapWhereWritersClocksDiffer(t *testing.T) {
+	r := newRig(t, nil)
+	ids := r.play("L")
+	began := time.UnixMilli(r.load().CurrentSnapshot().TimestampMs)
+	for _, stamp := range []time.Duration{50 * time.Second, 20 * time.Second, 60 * time.Second} {
+		r.repeatSnapshotAt(table.Summary{Operation: table.OpAppend}, began.Add(stamp))
+		ids = append(ids, r.load().CurrentSnapshot().SnapshotID)
+	}
+	r.ahead = time.Until(began.Add(5*day + 35*time.Second))
+	r.round(maintain.Options{TargetFileSize: noMerges, MaxSnapshots: 3})
+	if got := r.left("LAAA", ids); got != "...A" {
+		t.Errorf("left %s", got)
+	}
+}
+
+func TestCheckWarnsOfAnotherWritersSnapshotThatHoldsUpExpiry(t *testing.T) {
+	r := newRig(t, iceberg.Properties{catalog.CreatedProperty: "false"})
+	r.play("LALL")
+	for ahead, want := range map[time.Duration]bool{4 * day: false, 6 * day: true} {
+		r.ahead = ahead
+		findings := must(r.maintainer(maintain.Options{}).Check(t.Context()))
+		warned := slices.ContainsFunc(findings, func(f maintain.Finding) bool {
+			return f.Warning && strings.Contains(f.Problem, "another writer's snapshot")
+		})
+		if warned != want {
+			t.Errorf("after %v, found %v", ahead, findings)
+		}
 	}
 }
 

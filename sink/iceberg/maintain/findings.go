@@ -95,12 +95,7 @@ func (m *Maintainer) leftToOthers(tbl *table.Table) (findings []Finding) {
 			Remedy:  elsewhere,
 		})
 	case r.scope == ownSnapshots:
-		hours := float64(r.maxAgeMs(tbl.Metadata())) / float64(time.Hour.Milliseconds())
-		findings = append(findings, Finding{
-			Problem: fmt.Sprintf("the loader did not create the table, so it expires only its own snapshots, after %.4g hours, "+
-				"and leaves other writers' snapshots and all orphaned files", hours),
-			Remedy: "remove those with another engine, or set iceberg.maintenance.enabled to true",
-		})
+		findings = append(findings, m.leftInAdopted(tbl.Metadata(), r))
 	}
 	if !tbl.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
 		findings = append(findings, Finding{
@@ -110,6 +105,26 @@ func (m *Maintainer) leftToOthers(tbl *table.Table) (findings []Finding) {
 		})
 	}
 	return findings
+}
+
+// leftInAdopted warns once another writer's snapshot is past its age, since no engine then seems to be expiring any.
+func (m *Maintainer) leftInAdopted(metadata table.Metadata, r retention) Finding {
+	maxAgeMs := r.maxAgeMs(metadata)
+	foreign := oldestForeign(metadata)
+	if foreign != nil && m.opts.Now().UnixMilli()-foreign.TimestampMs > maxAgeMs {
+		return Finding{
+			Problem: fmt.Sprintf("the loader did not create the table, so it expires neither another writer's snapshot of %s "+
+				"nor any after it, and each commit adds one", time.UnixMilli(foreign.TimestampMs).UTC().Format(time.RFC3339)),
+			Remedy:  "expire snapshots with another engine, or set iceberg.maintenance.enabled to true",
+			Warning: true,
+		}
+	}
+	hours := float64(maxAgeMs) / float64(time.Hour.Milliseconds())
+	return Finding{
+		Problem: fmt.Sprintf("the loader did not create the table, so it expires only its own snapshots, after %.4g hours, "+
+			"and leaves another writer's snapshot, those after it, and all orphaned files", hours),
+		Remedy: "remove those with another engine, or set iceberg.maintenance.enabled to true",
+	}
 }
 
 // leftToAWS says what S3 Tables does not see to.

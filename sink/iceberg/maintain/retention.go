@@ -1,6 +1,7 @@
 package maintain
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -77,11 +78,27 @@ func (r retention) expirable(metadata table.Metadata, now time.Time) []table.Sna
 	if r.scope == noSnapshots {
 		return nil
 	}
-	auditedFrom := r.auditedFrom(metadata)
+	keptFrom := r.auditedFrom(metadata)
+	if foreign := oldestForeign(metadata); r.scope == ownSnapshots && foreign != nil {
+		// Our snapshots after it stay too, because a gap in the history is not safe. Up to 1.9, Iceberg for Java
+		// takes a snapshot behind a gap for a rolled-back one, and on expiring it deletes data files that are in use.
+		keptFrom = min(keptFrom, foreign.SequenceNumber)
+	}
 	return slices.DeleteFunc(r.unretained(metadata, now), func(snapshot table.Snapshot) bool {
-		return snapshot.SequenceNumber >= auditedFrom || r.scope == ownSnapshots && !isOwnSnapshot(snapshot)
+		return snapshot.SequenceNumber >= keptFrom
 	})
 }
+
+// oldestForeign is the first snapshot that no loader made, or nil if there is none.
+func oldestForeign(metadata table.Metadata) *table.Snapshot {
+	foreign := slices.DeleteFunc(slices.Clone(metadata.Snapshots()), isOwnSnapshot)
+	if len(foreign) == 0 {
+		return nil
+	}
+	return new(slices.MinFunc(foreign, bySequence))
+}
+
+func bySequence(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
 
 // auditedFrom is the sequence number from which snapshots must stay, because they show the next
 // commit whether the last one still stands.
@@ -134,10 +151,21 @@ func (r retention) maxAgeMs(metadata table.Metadata) int64 {
 // unretained leaves out what a tag names, each branch's head, and as much of a branch's history as its own
 // settings, the table's or ours ask for. A snapshot outside any branch goes by age and room alone.
 func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Snapshot {
-	properties := metadata.Properties()
 	maxAgeMs := r.maxAgeMs(metadata)
-	age := func(snapshot *table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
+	ageMs := func(snapshot table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
 	crowdedOut := beyond(metadata, metadata.Snapshots(), r.maxBytes)
+	minCount := metadata.Properties().GetInt(table.MinSnapshotsToKeepKey, 1)
+	// branchKeeps takes the number of newer snapshots in the branch as depth.
+	branchKeeps := func(branch table.SnapshotRef, snapshot table.Snapshot, depth int) bool {
+		if depth < valueOr(branch.MinSnapshotsToKeep, minCount) {
+			return true
+		}
+		if branch.MaxSnapshotAgeMs != nil {
+			return ageMs(snapshot) <= *branch.MaxSnapshotAgeMs
+		}
+		return ageMs(snapshot) <= maxAgeMs && depth < r.maxCount && !crowdedOut[snapshot.SnapshotID]
+	}
+
 	kept, inBranch := map[int64]bool{}, map[int64]bool{}
 	if current := metadata.CurrentSnapshot(); current != nil {
 		kept[current.SnapshotID] = true
@@ -147,17 +175,19 @@ func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Sn
 		if ref.SnapshotRefType != table.BranchRef {
 			continue
 		}
-		least := valueOr(ref.MinSnapshotsToKeep, properties.GetInt(table.MinSnapshotsToKeepKey, 1))
+		// A branch keeps one unbroken run, even where writers' clocks make an earlier snapshot look younger.
+		keeping := true
 		for depth, snapshot := range table.AncestorsOf(ref.SnapshotID, metadata.SnapshotByID) {
 			inBranch[snapshot.SnapshotID] = true
-			young := age(&snapshot) <= valueOr(ref.MaxSnapshotAgeMs, maxAgeMs)
-			if depth < least || young && (depth < r.maxCount && !crowdedOut[snapshot.SnapshotID] || ref.MaxSnapshotAgeMs != nil) {
+			keeping = keeping && branchKeeps(ref, snapshot, depth)
+			if keeping {
 				kept[snapshot.SnapshotID] = true
 			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
-		return kept[snapshot.SnapshotID] || !inBranch[snapshot.SnapshotID] && age(&snapshot) <= maxAgeMs && !crowdedOut[snapshot.SnapshotID]
+		id := snapshot.SnapshotID
+		return kept[id] || !inBranch[id] && ageMs(snapshot) <= maxAgeMs && !crowdedOut[id]
 	})
 }
 

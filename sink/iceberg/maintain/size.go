@@ -1,7 +1,6 @@
 package maintain
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -21,7 +20,7 @@ const (
 // as part of the newest snapshot that has it, since it stays for as long.
 func beyond(metadata table.Metadata, snapshots []table.Snapshot, room int) map[int64]bool {
 	snapshots = slices.Clone(snapshots)
-	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) })
+	slices.SortStableFunc(snapshots, bySequence)
 	uncounted := map[int]*iceberg.Schema{}
 	for _, schema := range metadata.Schemas() {
 		uncounted[schema.ID] = schema
