@@ -8,13 +8,13 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// NoteQuiet says that the shard holds no record after last at this moment. It counts only if last is stored.
+// NoteQuiet says that the shard held no record after last at the given time. It counts only if last is stored.
 // The row follows with the next renewal, so that a later owner can tell a quiet shard from records that expired.
-func (l *Lease) NoteQuiet(last stream.Position) {
+func (l *Lease) NoteQuiet(last stream.Position, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if last.Compare(l.stored) == 0 {
-		l.quietAt = time.Now()
+	if last.Compare(l.stored) == 0 && at.After(l.quietAt) {
+		l.quietAt = at
 	}
 }
 

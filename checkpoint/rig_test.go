@@ -27,12 +27,13 @@ type rig struct {
 	t        *testing.T
 	stream   *fakeaws.Stream
 	debounce time.Duration
+	log      *zap.Logger
 }
 
 func run(t *testing.T, shards int, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Cloud: fakeaws.New(), t: t, debounce: period}
+		r := &rig{Cloud: fakeaws.New(), t: t, debounce: period, log: zap.NewNop()}
 		r.stream = r.CreateStream("events", shards)
 		test(r)
 	})
@@ -103,7 +104,7 @@ func (r *rig) start(caller, name string) *worker {
 	source := kcl.New(awsclient.Kinesis(cloud, tuning), kcl.Options{StreamName: "events", Log: zap.NewNop()})
 	coordinator := checkpoint.NewCoordinator(checkpoint.NewTable(awsclient.DynamoDB(cloud, tuning), "app"), source, checkpoint.Options{
 		WorkerName: name, LeaseDuration: period, Debounce: r.debounce, Backoff: retry.Backoff{Min: 100 * time.Millisecond, Max: time.Second},
-		MaxForced: 2, InitialPosition: checkpoint.TrimHorizon, Log: zap.NewNop(),
+		MaxForced: 2, InitialPosition: checkpoint.TrimHorizon, Log: r.log,
 	})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	w := &worker{t: r.t, coordinator: coordinator, cancel: cancel, done: make(chan struct{}), tenures: map[string]*tenure{}}

@@ -173,7 +173,8 @@ func decodeRow(it item) (Row, error) {
 	if created, found := numberIn(it, "streamCreatedAt"); found {
 		row.Stream = stream.Identity{ARN: textIn(it, "streamArn"), Created: time.UnixMilli(created)}
 	}
-	if quiet, found := numberIn(it, "quietAt"); found {
+	// Other loaders, and operators, move a checkpoint and leave quietAt as it was.
+	if quiet, found := numberIn(it, "quietAt"); found && textIn(it, "quietCheckpoint") == row.Checkpoint {
 		row.QuietAt = time.UnixMilli(quiet)
 	}
 	if floor, found := numberIn(it, "startTimestamp"); found {

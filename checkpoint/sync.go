@@ -165,6 +165,10 @@ func (q question) verdict(l lineage) change {
 	case errors.Is(q.why, stream.ErrShardEnded) && (len(ended.children) > 0 || l.expired(shard)):
 		log.Info("the shard has ended and is stored", zap.Strings("children", ended.children))
 		return ended
+	case l.expired(shard) && stream.StillHolds(q.lease.QuietAt(), stream.MinRetention):
+		// It closed at least a retention ago, so it was already closed when all its records were last known to be stored.
+		log.Info("a closed shard has left the stream's retention, and none of its records was missed")
+		return ended
 	case l.expired(shard):
 		// It closed a whole retention ago, and nobody has read it since. Nothing shows whether it had more records.
 		log.Error("the shard left the stream's retention before it was read to its end, "+

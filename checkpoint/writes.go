@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -102,8 +103,11 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 		u.set("ownerSwitchesSinceCheckpoint", number(0))
 		u.remove("pendingCheckpoint", "pendingCheckpointSubSequenceNumber", "pendingCheckpointState", "startTimestamp")
 	}
-	if !c.quietAt.IsZero() {
+	if c.quietAt.IsZero() || c.checkpoint.Sequence == TrimHorizon {
+		u.remove("quietAt", "quietCheckpoint")
+	} else {
 		u.set("quietAt", number(c.quietAt.UnixMilli()))
+		u.set("quietCheckpoint", text(cmp.Or(c.checkpoint.Sequence, row.Checkpoint)))
 	}
 	if !maps.Equal(c.destinations, row.Destinations) {
 		u.set("destinations", jsonText(c.destinations))

@@ -27,7 +27,7 @@ func (l *Loader) checkExpiry(s *shard, fetch stream.Fetch) (expired bool) {
 	quiet := fetch.CaughtUp && len(fetch.Records) == 0 && time.Since(s.lastBusy) >= quietAfter
 	// A new note must not hide a gap that has yet to be found.
 	if quiet && (safe || !fetch.Resuming) {
-		s.NoteQuiet(s.decoding.buffered)
+		s.NoteQuiet(s.decoding.buffered, fetch.Asked)
 	}
 	return expired
 }

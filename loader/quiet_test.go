@@ -1,6 +1,7 @@
 package loader_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -35,6 +36,33 @@ func TestAQuietShardWhoseCheckpointExpiresReportsNoLoss(t *testing.T) {
 		r.stop(w)
 		r.wantEachOnce()
 		r.wantNoErrorLog()
+	})
+}
+
+func TestAReplyThatWaitedDoesNotVouchForLaterRecords(t *testing.T) {
+	bothModes(t, 1, func(r *rig) {
+		r.maxDelay = time.Hour
+		w := r.start("a")
+		time.Sleep(2 * time.Minute)
+
+		// The reader waits to learn whether it still has the lease, while empty replies queue up.
+		mend := r.spoil("dynamodb", unavailable)
+		time.Sleep(time.Minute)
+		r.put(1)
+		arrived := time.Now()
+		time.Sleep(time.Minute)
+		mend()
+		time.Sleep(30 * time.Second)
+
+		quietAt, err := strconv.ParseInt(r.attribute(firstShard, "quietAt"), 10, 64)
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		if late := time.UnixMilli(quietAt).Sub(arrived); late > 0 {
+			r.t.Errorf("the lease vouches for %s after a record that is not stored", late)
+		}
+		r.stop(w)
+		r.wantEachOnce()
 	})
 }
 

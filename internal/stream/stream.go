@@ -78,6 +78,8 @@ type Fetch struct {
 	Resuming bool
 	// CaughtUp says that the shard had no later record.
 	CaughtUp bool
+	// Asked is when the poll or the subscription began. The reply is no older, but may have waited long since.
+	Asked time.Time
 	// Retention is how long the stream keeps a record, as it was last described.
 	Retention time.Duration
 }

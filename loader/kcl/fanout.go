@@ -43,6 +43,7 @@ func (w *worker) subscribe(send call, input kinesis.SubscribeToShardInput) (any,
 	}
 
 	input.StartingPosition = w.position()
+	w.asked = time.Now()
 	defer w.watchSilence().Stop()
 	out, err := send(w.ctx, &input)
 	w.nextCall = time.Now().Add(resubscribeAfter)

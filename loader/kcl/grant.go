@@ -28,6 +28,7 @@ type grant struct {
 	awaited  string // the record that an open asked for, until it is seen or found trimmed
 	trimmed  string // the last one found trimmed
 	nextCall time.Time
+	asked    time.Time // when the last poll or subscription began
 
 	// Polling only.
 	iterator      *string
@@ -99,7 +100,7 @@ func (g *grant) hand(r reply) {
 		return
 	}
 	fetch := stream.Fetch{
-		Behind: r.behind, Records: r.records, CaughtUp: r.caughtUp,
+		Behind: r.behind, Records: r.records, CaughtUp: r.caughtUp, Asked: g.asked,
 		Retention: cmp.Or(time.Duration(g.source.retentionHours.Load())*time.Hour, stream.MinRetention),
 	}
 	if g.awaited != "" && (len(r.records) > 0 || r.exhausted) {

@@ -55,7 +55,7 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 		return nil, err
 	}
 
-	began := time.Now()
+	w.asked = time.Now()
 	input.ShardIterator, input.Limit = w.iterator, new(int32(w.limit))
 	result, err := send(w.ctx, &input)
 	if err != nil {
@@ -73,7 +73,7 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	r.behind, r.release = behind(out.MillisBehindLatest), func() { releaseBody(); releaseCall() }
 	r.caughtUp = reportsNoLag(out.MillisBehindLatest)
 	r.exhausted = ended || r.caughtUp
-	w.pace(began, r)
+	w.pace(w.asked, r)
 	w.push(r)
 	empty := &kinesis.GetRecordsOutput{MillisBehindLatest: aws.Int64(0)}
 	if !ended {
