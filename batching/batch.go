@@ -46,6 +46,8 @@ type Batch struct {
 	// Objects may be empty, as when every record was an empty aggregate.
 	Objects []*Object
 	Marks   []Mark
+	// Schemas are those that the lines were judged by.
+	Schemas record.Schemas
 
 	// The buffer's lock guards the rest.
 	due          time.Time
@@ -94,7 +96,12 @@ func (b *Batch) add(lane Lane, units []record.Unit) (runs []*run) {
 
 	var touched []*Object
 	var object *Object
+	var lastSchemas *record.Schemas
 	for _, unit := range units {
+		if unit.Schemas != nil && unit.Schemas != lastSchemas {
+			b.Schemas.Add(unit.Schemas)
+			lastSchemas = unit.Schemas
+		}
 		b.oldest = earlier(b.oldest, unit.Arrival)
 		for _, line := range unit.Lines {
 			if object == nil || object.Group != line.Group {

@@ -13,7 +13,7 @@ import (
 func (b *Buffer) Without(batch *Batch, lanes []Lane) (*Batch, error) {
 	dropped := make([]bool, len(batch.Marks))
 	renumbered := make([]int32, len(batch.Marks))
-	rest := &Batch{Reason: batch.Reason}
+	rest := &Batch{Reason: batch.Reason, Schemas: batch.Schemas}
 	for i, mark := range batch.Marks {
 		if dropped[i] = slices.Contains(lanes, mark.Lane); !dropped[i] {
 			renumbered[i], rest.Marks = int32(len(rest.Marks)), append(rest.Marks, mark)

@@ -103,10 +103,14 @@ func NewDecoder(opts Options) *Decoder {
 		spareQuestions: semaphore.NewWeighted(sharedQuestions), spareHelpers: semaphore.NewWeighted(sharedHelpers),
 	}
 	for range cap(d.idle) {
-		d.idle <- &worker{
+		w := &worker{
 			opts: opts, registries: d.registries, rows: NewBadRows(opts.Version),
 			schemas: map[string]schemaVerdict{}, memo: map[question]answer{},
 		}
+		if opts.Entities != nil || opts.Records != nil {
+			w.out.judgedBy = &Schemas{}
+		}
+		d.idle <- w
 	}
 	return d
 }
@@ -172,6 +176,9 @@ func (d *Decoder) takeWorker(ctx context.Context, job *Job) (*worker, error) {
 func (d *Decoder) returnWorker(w *worker) {
 	w.out.reset()
 	clear(w.memo)
+	if w.out.judgedBy != nil {
+		w.out.judgedBy.reset()
+	}
 	w.job = nil
 	d.idle <- w
 }
@@ -220,7 +227,8 @@ func (d *Decoder) emitLarge(ctx context.Context, w *worker, env *envelope, emit 
 		return ctx.Err()
 	}
 	defer func() {
-		w.out, w.long = output{}, nil
+		w.out = output{judgedBy: w.out.judgedBy}
+		w.long = nil
 		<-d.large
 	}()
 	w.out.lines = slices.Grow(w.out.lines, env.lineCount)

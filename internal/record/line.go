@@ -16,6 +16,8 @@ type Unit struct {
 	Position stream.Position
 	Arrival  time.Time
 	Lines    []Line
+	// Schemas has all that Lines were judged by, and may have more. Neighbouring units share it. It may be nil.
+	Schemas *Schemas
 }
 
 // Line is one good record or one bad row.

@@ -117,6 +117,7 @@ func (w *worker) resolve(q question, need need) answer {
 	if !known {
 		a = w.registries.ask(cacheOnly, q, w.job.received)
 	}
+	w.out.judgedBy.keep(q, a)
 	if a.final() {
 		if len(w.memo) < maxCachedSchemas {
 			w.memo[q] = a

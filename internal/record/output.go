@@ -35,6 +35,8 @@ type output struct {
 	units []Unit
 	lines []Line
 	size  int64
+	// judgedBy outlasts a group, as the worker's memo does.
+	judgedBy *Schemas
 	// chunks hold the bytes that are not borrowed. The next ones go at free.
 	chunks [][]byte
 	free   cursor
@@ -59,7 +61,10 @@ func (o *output) begin(room, limit int64) {
 }
 
 func (o *output) commit(after, position stream.Position, arrival time.Time) {
-	o.units = append(o.units, Unit{After: after, Position: position, Arrival: arrival, Lines: slices.Clip(o.lines[o.unit.firstLine:])})
+	o.units = append(o.units, Unit{
+		After: after, Position: position, Arrival: arrival,
+		Lines: slices.Clip(o.lines[o.unit.firstLine:]), Schemas: o.judgedBy,
+	})
 	o.size += o.unit.size
 }
 

@@ -18,7 +18,6 @@ const (
 	minCacheSize = 100
 	// maxVersions ends the probing of a server that has an answer for every path.
 	maxVersions = 1000
-	jsonSchema  = "jsonschema"
 )
 
 const errAbsent unresolved = "the schema is in no Iglu repository"
@@ -56,7 +55,7 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 			build: func([]byte) (*typed.Entity, error) { return &typed.Entity{Key: key}, nil },
 		})
 	}
-	key.Format = jsonSchema
+	key.Format = typed.JSONSchemaFormat
 	if entity, found, err := r.entities.held(ctx, key); found {
 		return entity, err
 	}

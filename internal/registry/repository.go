@@ -66,7 +66,7 @@ func (r *repository) read(ctx context.Context, key typed.Key, since time.Time) (
 
 // check asks for a well-known schema. "Not there" is as good an answer as the schema.
 func (r *repository) check(ctx context.Context) error {
-	trial := typed.Key{Vendor: "com.snowplowanalytics.snowplow", Name: "contexts", Format: jsonSchema, Model: 1}
+	trial := typed.Key{Vendor: "com.snowplowanalytics.snowplow", Name: "contexts", Format: typed.JSONSchemaFormat, Model: 1}
 	_, err := r.read(ctx, trial, time.Time{})
 	if err != nil && !errors.Is(err, errAbsent) {
 		return err

@@ -13,6 +13,9 @@ const (
 	versionField = "_schema_version"
 )
 
+// JSONSchemaFormat is the only format that a repository has schemas in.
+const JSONSchemaFormat = "jsonschema"
+
 // Key names one version of an Iglu schema.
 type Key struct {
 	Vendor, Name, Format      string
@@ -66,6 +69,9 @@ type Column struct {
 	// main is the Merged of the model's own column, which a breaking version passes on unchanged.
 	main *Type
 }
+
+// Skipped reports whether the entity has only a Key, because the settings say not to look it up.
+func (e *Entity) Skipped() bool { return e.Event.Name == "" }
 
 // Column picks by where in the event the entity came.
 func (e *Entity) Column(source SourceField) *Column {

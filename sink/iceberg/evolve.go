@@ -26,7 +26,7 @@ var errOutgrown = errors.New("the batch needs a change to the table's schema")
 func (s *Sink) evolve(ctx context.Context, batch *batching.Batch, tbl *table.Table, held holdings) error {
 	var d *draft
 	err := s.within(ctx, writeAllowance, func(ctx context.Context) error {
-		reader, r, isHeld := s.newReader(tbl), newRow(len(s.shape.columns)), held.filter(batch)
+		reader, r, isHeld := s.newReader(tbl, batch), newRow(len(s.shape.columns)), held.filter(batch)
 		d = reader.draft
 		return s.eachEntry(ctx, batch, func(entry batching.Entry) error {
 			if skip, err := isHeld(entry); skip || err != nil {

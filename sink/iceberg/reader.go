@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"s3-loader/batching"
+	"s3-loader/internal/record"
 	"s3-loader/internal/typed"
 )
 
@@ -27,6 +28,8 @@ func remember[K comparable, V any](memo map[K]V, key K, value V) {
 type reader struct {
 	sink    *Sink
 	columns []ice.NestedField
+	// judgedBy are the batch's own schemas. The sink's registry is only for those that it lacks.
+	judgedBy *record.Schemas
 	// draft takes each schema that is met. Once it has changed, the rows are of no use.
 	draft *draft
 
@@ -59,8 +62,8 @@ type foundEntity struct {
 	value   typed.Value
 }
 
-func (s *Sink) newReader(tbl *table.Table) *reader {
-	r := &reader{sink: s, draft: &draft{}}
+func (s *Sink) newReader(tbl *table.Table, batch *batching.Batch) *reader {
+	r := &reader{sink: s, judgedBy: &batch.Schemas, draft: &draft{}}
 	if meta := tbl.Metadata(); s.shape.typed {
 		r.columns, r.draft = s.layout.typed, s.newDraft(s.layout.schema, meta.LastColumnID(), meta.PartitionSpecs(), s.layout.fills)
 		r.records, r.room = map[[16]byte]*typed.Type{}, typed.Value{}
@@ -84,10 +87,24 @@ func (r *reader) read(ctx context.Context, to *row, entry batching.Entry, lane b
 	return err
 }
 
+func (r *reader) recordSchema(ctx context.Context, version record.VersionID) (*typed.Type, error) {
+	if kept := r.judgedBy.Record(version); kept != nil {
+		return kept, nil
+	}
+	return r.sink.opts.Records.Record(ctx, version)
+}
+
+func (r *reader) entitySchema(ctx context.Context, key typed.Key) (*typed.Entity, error) {
+	if kept := r.judgedBy.Entity(key); kept != nil {
+		return kept, nil
+	}
+	return r.sink.opts.Entities.Entity(ctx, key)
+}
+
 func (r *reader) readRecord(ctx context.Context, entry batching.Entry) (value typed.Value, unmapped []byte, err error) {
 	fitted, known := r.records[entry.SchemaVersion]
 	if !known {
-		want, err := r.sink.opts.Records.Record(ctx, entry.SchemaVersion)
+		want, err := r.recordSchema(ctx, entry.SchemaVersion)
 		if err == nil {
 			r.draft.takeRecord(want)
 			columns := structOf(r.columns)
@@ -159,7 +176,7 @@ func (r *reader) bind(ctx context.Context, instance typed.Instance) (binding, er
 	if known {
 		return b, nil
 	}
-	entity, err := r.sink.opts.Entities.Entity(ctx, instance.Key)
+	entity, err := r.entitySchema(ctx, instance.Key)
 	switch {
 	case errors.Is(err, typed.ErrUnresolved):
 	case err != nil:

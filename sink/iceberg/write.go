@@ -62,7 +62,7 @@ func (s *Sink) writeFiles(ctx context.Context, batch *batching.Batch, tbl *table
 	out := &output{sink: s, table: tbl, modes: catalog.MetricsModes(tbl), uploads: uploads, written: w}
 	out.encoder, out.partitioner, out.open = &encoder{targets: s.layout.targets}, newPartitioner(s.layout), map[*partition]*openFile{}
 
-	reader, r, isHeld := s.newReader(tbl), newRow(len(s.shape.columns)), w.held.filter(batch)
+	reader, r, isHeld := s.newReader(tbl, batch), newRow(len(s.shape.columns)), w.held.filter(batch)
 	r.setNumber(len(r.values)-1, w.stamp.UnixMicro())
 	sorted := sorter{
 		targets: s.layout.targets, partitioner: out.partitioner, room: sortingRoom(batch),
