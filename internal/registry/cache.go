@@ -229,10 +229,20 @@ func (c *cache[K, V]) await(ctx context.Context, from origin[V], notBefore time.
 			return entry, ctx.Err()
 		}
 		if failures == 1 {
-			defer c.observer.Stalled()()
+			defer endStall(ctx, c.observer.Stalled())
 		}
 		c.observer.Failed(err)
 		pause = backoff.Delay(failures)
+	}
+}
+
+// endStall calls over. A caller whose deadline has passed is likely to ask again, so the stall then lasts
+// until that lookup can have failed too. Otherwise one long outage would look like many short ones.
+func endStall(ctx context.Context, over func()) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		time.AfterFunc(2*requestTimeout, over)
+	} else {
+		over()
 	}
 }
 

@@ -27,8 +27,6 @@ type Iglu struct {
 	repositories []*repository
 	skip         []string
 	entities     *cache[typed.Key, *typed.Entity]
-	// skipped is a cache of its own, as a skipped version still has its place among its model's versions.
-	skipped *cache[typed.Key, *typed.Entity]
 }
 
 // NewIglu makes no request. An entity whose URI matches a pattern in skip is not looked up, and gets no column.
@@ -37,7 +35,6 @@ func NewIglu(resolver Resolver, skip []string, observer Observer) *Iglu {
 	return &Iglu{
 		repositories: resolver.repositories, skip: skip,
 		entities: newCache[typed.Key, *typed.Entity](size, resolver.cacheTTL, observer),
-		skipped:  newCache[typed.Key, *typed.Entity](size, 0, observer),
 	}
 }
 
@@ -49,11 +46,9 @@ func (r *Iglu) Entity(ctx context.Context, key typed.Key) (*typed.Entity, error)
 // EntitySince relies on no miss from before since. A version's column depends on the earlier ones of
 // its model, so it asks for them one by one from M-0-0, which a static host can answer too.
 func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error) {
-	if slices.ContainsFunc(r.skip, func(pattern string) bool { matched, _ := path.Match(pattern, key.String()); return matched }) {
-		return r.skipped.get(ctx, key, since, origin[*typed.Entity]{
-			fetch: func(context.Context) ([]byte, error) { return nil, nil },
-			build: func([]byte) (*typed.Entity, error) { return &typed.Entity{Key: key}, nil },
-		})
+	// A skipped version still has its place among its model's versions, so the walk below fetches it.
+	if r.skips(key) {
+		return &typed.Entity{Key: key}, nil
 	}
 	key.Format = typed.JSONSchemaFormat
 	if entity, found, err := r.entities.held(ctx, key); found {
@@ -83,6 +78,13 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 		}
 	}
 	return nil, unresolved(fmt.Sprintf("the schema's model has more than %d earlier versions", maxVersions))
+}
+
+func (r *Iglu) skips(key typed.Key) bool {
+	return slices.ContainsFunc(r.skip, func(pattern string) bool {
+		matched, _ := path.Match(pattern, key.String())
+		return matched
+	})
 }
 
 func (r *Iglu) origin(key typed.Key, previous *typed.Entity, since time.Time) origin[*typed.Entity] {
