@@ -2,7 +2,6 @@ package loader
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,9 +16,12 @@ type decoding struct {
 	// buffered is the last position appended, or the one that reading began after.
 	buffered stream.Position
 
-	// job covers the records up to jobEnd. It outlives its fetch only if that was paused.
+	// job decodes the records up to the sequence number jobEnd, and has the registry's answers for them.
+	// It outlives its fetch only if that was paused.
 	job    *record.Job
 	jobEnd string
+	// unanswered is the sequence number of the last record whose pause ended with no answer.
+	unanswered string
 
 	arrivals arrivalClock
 	patience patience
@@ -46,57 +48,98 @@ func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, bu
 
 	// held is how long the fetch has been kept for lookups.
 	var held time.Duration
-	for records := fetch.Records; len(records) > 0; {
+	records := fetch.Records
+	for {
+		var err error
+		records, err = l.decodeUntilBlocked(ctx, d, records, fetch.Behind, emit)
+		if err != nil || len(records) == 0 {
+			return err
+		}
+
+		// A pause must not keep the record itself, whose data pins the whole reply.
+		blocked := records[0].Sequence
+		wait := d.patience.plan(time.Now(), records[0].Arrival, fetch.Retention, d.job.Optional())
+		mayPause := !wait.pauseUntil.IsZero()
+		hold := wait.hold - held
+		if mayPause && blocked == d.unanswered {
+			hold = 0 // the registry is known to be down
+		}
+		answered := askUntil(ctx, d.job, wait.began.Add(hold))
+		if !answered && mayPause {
+			return &stream.Pause{Sequence: blocked, Wait: func(ctx context.Context) error {
+				answered := askUntil(ctx, d.job, wait.pauseUntil)
+				return l.endWait(ctx, d, blocked, wait, answered)
+			}}
+		}
+		if err := l.endWait(ctx, d, blocked, wait, answered); err != nil {
+			return err
+		}
+		held += time.Since(wait.began)
+	}
+}
+
+// decodeUntilBlocked returns the records from the first whose schema is not at hand. d.job then has its question.
+func (l *Loader) decodeUntilBlocked(
+	ctx context.Context, d *decoding, records []stream.Record, behind time.Duration, emit func([]record.Unit) error,
+) ([]stream.Record, error) {
+	for len(records) > 0 {
 		last := records[len(records)-1]
 		if d.job == nil {
-			d.job = l.options.Decoder.Begin(d.arrivals.existedBy(last, fetch.Behind), d.buffered)
+			d.job = l.options.Decoder.Begin(d.arrivals.existedBy(last, behind), d.buffered)
 			d.jobEnd = last.Sequence
 		}
 		// After a pause there may be newer records, for which the job's answers are too old.
-		covered := len(records)
-		if stream.CompareSequences(last.Sequence, d.jobEnd) > 0 {
-			covered = slices.IndexFunc(records, func(r stream.Record) bool { return stream.CompareSequences(r.Sequence, d.jobEnd) > 0 })
-		}
-
-		rest, err := d.job.Decode(ctx, records[:covered], emit)
+		inJob := countThrough(records, d.jobEnd)
+		rest, err := d.job.Decode(ctx, records[:inJob], emit)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		records = records[covered-len(rest):]
-		if len(rest) == 0 {
-			if stream.CompareSequences(last.Sequence, d.jobEnd) >= 0 {
-				d.endJob()
-			}
-			continue
+		records = records[inJob-len(rest):]
+		if len(rest) > 0 {
+			break
 		}
+		// Or there may be fewer than before, and the job's others come with the next fetch.
+		if stream.CompareSequences(last.Sequence, d.jobEnd) >= 0 {
+			d.endJob()
+		}
+	}
+	return records, nil
+}
 
-		began := time.Now()
-		wait := d.patience.plan(began, rest[0].Arrival, fetch.Retention, d.job.Optional())
-		if wait.pauseUntil.IsZero() {
-			err = l.awaitSchema(ctx, d, wait, began.Add(wait.hold-held))
-		} else if askUntil(ctx, d.job, began.Add(wait.hold-held)) != nil {
-			// The shard waits with no fetch in hand.
-			return &stream.Pause{Sequence: rest[0].Sequence, Wait: func(ctx context.Context) error {
-				return l.awaitSchema(ctx, d, wait, wait.pauseUntil)
-			}}
-		}
-		if err != nil {
-			return err
-		}
-		held += time.Since(began)
+// countThrough is how many of the records come no later than the sequence number.
+func countThrough(records []stream.Record, sequence string) int {
+	count := len(records)
+	for count > 0 && stream.CompareSequences(records[count-1].Sequence, sequence) > 0 {
+		count--
+	}
+	return count
+}
+
+// askUntil reports whether the job got the answer that blocks it before the deadline.
+func askUntil(ctx context.Context, job *record.Job, deadline time.Time) (answered bool) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return job.Ask(ctx) == nil
+}
+
+// endWait lets the shard go on, whether or not the blocked record got its answer. It fails only if ctx has ended.
+func (l *Loader) endWait(ctx context.Context, d *decoding, blocked string, wait schemaWait, answered bool) error {
+	wait.settle(time.Now(), answered)
+	if answered || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if wait.tryAgain {
+		// A new job takes in the records that have come meanwhile. Their schemas may show that the host is up.
+		d.unanswered = blocked
+		d.endJob()
+	} else {
+		l.giveUp(d, wait.overdueAge)
 	}
 	return nil
 }
 
-// awaitSchema gives up on the schema at the deadline, so that the shard can go on either way. It fails only if ctx ends.
-func (l *Loader) awaitSchema(ctx context.Context, d *decoding, wait schemaWait, deadline time.Time) error {
-	began := time.Now()
-	answered := askUntil(ctx, d.job, deadline) == nil
-	d.patience.note(wait, began, time.Now(), answered)
-	if answered || ctx.Err() != nil {
-		return ctx.Err()
-	}
-
+// giveUp has the job decode records without the schemas that it lacks.
+func (l *Loader) giveUp(d *decoding, overdueAge time.Duration) {
 	level := zap.ErrorLevel
 	message := "records cannot wait any longer for their schemas, or the stream's retention would take them; " +
 		"they become bad rows, which load --replay loads once the registry answers"
@@ -105,43 +148,10 @@ func (l *Loader) awaitSchema(ctx context.Context, d *decoding, wait schemaWait, 
 		level = zap.WarnLevel
 		message = "cannot confirm the schema's latest version; members that the cached one lacks go to _unmapped"
 	} else {
-		d.job.GiveUp(time.Now().Add(-wait.overdueAge))
+		d.job.GiveUp(time.Now().Add(-overdueAge))
 	}
 	if time.Since(d.reported) >= time.Minute {
 		d.reported = time.Now()
 		l.options.Log.Log(level, message, zap.String("shard", d.shard))
 	}
-	return nil
-}
-
-func askUntil(ctx context.Context, job *record.Job, deadline time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	return job.Ask(ctx)
-}
-
-// arrivalClock places arrival times, which are on Kinesis's clock, on ours. The earlier a record is known
-// to have existed, the more of a registry's past answers are good for it.
-type arrivalClock struct {
-	// delay is the least time seen from an arrival to its fetch. It is never below the skew between the clocks.
-	delay time.Duration
-	at    time.Time
-}
-
-// existedBy is a time on our clock by which the record, and those before it, had arrived.
-func (c *arrivalClock) existedBy(last stream.Record, behind time.Duration) time.Time {
-	// Arrival times are approximate, and clocks drift by less than one part in a thousand.
-	const slack, driftParts = time.Second, 1000
-	now := time.Now()
-	if last.Arrival.IsZero() {
-		return now.Add(-behind)
-	}
-	delay := now.Sub(last.Arrival)
-	if c.at.IsZero() {
-		c.delay = delay
-	} else {
-		c.delay = min(delay, c.delay+now.Sub(c.at)/driftParts)
-	}
-	c.at = now
-	return now.Add(-max(behind, delay-c.delay-slack))
 }

@@ -17,9 +17,13 @@ import (
 const ordersARN = "arn:aws:glue:eu-west-1:123456789012:schema/shop/orders"
 
 // glueHost has one version of one schema.
-type glueHost struct{ down atomic.Bool }
+type glueHost struct {
+	down    atomic.Bool
+	latency time.Duration
+}
 
 func (h *glueHost) Do(*http.Request) (*http.Response, error) {
+	time.Sleep(h.latency)
 	reply := httptest.NewRecorder()
 	if h.down.Load() {
 		reply.WriteHeader(http.StatusServiceUnavailable)
@@ -31,18 +35,44 @@ func (h *glueHost) Do(*http.Request) (*http.Response, error) {
 	return reply.Result(), nil
 }
 
+// withGlue makes a rig for JSON records, and returns a way to send one.
+func withGlue(base *rig, host *glueHost) (r *typedRig, send func(line string)) {
+	r = withIglu(base)
+	cloud := aws.Config{HTTPClient: host, BaseEndpoint: aws.String("http://127.0.0.1")}
+	glue, err := registry.NewGlue(cloud, ordersARN, nil, r.host)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.decoding = record.Options{Purpose: record.JSON, Table: true, Records: glue}
+	return r, func(line string) {
+		r.sent = append(r.sent, line)
+		r.stream.PutTo(firstShard, []byte(line))
+	}
+}
+
+func TestAHealthyGlueIsAlwaysAskedAboutUndeclaredMembers(t *testing.T) {
+	bothModes(t, 1, func(base *rig) {
+		// On a stream with a retention of one hour, a shard's grace is the shortest.
+		base.stream.SetRetention(time.Hour)
+		r, send := withGlue(base, &glueHost{latency: 600 * time.Millisecond})
+		w := r.start("a")
+		for id := range 2000 {
+			send(fmt.Sprintf(`{"id":%d,"extra":true}`, id))
+			time.Sleep(300 * time.Millisecond)
+		}
+		time.Sleep(10 * time.Second)
+		r.stop(w)
+		r.want("after 10 minutes", tally{good: len(r.sent)})
+		if r.logs.FilterMessageSnippet("cannot confirm").Len() > 0 {
+			r.t.Error("records were loaded without Glue's answer")
+		}
+	})
+}
+
 func TestInAGlueOutageUndeclaredMembersWaitBrieflyAndMisfitsWaitOn(t *testing.T) {
 	bothModes(t, 1, func(base *rig) {
-		r, host := withIglu(base), &glueHost{}
-		glue, err := registry.NewGlue(aws.Config{HTTPClient: host, BaseEndpoint: aws.String("http://127.0.0.1")}, ordersARN, nil, r.host)
-		if err != nil {
-			r.t.Fatal(err)
-		}
-		r.decoding = record.Options{Purpose: record.JSON, Table: true, Records: glue}
-		send := func(line string) {
-			r.sent = append(r.sent, line)
-			r.stream.PutTo(firstShard, []byte(line))
-		}
+		host := &glueHost{}
+		r, send := withGlue(base, host)
 		send(`{"id":0}`)
 		w := r.start("a")
 		time.Sleep(5 * time.Second)

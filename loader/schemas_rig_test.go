@@ -86,7 +86,7 @@ type typedRig struct {
 	tally tally
 }
 
-func withIglu(r *rig) *typedRig {
+func withIglu(r *rig, skip ...string) *typedRig {
 	typed := &typedRig{rig: r, host: &igluHost{missing: http.StatusNotFound, latency: 20 * time.Millisecond}}
 	resolver, err := registry.ParseResolver("resolver.hocon", []byte(`
 		schema = "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3"
@@ -95,7 +95,7 @@ func withIglu(r *rig) *typedRig {
 		r.t.Fatal(err)
 	}
 	r.decoding.Table = true
-	r.decoding.Entities = registry.NewIglu(resolver, nil, typed.host)
+	r.decoding.Entities = registry.NewIglu(resolver, skip, typed.host)
 	r.observer = typed
 	return typed
 }
