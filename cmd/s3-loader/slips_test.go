@@ -111,11 +111,10 @@ func TestCheckFailsForWhatWouldEmptyAColumnAndWarnsOfSlips(t *testing.T) {
 }
 
 func TestGluesLatestVersionIsHeldAgainstTheTable(t *testing.T) {
-	const arn = "arn:aws:glue:us-east-1:123456789012:schema/shop/orders"
 	var latest atomic.Value
 	glue := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]any{
-			"SchemaArn": arn, "DataFormat": "JSON", "Status": "AVAILABLE", "SchemaDefinition": latest.Load(),
+			"SchemaArn": ordersARN, "DataFormat": "JSON", "Status": "AVAILABLE", "SchemaDefinition": latest.Load(),
 			"SchemaVersionId": "0b0e7a52-6c1f-4d0e-9a55-3f1d2c4b5a69", "VersionNumber": 1,
 		})
 	}))
@@ -123,7 +122,7 @@ func TestGluesLatestVersionIsHeldAgainstTheTable(t *testing.T) {
 	s := newLoadSite(t)
 	s.CreateStream("in", 1)
 	t.Setenv("AWS_ENDPOINT_URL_GLUE", glue.URL)
-	const settings = `output.good.schema = "` + arn + `"`
+	const settings = `output.good.schema = "` + ordersARN + `", output.good.path = "s3://bucket/good"`
 
 	latest.Store(idAsInteger)
 	s.load(settings, "records", "lake.events gained 2 rows", "exit 0")

@@ -45,6 +45,10 @@ func (w wiring) goodTable(from schemas, source iceberg.Stream) iceberg.Options {
 		Entities: from.entities, Records: from.records, MaxColumns: w.cfg.Output.Good.MaxColumns,
 		TextIsMeant: w.cfg.Output.Good.Schema == config.NoSchema,
 	}
+	if good := w.cfg.Output.Good; good.HasSchemaARN() && good.Path != "" {
+		// Whoever registers a version must not be able to stop the archive at its next restart.
+		options.RegistrySettings = fmt.Sprint(good.Schema, good.ColumnTypes)
+	}
 	for _, p := range w.cfg.Output.Good.PartitionBy {
 		options.PartitionBy = append(options.PartitionBy, iceberg.PartitionField{Transform: string(p.Transform), Width: p.Width, Column: p.Column})
 	}

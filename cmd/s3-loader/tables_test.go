@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -39,6 +40,8 @@ type site struct {
 	*fakeaws.Cloud
 	t       *testing.T
 	in, bad *fakeaws.Stream
+	// wrapClient, if set, puts a service of the test's own between the workers and the cloud.
+	wrapClient func(aws.HTTPClient) aws.HTTPClient
 }
 
 func inBubble(t *testing.T, test func(*site)) {
@@ -67,8 +70,12 @@ func (s *site) start(name, settings string) *worker {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	core, logs := observer.New(zap.InfoLevel)
 	w, done := &worker{monitor: newMonitor(cfg, zap.NewNop()), logs: logs}, make(chan error, 1)
+	cloud := s.Config(name)
+	if s.wrapClient != nil {
+		cloud.HTTPClient = s.wrapClient(cloud.HTTPClient)
+	}
 	go func() {
-		done <- wiring{cfg: cfg, cloud: s.Config(name), log: zap.New(core), monitor: w.monitor}.load(ctx)
+		done <- wiring{cfg: cfg, cloud: cloud, log: zap.New(core), monitor: w.monitor}.load(ctx)
 	}()
 	w.wait = sync.OnceValue(func() error { return <-done })
 	w.stop = func() error {

@@ -1,12 +1,15 @@
 package iceberg
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 	"go.uber.org/zap"
 
 	"s3-loader/internal/awsclient"
@@ -30,6 +33,21 @@ func (s *Sink) refuseConflicts(schema *ice.Schema, d *draft, differences []typed
 			s.name, listFew(problems, "; ")),
 		Remedy: listFew(remedies, "; also "),
 	}
+}
+
+// conflictCameLater reports whether the table last took rows under the same settings, so that a conflict is the work of
+// a version that was registered since. Running workers load on after that, and so must one that takes their place.
+// A run of files has an operator at hand, and loses nothing by waiting.
+func (s *Sink) conflictCameLater(tbl *table.Table) bool {
+	return s.files == nil && s.shape.registry != "" && s.shape.registry == columnRecordOf(tbl).Registry
+}
+
+func hashOfSettings(settings string) string {
+	if settings == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(settings))
+	return hex.EncodeToString(sum[:8])
 }
 
 // reportConflicts logs each conflict of a version that arrived after the start, once.
@@ -68,13 +86,31 @@ func (s *Sink) mendConflict(schema *ice.Schema, d *draft, c typed.Difference) st
 	if d.taken[c.Path] {
 		remedy = "a partition field keeps the name " + c.Path + ", so name a table that does not exist yet"
 	}
-	column, wanted := innermost(c.Column), innermost(c.Schema)
-	canOverride := s.opts.Shape == JSON && (c.Column.Kind == typed.List) == (c.Schema.Kind == typed.List) &&
-		wanted.Kind != typed.Struct && column.Kind != typed.Struct && column.Kind != typed.Unsupported
-	if canOverride {
-		remedy += fmt.Sprintf(" (or keep its type, with { match = %q, type = %q } first in output.good.columnTypes)", c.Pattern, column)
+	if s.opts.Shape == JSON && canOverride(schema, c) {
+		remedy += fmt.Sprintf(" (or keep its type, with { match = %q, type = %q } first in output.good.columnTypes)",
+			c.Pattern, innermost(c.Column))
 	}
 	return remedy
+}
+
+// canOverride reports whether an override can give the field its column's type, and leave all other fields as they are.
+func canOverride(schema *ice.Schema, c typed.Difference) bool {
+	column, wanted := innermost(c.Column), innermost(c.Schema)
+	if column.Kind == typed.Struct || wanted.Kind == typed.Struct || column.Kind == typed.Unsupported {
+		return false
+	}
+	if (c.Column.Kind == typed.List) != (c.Schema.Kind == typed.List) {
+		return false
+	}
+	// A pattern with no dot also matches the nested fields of that name.
+	namesakes := 0
+	fields, _ := ice.IndexByID(schema) // the schema was indexed when the table was loaded
+	for _, field := range fields {
+		if strings.EqualFold(field.Name, c.Pattern) {
+			namesakes++
+		}
+	}
+	return namesakes <= 1
 }
 
 // sqlTypes are Spark's names for the types that need no comment and have no fields.
@@ -96,10 +132,10 @@ func (s *Sink) replaceColumn(schema *ice.Schema, c typed.Difference) string {
 	if c.Schema.Kind == typed.Decimal {
 		kind = c.Schema.String()
 	}
-	if kind != "" {
-		statements += fmt.Sprintf("; %s ADD COLUMN %s %s", alter, c.Path, kind)
+	if kind == "" {
+		return statements + ", once no loader has the old schema"
 	}
-	return statements
+	return statements + fmt.Sprintf("; %s ADD COLUMN %s %s", alter, c.Path, kind)
 }
 
 func hasField(schema *ice.Schema, path string) bool {

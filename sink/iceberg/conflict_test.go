@@ -43,7 +43,7 @@ func TestASchemaThatAColumnCannotHoldStopsTheStart(t *testing.T) {
 		{date, dateTime, "ADD COLUMN x timestamp"},
 		{"string", properties("a", "string"), "x is string, and the schema gives struct"},
 		{properties("a", "string"), listOf(`{"type":"string"}`), "x is struct, and the schema gives list"},
-		{listOf(`{"type":"integer"}`), listOf(`{"type":"string"}`), rename + "x TO x_old"},
+		{listOf(`{"type":"integer"}`), listOf(`{"type":"string"}`), rename + "x TO x_old, once no loader has the old"},
 		{properties("a", "integer", "a_old", "string"), properties("a", "boolean"), rename + "x.a TO a_old_old"},
 		{listOf(properties("a", "integer")), listOf(properties("a", "string")), rename + "x.element.a TO a_old"},
 	} {
@@ -72,6 +72,15 @@ func TestAnOverrideConflictsAsASchemaDoesAndCanMendAConflict(t *testing.T) {
 	l.wantRefusal(l.replica(iceberg.JSON, newVersions(asString).option), `{ match = "order_id", type = "long" }`)
 	l.replica(iceberg.JSON, overridden(asString, "order_id", "long").option).store(batchOf(recordsOf(0, "a", 1, `{"orderId":"7"}`)))
 	l.wantValues(object{"order_id": int64(7)})
+}
+
+func TestAnOverrideIsNoRemedyIfItWouldAlsoMatchANestedField(t *testing.T) {
+	customer := properties("id", "number")
+	l := typedLake(t, properties("id", "integer", "customer", customer))
+	err := l.replica(iceberg.JSON, newVersions(properties("id", "string", "customer", customer)).option).Prepare(t.Context())
+	if text := fmt.Sprint(err); !strings.Contains(text, "RENAME COLUMN id") || strings.Contains(text, "match =") {
+		t.Errorf("an override of id would turn a customer.id of 1.5 into a bad row, yet: %v", err)
+	}
 }
 
 func TestTheStatementOfAConflictMendsIt(t *testing.T) {

@@ -54,6 +54,9 @@ type Options struct {
 	Entities typed.Entities
 	// Records types the JSON shape. Without it, a record is kept as text.
 	Records typed.Records
+	// RegistrySettings spells the settings behind Records, if those name a registry in which others add versions.
+	// A table that last took rows under the same settings then starts in spite of a conflict.
+	RegistrySettings string
 	// TextIsMeant lets a sink with neither Entities nor Records load a table that has typed columns.
 	TextIsMeant bool
 	// MaxColumns is the most leaf fields that schemas can grow the table to. Zero means 2,000.

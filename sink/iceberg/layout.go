@@ -21,6 +21,18 @@ type columnRecord struct {
 	// Table guards against properties that were copied to a table with other field ids.
 	Table  uuid.UUID      `json:"table-uuid"`
 	Fields map[string]int `json:"field-ids"`
+	// Registry is that of the shape that made the last commit.
+	Registry string `json:"registry-settings,omitempty"`
+}
+
+// columnRecordOf has no entries if the table has no record of its own.
+func columnRecordOf(tbl *table.Table) columnRecord {
+	var record columnRecord
+	err := json.Unmarshal([]byte(tbl.Properties()[columnsProperty]), &record)
+	if err != nil || record.Table != tbl.Metadata().TableUUID() || record.Fields == nil {
+		return columnRecord{Fields: map[string]int{}}
+	}
+	return record
 }
 
 // version is all that the contents and names of a table's data files depend on.
@@ -136,19 +148,14 @@ func newLayout(name string, shape *shape, tbl *table.Table) (*layout, error) {
 	if misfits = append(misfits, formatMisfits(tbl)...); len(misfits) > 0 {
 		return nil, refusal(name, shape, misfits)
 	}
-	record, _ := json.Marshal(columnRecord{l.version.table, ids}) // names and numbers always marshal
+	record, _ := json.Marshal(columnRecord{l.version.table, ids, shape.registry}) // names and numbers always marshal
 	l.record = string(record)
 	return l, nil
 }
 
 // knownFields gives the field that each column last went to or, failing that, the first that ever had its name.
 func knownFields(shape *shape, tbl *table.Table) map[string]int {
-	var record columnRecord
-	err := json.Unmarshal([]byte(tbl.Properties()[columnsProperty]), &record)
-	if err != nil || record.Table != tbl.Metadata().TableUUID() || record.Fields == nil {
-		record.Fields = map[string]int{}
-	}
-	ids, schemas := record.Fields, tbl.Metadata().Schemas()
+	ids, schemas := columnRecordOf(tbl).Fields, tbl.Metadata().Schemas()
 	slices.SortFunc(schemas, func(a, b *ice.Schema) int { return a.ID - b.ID })
 	for _, schema := range schemas {
 		fields := schema.Fields()

@@ -26,7 +26,7 @@ func (s *Sink) Prepare(ctx context.Context) error {
 	})
 }
 
-// Check says what Prepare would find, and changes nothing.
+// Check says what Prepare would find, and changes nothing. It fails at any conflict with the configured schema.
 func (s *Sink) Check(ctx context.Context) (finding string, err error) {
 	tbl, err := s.catalog.LoadTable(ctx, s.opts.Table)
 	if errors.Is(err, catalog.ErrNoSuchTable) {
@@ -39,10 +39,14 @@ func (s *Sink) Check(ctx context.Context) (finding string, err error) {
 	if err != nil {
 		return "", err
 	}
-	l, _, err := s.review(ctx, tbl)
+	found, err := s.review(ctx, tbl)
 	if err != nil {
 		return "", err
 	}
+	if found.conflict != nil {
+		return "", found.conflict
+	}
+	l := found.layout
 	finding = "exists and fits, " + describeSpec(l.spec, l.schema)
 	if len(l.absent) > 0 {
 		finding += "; the loader will add " + listFew(namesOf(l.absent), ", ")
@@ -74,20 +78,26 @@ func (s *Sink) open(ctx context.Context) (tbl *table.Table, err error) {
 // adopt takes on a version of the table, after any change that the rows need. Only the first is held against the
 // configured schema: a conflict that comes later must not stop a running loader.
 func (s *Sink) adopt(ctx context.Context, tbl *table.Table) (_ *table.Table, err error) {
-	var l *layout
-	var warnings []string
+	var found fit
 	if s.layout == nil {
-		l, warnings, err = s.review(ctx, tbl)
+		found, err = s.review(ctx, tbl)
 	} else {
-		l, err = s.layoutOf(tbl, s.layout)
-	}
-	if err == nil && l.needsChange() {
-		tbl, l, err = s.extend(ctx, tbl, l)
+		found.layout, err = s.layoutOf(tbl, s.layout)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range warnings {
+	if found.conflict != nil && !s.conflictCameLater(tbl) {
+		return nil, found.conflict
+	}
+	l := found.layout
+	if l.needsChange() {
+		tbl, l, err = s.extend(ctx, tbl, l)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, warning := range found.warnings {
 		s.opts.Log.Warn(warning)
 	}
 	s.follow(l)

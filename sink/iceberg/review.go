@@ -22,24 +22,34 @@ func (s *Sink) Warnings(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, warnings, err := s.review(ctx, tbl)
-	return warnings, err
+	found, err := s.review(ctx, tbl)
+	return found.warnings, err
 }
 
-// review compares the settings with the table, as a start does. A misfit that would change the data is a Mistake.
-func (s *Sink) review(ctx context.Context, tbl *table.Table) (l *layout, warnings []string, err error) {
-	l, err = s.layoutOf(tbl, nil)
+// fit is how the settings suit a table.
+type fit struct {
+	layout   *layout
+	warnings []string
+	// conflict is a Mistake if the configured schema has values that the columns cannot hold.
+	conflict error
+}
+
+// review compares the settings with the table, as a start does. A table that cannot take the rows is a Mistake.
+func (s *Sink) review(ctx context.Context, tbl *table.Table) (fit, error) {
+	l, err := s.layoutOf(tbl, nil)
 	if err != nil {
-		return nil, nil, err
+		return fit{}, err
 	}
 	want, err := s.configuredRecord(ctx)
 	if err != nil {
-		return nil, nil, err
+		return fit{}, err
 	}
+	found := fit{layout: l}
 	if want != nil {
-		warnings, err = s.reviewColumns(tbl, l, want)
+		found.warnings, found.conflict = s.reviewColumns(tbl, l, want)
 	}
-	return l, slices.Concat(schemaWarnings(want), warnings, s.partitionWarnings(l)), err
+	found.warnings = slices.Concat(schemaWarnings(want), found.warnings, s.partitionWarnings(l))
+	return found, nil
 }
 
 // configuredRecord is the type that output.good.schema has now. It is nil if there is none.
@@ -69,7 +79,7 @@ func schemaWarnings(want *typed.Type) (warnings []string) {
 	return warnings
 }
 
-func (s *Sink) reviewColumns(tbl *table.Table, l *layout, want *typed.Type) (warnings []string, err error) {
+func (s *Sink) reviewColumns(tbl *table.Table, l *layout, want *typed.Type) (warnings []string, conflict error) {
 	d := s.newDraft(l.schema, tbl.Metadata().LastColumnID(), tbl.Metadata().PartitionSpecs(), l.fills)
 	d.takeRecord(want)
 	differences := want.Differences(structOf(d.columns), "")

@@ -75,6 +75,8 @@ type shape struct {
 	requires bool
 	// text is nil unless a schema could type what the shape keeps as text.
 	text *textShape
+	// registry is a hash of Options.RegistrySettings, or empty.
+	registry string
 }
 
 // row is one line's values. A null is nil, and anything but text and binary is 8 bytes: see number.
@@ -105,7 +107,10 @@ func shapeOf(opts Options) *shape {
 	switch opts.Shape {
 	case JSON:
 		if opts.Records != nil {
-			return &shape{rows: "JSON records", typed: true, requires: true, partitionBy: []PartitionField{byDay}, columns: []column{unmapped, loadTstamp}}
+			return &shape{
+				rows: "JSON records", typed: true, requires: true, registry: hashOfSettings(opts.RegistrySettings),
+				partitionBy: []PartitionField{byDay}, columns: []column{unmapped, loadTstamp},
+			}
 		}
 		return &shape{
 			rows: "JSON text", read: readText, text: recordsAsText, partitionBy: []PartitionField{byDay},
