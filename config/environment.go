@@ -27,6 +27,7 @@ func variableFor(key string) string {
 }
 
 func (l *loader) loadEnvironment(environ []string) error {
+	l.refuseMisspeltPrefixes()
 	provider := env.Provider("", env.Opt{Prefix: variablePrefix, EnvironFunc: func() []string {
 		return slices.DeleteFunc(slices.Clone(environ), func(variable string) bool {
 			return !strings.Contains(variable, "=") || serviceLink.MatchString(variable)
@@ -41,6 +42,33 @@ func (l *loader) loadEnvironment(environ []string) error {
 		l.lay(found, values)
 		return nil
 	}))
+}
+
+// refuseMisspeltPrefixes finds the likes of S3LOADER_PURPOSE, which would otherwise pass for another program's.
+func (l *loader) refuseMisspeltPrefixes() {
+	for _, variable := range slices.Sorted(maps.Keys(l.variables)) {
+		if strings.HasPrefix(variable, variablePrefix) || l.variables[variable] == "" || l.referenced(variable) {
+			continue
+		}
+		meant := variableBehindMisspeltPrefix(variable)
+		if meant != "" && l.variables[meant] == "" {
+			l.mistake("", variable, "not a setting, and no substitution uses it; did you mean %s? If not, unset it", meant)
+		}
+	}
+}
+
+// variableBehindMisspeltPrefix is empty unless the name is a setting's, but for the case or one letter of its prefix.
+func variableBehindMisspeltPrefix(variable string) string {
+	for end := range min(len(variable), len(variablePrefix)+1) {
+		if variable[end] != '_' || editDistance(fold(variable[:end]), fold(variablePrefix)) > 1 {
+			continue
+		}
+		known, isKnown := knownKeys[fold(strings.ReplaceAll(variable[end+1:], "__", "."))]
+		if isKnown && known.kind != sectionKey {
+			return variableFor(known.name)
+		}
+	}
+	return ""
 }
 
 func (l *loader) collectVariable(into layer, variable, value string) {

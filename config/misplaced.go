@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,11 +18,19 @@ type spelling struct {
 var commonWords = strings.Fields("config enabled environment format host hostname interval level namespace " +
 	"period port properties tags type uri")
 
+// synonyms are other programs' names for some settings.
+var synonyms = []spelling{
+	{"prefix", "output.good.filenamePrefix"},
+	{"loglevel", "monitoring.logging.level"},
+	{"startingposition", "input.initialPosition"},
+}
+
 // spellings are in the order of Config's fields. So where two keys share one, the good records' comes before the bad rows'.
 var spellings = sync.OnceValue(func() []spelling {
-	all := []spelling{{"prefix", "output.good.filenamePrefix"}, {"loglevel", "monitoring.logging.level"}}
+	all := slices.Clone(synonyms)
 	seen := map[string]bool{}
 	for _, s := range settingsOf(&Config{}) {
+		// starts holds each choice among the parts so far, joined.
 		key, starts := "", []string{""}
 		for part := range strings.SplitSeq(s.key, ".") {
 			key = join(key, part)
@@ -48,40 +57,64 @@ var keysBySpelling = sync.OnceValue(func() map[string]string {
 
 func squeeze(name string) string { return strings.ReplaceAll(fold(name), ".", "") }
 
-// keyLike returns the key that a name spells, misspells or cuts short. It is empty if there is none.
-func keyLike(name string) string {
-	const shortestMisspelt, shortestCut = 4, 5
+// keySpelled returns the key that a name spells. It is empty if there is none.
+func keySpelled(name string) string {
 	name = squeeze(clip(name))
-	if key := keysBySpelling()[name]; key != "" || len(name) < shortestMisspelt {
+	if key := keysBySpelling()[name]; key != "" {
 		return key
 	}
-	var nearest, longer string
-	tooMany := 1 + max(1, len(name)/4)
+	// A KMS key goes by many names, and objects that were stored without it cannot be called back.
+	if strings.Contains(name, "kms") {
+		return "output.good.kmsKeyId"
+	}
+	return ""
+}
+
+// keyLike returns the key that a name spells, cuts short or misspells. It is empty if there is none.
+func keyLike(name string) string {
+	name = squeeze(clip(name))
+	return cmp.Or(keySpelled(name), keyCutShort(name), keyMisspelt(name))
+}
+
+func keyCutShort(squeezed string) string {
+	const shortest = 5
 	for _, s := range spellings() {
-		if longer == "" && len(name) >= shortestCut && strings.HasPrefix(s.text, name) {
-			longer = s.key
-		}
-		if max(len(s.text)-len(name), len(name)-len(s.text)) >= tooMany {
-			continue
-		}
-		if typos := editDistance(name, s.text); typos < tooMany {
-			nearest, tooMany = s.key, typos
+		if len(squeezed) >= shortest && strings.HasPrefix(s.text, squeezed) {
+			return s.key
 		}
 	}
-	if nearest == "" {
-		return longer
+	return ""
+}
+
+// keyMisspelt allows one typo for every four letters.
+func keyMisspelt(squeezed string) (nearest string) {
+	allowed := len(squeezed) / 4
+	for _, s := range spellings() {
+		if max(len(s.text)-len(squeezed), len(squeezed)-len(s.text)) > allowed {
+			continue
+		}
+		if typos := editDistance(squeezed, s.text); typos <= allowed {
+			nearest = s.key
+			allowed = typos - 1
+		}
 	}
 	return nearest
 }
 
-// keyInside returns the first key that a name inside an unknown object spells. It is empty if there is none.
+// keyInside returns the first key that a name inside an unknown object stands for. It is empty if there is none.
 func keyInside(value any) string {
+	// The object may be another program's, and some of its short names would be near ours by chance.
+	const shortestInexact = 10
 	members, _ := value.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if key := keysBySpelling()[squeeze(name)]; key != "" {
-			return key
+		key := keySpelled(name)
+		if len(name) >= shortestInexact {
+			key = keyLike(name)
 		}
-		if key := keyInside(members[name]); key != "" {
+		if key == "" {
+			key = keyInside(members[name])
+		}
+		if key != "" {
 			return key
 		}
 	}

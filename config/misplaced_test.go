@@ -26,6 +26,12 @@ func TestAKeyThatLooksMeantForASettingIsRefused(t *testing.T) {
 		`tabel = a.b`:                        "output.good.table",
 		`kmsKeyId = alias/a`:                 "output.good.kmsKeyId",
 		`kms_key = alias/a`:                  "output.good.kmsKeyId",
+		`kmsKeyArn = alias/a`:                "output.good.kmsKeyId",
+		`kms { key = alias/a }`:              "output.good.kmsKeyId",
+		`s3 { sse_kms_key = alias/a }`:       "output.good.kmsKeyId",
+		`s3 { storageClas = GLACIER }`:       "output.good.storageClass",
+		`compression = gzip`:                 "output.good.compressionType",
+		`startingPosition = LATEST`:          "input.initialPosition",
 		`streamName = a`:                     "input.streamName",
 		`stream = a`:                         "input.streamName",
 		`badStreamName = a`:                  "output.bad.streamName",
@@ -57,6 +63,8 @@ func TestAVariableThatLooksMeantForASettingIsRefused(t *testing.T) {
 	for name, want := range map[string]string{
 		"MAX_DELAY":             "BATCHING__MAX_DELAY",
 		"KMS_KEY_ID":            "OUTPUT__GOOD__KMS_KEY_ID",
+		"KMS_KEY_ARN":           "OUTPUT__GOOD__KMS_KEY_ID",
+		"STATSD_HOST":           "MONITORING__METRICS__STATSD__HOSTNAME",
 		"TABLE":                 "OUTPUT__GOOD__TABLE",
 		"OUTPUT_PATH":           "OUTPUT__GOOD__PATH",
 		"BAD_TABLE":             "OUTPUT__BAD__TABLE",
@@ -70,6 +78,20 @@ func TestAVariableThatLooksMeantForASettingIsRefused(t *testing.T) {
 	}
 }
 
+func TestAVariableWithAMisspeltPrefixIsRefused(t *testing.T) {
+	const key = "OUTPUT__GOOD__KMS_KEY_ID"
+	for _, name := range []string{"S3LOADER_" + key, "S3_LOADR_" + key, "S3_LAODER_" + key, strings.ToLower("S3_LOADER_" + key)} {
+		_, _, err := parse(minimal, name+"=alias/a")
+		wantAll(t, fmt.Sprint(err), name+":", "did you mean S3_LOADER_"+key+"?")
+
+		load(t, minimal+"output.good.kmsKeyId = ${"+name+"}", name+"=alias/a")
+		load(t, minimal, name+"=alias/a", "S3_LOADER_"+key+"=alias/a")
+		load(t, minimal, name+"=")
+	}
+	// These are other programs'.
+	load(t, minimal, "PURPOSE=x", "S3_UPLOADER_PURPOSE=x", "LAKE_LOADER_PURPOSE=x", "S3LOADER_HOME=/a", "S3LOADER_PORT=tcp://10.0.0.1:80")
+}
+
 func TestAKeyThatIsUsedOrLooksLikeNoSettingLoads(t *testing.T) {
 	included := write(t, "good.hocon", "kmsKeyId = ${kmsKey}")
 	for _, text := range []string{
@@ -80,6 +102,8 @@ func TestAKeyThatIsUsedOrLooksLikeNoSettingLoads(t *testing.T) {
 		// The variable hides the first definition, which is there for hosts that lack it.
 		`kmsKeyId = alias/b, output.good.kmsKeyId = ${kmsKeyId}, output.good.kmsKeyId = ${?KEY}`,
 		`output.good.kmsKeyId = ${KEY}, bucket = b, team = data, environment = prod, url = x, telemetry { disable = true, interval = 1m }`,
+		`output.good.kmsKeyId = ${KEY}, telemetry { method = POST, collectorUri = a, collectorPort = 443, secure = true, instanceId = a }`,
+		`output.good.kmsKeyId = ${KEY}, deploy { account = 1, cluster = a, service = a, stage = a, version = 1, owner = a, project = a }`,
 	} {
 		if cfg, _, err := parse(minimal+text, "KEY=alias/a"); err != nil || cfg.Output.Good.KMSKeyID != "alias/a" {
 			t.Errorf("%s gave %+v, %v", text, cfg, err)
