@@ -57,6 +57,7 @@ func TestTheComposeTrialLoadsItsSampleEvents(t *testing.T) {
 		return run(t, moto.command(environment(name), tool(t, "venv/bin/python").Path, args...))
 	}
 
+	loadQuietly(t, "", environment("loader"))
 	trial("setup")
 	trial("setup") // as on a second `up` beside a running emulator
 	loader := start(t, moto.command(environment("loader"), binary))

@@ -100,11 +100,29 @@ func wantRoom(t *testing.T, cfg *config.Config, memory int64, grace time.Duratio
 	}
 }
 
+// loadQuietly fails the test if an example's settings draw a warning.
+func loadQuietly(t *testing.T, file string, environment []string) *config.Config {
+	t.Helper()
+	cfg, warnings, err := config.Load(file, environment)
+	ok(t, err)
+	if len(warnings) > 0 {
+		t.Errorf("the settings draw warnings: %q", warnings)
+	}
+	return cfg
+}
+
+func TestTheTasksOptionalSettingsDrawNoWarning(t *testing.T) {
+	const key = "arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab"
+	stack := newStack(t, map[string]string{
+		"RetrievalMode": "FanOut", "PartitionFormat": "{yyyy}/{MM}", "ObjectKeyArn": key, "BadStreamName": "bad", "BadPrefix": "",
+	})
+	loadQuietly(t, "", stack.container().environment())
+}
+
 func TestTheTaskHasRoomAndScalesNoFurtherThanItsShards(t *testing.T) {
 	stack := newStack(t, map[string]string{"ShardCount": "7"})
 	container := stack.container()
-	cfg, _, err := config.Load("", container.environment())
-	ok(t, err)
+	cfg := loadQuietly(t, "", container.environment())
 	wantRoom(t, cfg, must(strconv.ParseInt(container.Memory, 10, 64))<<20, time.Duration(container.StopTimeout)*time.Second)
 	var target struct{ MaxCapacity string }
 	if stack.decode("TaskCount", &target); target.MaxCapacity != "7" {

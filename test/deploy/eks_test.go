@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-
-	"s3-loader/config"
 )
 
 type manifest struct {
@@ -119,8 +117,7 @@ func TestThePodLoadsSurvivesAnOutageAndServesWhatItsAlertsWatch(t *testing.T) {
 		environment = append(environment, variable.Name+"="+variable.Value)
 	}
 
-	cfg, _, err := config.Load(args[1], environment)
-	ok(t, err)
+	cfg := loadQuietly(t, args[1], environment)
 	memory := must(strconv.ParseInt(strings.TrimSuffix(container.Resources.Limits.Memory, "Mi"), 10, 64)) << 20
 	wantRoom(t, cfg, memory, time.Duration(pod.Spec.TerminationGracePeriodSeconds)*time.Second)
 	live, ready, port := container.LivenessProbe.HTTPGet, container.ReadinessProbe.HTTPGet, container.Ports[0]
