@@ -37,7 +37,9 @@ func Endpoint(cfg aws.Config, service string) string {
 //
 //nolint:staticcheck // the resolver is deprecated for options that those clients never see
 func loadConfig(ctx context.Context, options ...func(*config.LoadOptions) error) (aws.Config, error) {
+	// The resolver is first called when credentials are fetched, and by then loaded is filled.
 	var loaded aws.Config
+	var err error
 	resolver := aws.EndpointResolverWithOptionsFunc(func(service, region string, _ ...any) (aws.Endpoint, error) {
 		url := Endpoint(loaded, service)
 		if url == "" {
@@ -45,7 +47,7 @@ func loadConfig(ctx context.Context, options ...func(*config.LoadOptions) error)
 		}
 		return aws.Endpoint{URL: url, SigningRegion: region, Source: aws.EndpointSourceCustom}, nil
 	})
-	loaded, err := config.LoadDefaultConfig(ctx, append(options, config.WithEndpointResolverWithOptions(resolver))...)
+	loaded, err = config.LoadDefaultConfig(ctx, append(options, config.WithEndpointResolverWithOptions(resolver))...)
 	// Clients that are made from here on find their endpoints themselves.
 	loaded.EndpointResolverWithOptions = nil
 	return loaded, err

@@ -80,7 +80,8 @@ func (a address) explainDenial(err error, operation string) error {
 	remedy := "allow it in the policy of the loader's role and, if the stream is in another account, in its resource policy"
 	switch {
 	case awsclient.HasCode(err, "KMSAccessDeniedException"):
-		remedy = "allow kms:Decrypt on the stream's key, in the policy of the role that reads it and in the key's"
+		remedy = "allow kms:Decrypt on the stream's key, in the policy of the role that reads it and in the key's; " +
+			"a stream that a resource policy shares needs a customer managed key"
 	case a.hasRole:
 		remedy = "allow it in the policy of the role in input.roleArn"
 	case strings.HasSuffix(operation, "StreamConsumer"), operation == "SubscribeToShard":
