@@ -132,7 +132,7 @@ func (l *loader) unknownVariable(variable, key string) {
 		}
 	}
 	successor, retired := successors[fold(key)]
-	meant := keyLike(key)
+	meant := l.keyLike(key)
 	switch {
 	case retired:
 		l.mistake("", variable, "names a key of Snowplow's 2.x; %s", successor)

@@ -76,6 +76,8 @@ type loader struct {
 	origins map[string]string
 	// refused marks the keys already reported, so that one mistake does not cause more.
 	refused map[string]bool
+	// searches counts the unknown names that keyLike has been given.
+	searches int
 }
 
 // layer is one source's values by canonical key. Later layers win.

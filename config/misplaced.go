@@ -71,7 +71,13 @@ func keySpelled(name string) string {
 }
 
 // keyLike returns the key that a name spells, cuts short or misspells. It is empty if there is none.
-func keyLike(name string) string {
+func (l *loader) keyLike(name string) string {
+	// A search goes through every spelling, which would take seconds for the largest file.
+	const maxSearches = 1000
+	l.searches++
+	if l.searches > maxSearches {
+		return keySpelled(name)
+	}
 	name = squeeze(clip(name))
 	return cmp.Or(keySpelled(name), keyCutShort(name), keyMisspelt(name))
 }
@@ -102,17 +108,17 @@ func keyMisspelt(squeezed string) (nearest string) {
 }
 
 // keyInside returns the first key that a name inside an unknown object stands for. It is empty if there is none.
-func keyInside(value any) string {
+func (l *loader) keyInside(value any) string {
 	// The object may be another program's, and some of its short names would be near ours by chance.
 	const shortestInexact = 10
 	members, _ := value.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		key := keySpelled(name)
 		if len(name) >= shortestInexact {
-			key = keyLike(name)
+			key = l.keyLike(name)
 		}
 		if key == "" {
-			key = keyInside(members[name])
+			key = l.keyInside(members[name])
 		}
 		if key != "" {
 			return key

@@ -62,7 +62,7 @@ func (l *loader) unknownInFile(key string, value any, place *source.Outline) {
 func (l *loader) unknownAtTop(key string, value any, at string) {
 	var meant string
 	if !l.referenced(key) {
-		meant = cmp.Or(keyLike(key), keyInside(value))
+		meant = cmp.Or(l.keyLike(key), l.keyInside(value))
 	}
 	if meant == "" {
 		l.warn(at, key, "not a setting, so only substitutions can use it")
