@@ -2,48 +2,49 @@ package record
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"s3-loader/internal/stream"
 )
 
-// Senders choose the schemas, so a job's questions and lookups are limited. Each job has a few of its own,
-// and borrows more from the decoder if they are free, so that no job waits for another.
+// A question is a schema to look up. Senders choose the schemas, so a job may hold only so many questions and answers.
+// It has room for a few of its own, and borrows more from the decoder if that is free, so that no job waits for another.
 const (
 	ownQuestions    = 16
 	sharedQuestions = 16_384
-	helpersPerJob   = 32
-	sharedHelpers   = 128
 	// maxQuestionsPerRecord limits the lookups for one Kinesis record.
 	maxQuestionsPerRecord = 4096
-	// helperTimeout ends a lookup that the next record does not depend on.
-	helperTimeout = 10 * time.Second
 )
 
-// Job decodes a run of records in steps: Decode goes as far as the schemas at hand allow, and Ask gets more.
-// Between the steps it holds no worker and no record. It is for one goroutine at a time.
+// Job decodes a run of records. The caller takes turns between Decode, which goes as far as the schemas at hand
+// allow, and Ask, which gets more. In between, a job holds no worker and no record. It is for one goroutine at a time.
 type Job struct {
 	decoder  *Decoder
 	received time.Time
-	// after is where the job began, and previous the position before the next unit.
-	after, previous stream.Position
+	// after is the position that the job began after.
+	after stream.Position
+	// previous is the position before the next unit.
+	previous stream.Position
 
 	// blocked is the sequence number of the record that Decode stopped at.
 	blocked string
-	// The first blockedQuestions of questions are that record's, and the rest are later records'.
+	// questions are what the last Decode lacked. The first blockedQuestions of them are the blocked record's,
+	// and the rest are later records'.
 	questions        []question
 	blockedQuestions int
-	// mentions counts the uses of each question.
-	mentions  map[question]int
+	// firstNeed is how much the blocked record depends on the first question.
 	firstNeed need
-	// answers are kept until blocked is done with, so that a small cache cannot keep it from ever finishing.
+	// mentions counts how often the records name each question.
+	mentions map[question]int
+	// answers are kept until the blocked record is done with. A cache might drop one before the next is fetched.
 	answers map[question]answer
-	// askedForBlocked counts the questions of blocked in all steps.
+	// askedForBlocked counts the blocked record's questions over all calls of Decode.
 	askedForBlocked int
-	lookingAhead    bool
-	borrowed        int64
+	// lookingAhead says that new questions are those of later records.
+	lookingAhead bool
+	// borrowed is the room for questions and answers that the job has from the decoder.
+	borrowed int64
 
 	skipOptional bool
 	// givenUpThrough is the latest arrival of the records that wait for no answer. It is zero until GiveUp.
@@ -89,21 +90,18 @@ func (j *Job) Decode(ctx context.Context, records []stream.Record, emit func([]U
 
 	j.blockedQuestions = len(j.questions)
 	// The latest version serves all records, so for that there is nothing more to find.
-	if first := j.questions[0]; first != (question{confirmed: first.confirmed}) {
+	if !j.questions[0].asksForLatest() {
 		j.lookAhead(ctx, w, rest[1:])
 	}
 	if rest[0].Sequence != j.blocked {
 		j.blocked = rest[0].Sequence
 		j.answers = map[question]answer{}
 	}
-	if unused := j.borrowed - int64(len(j.answers)+len(j.questions)); unused > 0 {
-		j.decoder.spareQuestions.Release(unused)
-		j.borrowed -= unused
-	}
+	j.returnUnusedRoom()
 	return rest, nil
 }
 
-// dropQuestions begins a step. The questions that got no answer will come up again.
+// dropQuestions forgets those of the last Decode. Any that got no answer will come up again, and count only then.
 func (j *Job) dropQuestions() {
 	for _, q := range j.questions[:j.blockedQuestions] {
 		if _, answered := j.answers[q]; !answered {
@@ -132,7 +130,7 @@ func (j *Job) lookAhead(ctx context.Context, w *worker, records []stream.Record)
 
 // makeRoom reports whether the job may hold one more question.
 func (j *Job) makeRoom() bool {
-	if len(j.questions) < ownQuestions || int64(len(j.answers)+len(j.questions)) < j.borrowed {
+	if len(j.questions) < ownQuestions || j.roomInUse() < j.borrowed {
 		return true
 	}
 	if !j.decoder.spareQuestions.TryAcquire(1) {
@@ -142,8 +140,19 @@ func (j *Job) makeRoom() bool {
 	return true
 }
 
-// want notes a question for Ask, or leaves it for a later step. It reports false if the record may ask no more.
-func (j *Job) want(q question, need need) bool {
+func (j *Job) roomInUse() int64 { return int64(len(j.answers) + len(j.questions)) }
+
+func (j *Job) returnUnusedRoom() {
+	unused := j.borrowed - j.roomInUse()
+	if unused > 0 {
+		j.decoder.spareQuestions.Release(unused)
+		j.borrowed -= unused
+	}
+}
+
+// want notes a question for Ask. If there is no room for it, a later Decode meets it again.
+// It reports false if the record has used up its lookups.
+func (j *Job) want(q question, need need) (allowed bool) {
 	if j.mentions[q] > 0 {
 		j.mentions[q]++
 		return true
@@ -175,80 +184,10 @@ func (j *Job) SkipOptional() { j.skipOptional = true }
 // GiveUp makes a bad row of each record that arrived by the given time, unless its schemas are at hand.
 func (j *Job) GiveUp(arrivedBy time.Time) { j.givenUpThrough = arrivedBy }
 
+// gaveUpOn reports whether a record goes on without an answer that is not at hand.
 func (j *Job) gaveUpOn(arrival time.Time, need need) bool {
 	if need == optional && j.skipOptional {
 		return true
 	}
 	return !j.givenUpThrough.IsZero() && !arrival.After(j.givenUpThrough)
-}
-
-// Ask looks up what Decode stopped for, and waits out an outage until ctx ends. Meanwhile it tries the job's
-// other questions. It returns nil if Decode can get further.
-func (j *Job) Ask(ctx context.Context) error {
-	first := j.questions[0]
-	others := slices.DeleteFunc(slices.Clone(j.questions[1:]), func(q question) bool {
-		_, answered := j.answers[q]
-		return answered
-	})
-	// Real schemas tend to be named many times, and invented ones once.
-	slices.SortStableFunc(others, func(a, b question) int { return j.mentions[b] - j.mentions[a] })
-	round := &round{job: j, first: first, queue: others}
-
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	if len(others) > 0 {
-		helpers.Go(func() { round.help(ctx) })
-	}
-	for i := 1; i < min(len(others), helpersPerJob) && j.decoder.spareHelpers.TryAcquire(1); i++ {
-		helpers.Go(func() {
-			defer j.decoder.spareHelpers.Release(1)
-			round.help(ctx)
-		})
-	}
-	return round.ask(ctx, first)
-}
-
-// round is one call of Ask.
-type round struct {
-	job   *Job
-	first question
-
-	mu    sync.Mutex // guards queue and the job's answers
-	queue []question
-}
-
-func (r *round) ask(ctx context.Context, q question) error {
-	a := r.job.decoder.registries.ask(ctx, q, r.job.received)
-	if !a.final() {
-		return a.err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.job.answers[q] = a
-	return nil
-}
-
-// help asks the queue's questions. Once the first question has its answer, a failure ends it, so that Decode can go on.
-func (r *round) help(ctx context.Context) {
-	for failed := false; ctx.Err() == nil; {
-		q, more := r.next(failed)
-		if !more {
-			return
-		}
-		brief, cancel := context.WithTimeout(ctx, helperTimeout)
-		failed = r.ask(brief, q) != nil
-		cancel()
-	}
-}
-
-func (r *round) next(failed bool) (q question, more bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, unblocked := r.job.answers[r.first]
-	if len(r.queue) == 0 || failed && unblocked {
-		return q, false
-	}
-	q = r.queue[0]
-	r.queue = r.queue[1:]
-	return q, true
 }

@@ -31,6 +31,9 @@ type question struct {
 	confirmed bool
 }
 
+// asksForLatest reports whether the question is for the configured schema, which no record names.
+func (q question) asksForLatest() bool { return q.entity == typed.Key{} && q.version == VersionID{} }
+
 // answer is a schema, or why there is none.
 type answer struct {
 	entity  *typed.Entity
