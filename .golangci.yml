@@ -17,6 +17,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      # The config's tests make this slip on purpose.
+      ignore-rules: [ouput]
     nolintlint:
       require-explanation: true
       require-specific: true

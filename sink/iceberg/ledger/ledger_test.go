@@ -165,7 +165,7 @@ func TestTheAccountAgreesWithTheTable(t *testing.T) {
 			}
 			account, live := m.audited(), m.live()
 			loaded, doubtful := account.Loaded(shard), account.Doubtful(shard)
-			if len(doubtful) > 0 && !(rollsBack && expires) {
+			if len(doubtful) > 0 && (!rollsBack || !expires) {
 				t.Fatalf("seed %d, step %d: %v is in doubt without cause", seed, step, doubtful)
 			}
 			doubts += len(doubtful)
