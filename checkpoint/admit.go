@@ -15,8 +15,14 @@ import (
 // errUndecided means that a lease's owner may be of another deployment, and has yet to be seen renewing or expiring.
 var errUndecided = errors.New("waiting to see whether the leases' owner is alive")
 
+// RivalPatience is how long the row of another deployment must stand still before its owner counts as gone.
+// That owner may have longer leases than ours, and only some owners say how long.
+func RivalPatience(leaseDuration time.Duration) time.Duration {
+	return max(2*leaseDuration, 25*time.Second)
+}
+
 // Check returns the Mistake that would refuse this worker's destinations at a start. It changes
-// nothing, and may watch the leases for a lease period. It takes the place of Start.
+// nothing, and may watch the leases for RivalPatience. It takes the place of Start.
 func (c *Coordinator) Check(ctx context.Context) error {
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
@@ -45,16 +51,26 @@ func (c *Coordinator) awaitAdmission(ctx context.Context) (rows []Row, began tim
 	}
 }
 
-// admitOnce repeats the start's test until this worker has a lease, or has seen who has them. Two
-// deployments that start together both find the rows free, but only one can take the first.
-func (c *Coordinator) admitOnce(ctx context.Context, rows []Row, began time.Time) error {
-	c.admitted = c.admitted || c.proven.Load()
-	if c.admitted {
+// stillWelcome refuses a worker that has never held a lease, if the rows now show what they did not at its start.
+func (c *Coordinator) stillWelcome(ctx context.Context, rows []Row, began time.Time) error {
+	if c.proven.Load() {
+		c.admitted = true
 		return nil
 	}
-	err := c.admit(ctx, rows, began)
-	c.admitted = err == nil && slices.ContainsFunc(rows, func(row Row) bool { return !row.Finished() && !c.watch.free(row, began) })
-	return err
+	if c.admitted {
+		// A table can catch up with what a spare worker reads without it, but an archive cannot.
+		lacking := c.outputs.lacking(boundNames(fleetProgress(rows)))
+		if slices.ContainsFunc(lacking, isPath) {
+			return c.refusal("its checkpoints stand for", lacking)
+		}
+		return nil
+	}
+	// Two deployments that start together both find the rows free, but only one can take the first.
+	if err := c.admit(ctx, rows, began); err != nil {
+		return err
+	}
+	c.admitted = slices.ContainsFunc(rows, func(row Row) bool { return !row.Finished() && !c.watch.free(row, began) })
+	return nil
 }
 
 // admit returns a Mistake if this worker's leases would keep records from another deployment's destination.
@@ -64,66 +80,77 @@ func (c *Coordinator) admit(ctx context.Context, rows []Row, began time.Time) er
 		return c.refusal("its checkpoints stand for", lacking)
 	}
 
-	undecided := false
+	var undecided error
 	for _, row := range rows {
-		if row.Finished() || row.Owner == c.me || c.watch.free(row, began) {
+		if row.Finished() || row.Owner.Name == "" || row.Owner == c.me || c.ownerIsGone(row, began) {
 			continue
 		}
-		refusal, err := c.rivalry(ctx, row, len(bound) > 0)
+		rival, err := c.isRival(ctx, row, bound)
 		switch {
 		case err != nil:
 			return err
-		case refusal != nil && c.watch.renewed(row):
-			return refusal
-		case refusal != nil:
-			undecided = true
+		case rival && c.watch.renewed(row):
+			return c.rivalRefusal(row)
+		case rival:
+			undecided = errUndecided
 		}
 	}
-	if undecided {
-		return errUndecided
-	}
-	return nil
+	return undecided
 }
 
-// rivalry returns the refusal that follows if a row's owner is alive, or nil if it may be of this deployment.
-func (c *Coordinator) rivalry(ctx context.Context, row Row, anyBound bool) (refusal, err error) {
-	if other := row.OwnerOutputs; other != nil {
-		if c.outputs.related(other) {
-			return nil, nil
-		}
-		return c.refusal(fmt.Sprintf("worker %q uses it to load", row.Owner.Name), c.outputs.lacking(other.Loads)), nil
+func (c *Coordinator) ownerIsGone(row Row, began time.Time) bool {
+	patience := RivalPatience(c.options.LeaseDuration)
+	if row.OwnerOutputs != nil {
+		patience = max(c.options.LeaseDuration, time.Duration(row.OwnerOutputs.LeaseMillis)*time.Millisecond)
+	}
+	return c.watch.stillFor(row, began) >= patience
+}
+
+// isRival reports whether a row's owner seems to be of another deployment.
+func (c *Coordinator) isRival(ctx context.Context, row Row, bound []string) (bool, error) {
+	if row.OwnerOutputs != nil {
+		return !c.outputs.related(row.OwnerOutputs), nil
 	}
 
-	// The owner names no destination, so it is a Java worker or of format 1, and most likely fills an archive.
+	// The owner names no destination, so it is a Java worker or the first release, and most likely fills an archive.
 	table := c.options.table()
-	if anyBound || table == nil || c.outputs.path() != "" || len(c.outputs.Retired) > 0 {
-		return nil, nil
+	switch {
+	case len(bound) > 0:
+		return false, nil // the rows have said more than a guess can
+	case table == nil || slices.ContainsFunc(c.outputs.Loads, isPath):
+		return false, nil // this worker fills an archive too
+	case slices.ContainsFunc(c.outputs.Retired, isPath):
+		return false, nil // the operator means to end it
 	}
+	// A table with positions is that fleet's own.
 	if c.tableIsNew == nil {
-		given, err := table.Given(ctx, c.first.Identity)
+		coverage, err := table.Coverage(ctx, c.first.Identity)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		c.tableIsNew = new(len(given) == 0)
+		c.tableIsNew = new(len(coverage.Shards) == 0)
 	}
-	if !*c.tableIsNew {
-		return nil, nil
-	}
-	return &awsclient.Mistake{
-		Problem: fmt.Sprintf("lease table %q is in use by worker %q, which does not load %s, and this loader has no output.good.path, "+
-			"so the records that it read would never reach that worker's archive", c.table.name, row.Owner.Name, address(table.Name)),
-		Remedy: "give this loader its own input.appName or, to stop loading that archive, list its path in output.retired",
-	}, nil
+	return *c.tableIsNew, nil
 }
 
 // related reports whether two workers can be versions of one deployment: they have a destination in
 // common, and no two archives. A destination that one has retired counts as in common.
 func (o *Outputs) related(other *Outputs) bool {
 	onlyTheirs, onlyOurs := o.lacking(other.Loads), other.lacking(o.Loads)
-	if slices.ContainsFunc(onlyTheirs, isPath) && slices.ContainsFunc(onlyOurs, isPath) {
-		return false
+	twoArchives := slices.ContainsFunc(onlyTheirs, isPath) && slices.ContainsFunc(onlyOurs, isPath)
+	nothingInCommon := len(onlyTheirs) > 0 && len(onlyTheirs) == len(other.Loads) && len(onlyOurs) == len(o.Loads)
+	return !twoArchives && !nothingInCommon
+}
+
+func (c *Coordinator) rivalRefusal(row Row) error {
+	if other := row.OwnerOutputs; other != nil {
+		return c.refusal(fmt.Sprintf("worker %q uses it to load", row.Owner.Name), c.outputs.lacking(other.Loads))
 	}
-	return len(onlyTheirs) == 0 || len(onlyTheirs) < len(other.Loads) || len(onlyOurs) < len(o.Loads)
+	return &awsclient.Mistake{
+		Problem: fmt.Sprintf("lease table %q is in use by worker %q, which does not load %s, and this loader has no output.good.path, "+
+			"so the records that it read would never reach that worker's archive", c.table.name, row.Owner.Name, address(c.options.table().Name)),
+		Remedy: "give this loader its own input.appName or, to stop loading that archive, list its path in output.retired",
+	}
 }
 
 func (c *Coordinator) refusal(evidence string, lacking []string) error {

@@ -69,7 +69,7 @@ type Coordinator struct {
 	tableCreated time.Time
 	joined       time.Time
 	watch        watch
-	admitted     bool  // this worker has joined the fleet, and is never refused again
+	admitted     bool  // this worker has a lease, or has seen who has them
 	tableIsNew   *bool // nil until the table has been asked for its positions
 
 	// viewTurn is full while someone uses view.
@@ -213,14 +213,17 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	if outdated {
 		return syncs.err
 	}
-	err = c.admitOnce(ctx, rows, began)
+	err = c.stillWelcome(ctx, rows, began)
 	if errors.Is(err, errUndecided) {
 		return syncs.err
 	}
 	if err == nil {
-		index, fleet := ByShard(rows), fleetProgress(rows)
-		err = c.rebalance(ctx, rows, began, boundNames(fleet), func(ctx context.Context, row Row) error {
-			row.Destinations, row.OwnerOutputs = c.progressAtTake(row, fleet), c.outputs
+		index, progress := ByShard(rows), c.progressToPassOn(rows, began)
+		initialPosition := cmp.Or(firstPosition(rows), c.options.initialPosition())
+		err = c.rebalance(ctx, rows, began, boundNames(fleetProgress(rows)), func(ctx context.Context, row Row) error {
+			row.Destinations = row.progressAtTake(progress)
+			row.OwnerOutputs = c.outputs
+			row.InitialPosition = initialPosition
 			// A stop lets the call finish, or the lease might be ours with nobody to release it.
 			taken, at, err := c.take(finish, row, index, identity)
 			if err == nil {

@@ -16,8 +16,8 @@ type Destination struct {
 	Name string
 	// HasStored reports whether this worker has stored a record there. Only then do the rows bind it.
 	HasStored func() bool
-	// Given returns the records of a stream that a table has, by shard. It is nil for a path.
-	Given func(context.Context, stream.Identity) (map[string]stream.Set, error)
+	// Coverage returns the records of a stream that a table has. It is nil for a path.
+	Coverage func(context.Context, stream.Identity) (stream.Coverage, error)
 }
 
 const inCatalog = " in "
@@ -40,11 +40,15 @@ func address(name string) string {
 type Progress struct {
 	// Bound says that the checkpoints stand for the destination, so no worker may start without it.
 	Bound bool `json:"bound,omitempty"`
+	// Begun says that a table has stored a record. Unlike Bound, it outlasts retirement.
+	Begun bool `json:"begun,omitempty"`
 	// Since is when a table joined the fleet, in Unix milliseconds on Kinesis's clock.
 	Since int64 `json:"since,omitempty"`
 	// Through is the checkpoint up to which a table has the shard and its ancestors. Workers that
 	// lack the table leave it behind, as do those that do not know the attribute.
 	Through string `json:"through,omitempty"`
+	// Fed says that the table was given some of this shard, up to Through.
+	Fed bool `json:"fed,omitempty"`
 }
 
 // Outputs are one worker's destinations, as its rows show them to the others.
@@ -53,6 +57,8 @@ type Outputs struct {
 	Token   string   `json:"token"`
 	Loads   []string `json:"loads"`
 	Retired []string `json:"retired,omitempty"`
+	// LeaseMillis is its input.leaseDuration.
+	LeaseMillis int64 `json:"leaseMillis"`
 }
 
 func (o *Outputs) loads(name string) bool { return slices.Contains(o.Loads, name) }
@@ -66,18 +72,10 @@ func (o *Outputs) lacking(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return o.loads(name) || o.retires(name) })
 }
 
-// path is the worker's archive, or "".
-func (o *Outputs) path() string {
-	if i := slices.IndexFunc(o.Loads, isPath); i >= 0 {
-		return o.Loads[i]
-	}
-	return ""
-}
-
 // table is the destination that has positions of its own, or nil.
 func (o *Options) table() *Destination {
 	for i, destination := range o.Destinations {
-		if destination.Given != nil {
+		if destination.Coverage != nil {
 			return &o.Destinations[i]
 		}
 	}
@@ -85,14 +83,14 @@ func (o *Options) table() *Destination {
 }
 
 func (o *Options) outputs(me Worker) *Outputs {
-	outputs := &Outputs{Token: me.Token, Retired: o.Retired}
+	outputs := &Outputs{Token: me.Token, Retired: o.Retired, LeaseMillis: o.LeaseDuration.Milliseconds()}
 	for _, destination := range o.Destinations {
 		outputs.Loads = append(outputs.Loads, destination.Name)
 	}
 	return outputs
 }
 
-// fleetProgress is what the rows together say of each destination: whether it is bound, and since when.
+// fleetProgress is what the rows together say of each destination: all but what concerns a single shard.
 func fleetProgress(rows []Row) map[string]Progress {
 	// A finished row is never written again, so its children speak for it once they have been taken.
 	succeeded := map[string]bool{}
@@ -106,9 +104,8 @@ func fleetProgress(rows []Row) map[string]Progress {
 		for name, progress := range row.Destinations {
 			all := fleet[name]
 			all.Bound = all.Bound || progress.Bound && !succeeded[row.Shard]
-			if all.Since == 0 || progress.Since != 0 && progress.Since < all.Since {
-				all.Since = progress.Since
-			}
+			all.Begun = all.Begun || progress.Begun
+			all.Since = max(all.Since, progress.Since)
 			fleet[name] = all
 		}
 	}
@@ -120,29 +117,45 @@ func boundNames(fleet map[string]Progress) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(fleet)), func(name string) bool { return !fleet[name].Bound })
 }
 
-// progressAtTake is what a row says once this worker has taken it. It passes on what the fleet has bound.
-func (c *Coordinator) progressAtTake(row Row, fleet map[string]Progress) map[string]Progress {
-	progress := map[string]Progress{}
-	maps.Copy(progress, row.Destinations)
-	for _, name := range boundNames(fleet) {
-		progress[name] = Progress{Bound: true, Since: fleet[name].Since, Through: progress[name].Through}
-	}
+// progressToPassOn is what this worker writes of each destination to the rows that it takes.
+func (c *Coordinator) progressToPassOn(rows []Row, began time.Time) map[string]Progress {
+	fleet := fleetProgress(rows)
 	if table := c.options.table(); table != nil {
-		own := progress[table.Name]
-		own.Since = fleet[table.Name].Since
-		if own.Since == 0 {
-			own.Since = c.joined.UnixMilli()
+		own := fleet[table.Name]
+		beingAdded := slices.ContainsFunc(rows, func(row Row) bool {
+			return row.OwnerOutputs != nil && row.OwnerOutputs.loads(table.Name) && !c.watch.free(row, began)
+		})
+		// A deploy that was rolled back before the table stored anything does not count.
+		if !own.Begun && !beingAdded {
+			own.Since = max(own.Since, c.joined.UnixMilli())
 		}
-		progress[table.Name] = own
+		fleet[table.Name] = own
 	}
-	for name, retired := range progress {
-		if c.outputs.retires(name) {
-			// A table keeps its place, in case it comes back.
-			retired.Bound = false
-			progress[name] = retired
-		}
+	for name, progress := range fleet {
+		// A retired table keeps the rest, in case it comes back.
+		progress.Bound = progress.Bound && !c.outputs.retires(name)
+		fleet[name] = progress
 	}
-	maps.DeleteFunc(progress, func(_ string, p Progress) bool { return p == Progress{} })
+	maps.DeleteFunc(fleet, func(_ string, p Progress) bool { return p == Progress{} })
+	return fleet
+}
+
+// progressUnder is the fleet's progress of a destination, with the row's own part of it.
+// That part is void if it is from before the table last joined.
+func (r Row) progressUnder(name string, fleet Progress) Progress {
+	fleet.Through, fleet.Fed = "", false
+	if own := r.Destinations[name]; own.Since == fleet.Since {
+		fleet.Through, fleet.Fed = own.Through, own.Fed
+	}
+	return fleet
+}
+
+// progressAtTake is what a row says once it has been taken.
+func (r Row) progressAtTake(fleet map[string]Progress) map[string]Progress {
+	progress := map[string]Progress{}
+	for name := range fleet {
+		progress[name] = r.progressUnder(name, fleet[name])
+	}
 	return progress
 }
 
@@ -165,12 +178,17 @@ func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
 	if !checkpoint.IsZero() {
 		row.Checkpoint, row.Sub = checkpoint.Sequence, checkpoint.Sub
 	}
+	advanced := row.Position().Compare(l.start.After) > 0
 	progress := maps.Clone(row.Destinations)
 	for _, destination := range l.options.Destinations {
 		own := progress[destination.Name]
 		own.Bound = own.Bound || destination.HasStored()
-		if destination.Given != nil && !l.TableBehind() {
-			own.Through = row.reached()
+		if destination.Coverage != nil {
+			own.Begun = own.Begun || own.Bound
+			if !l.TableBehind() {
+				own.Through = row.checkpointText()
+				own.Fed = own.Fed || advanced
+			}
 		}
 		if own != (Progress{}) {
 			progress[destination.Name] = own
@@ -179,8 +197,8 @@ func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
 	return progress
 }
 
-// reached is the checkpoint as Progress.Through gives it. It is empty until the first one.
-func (r Row) reached() string {
+// checkpointText is the checkpoint as Progress.Through gives it. It is empty until the first one.
+func (r Row) checkpointText() string {
 	if r.Finished() {
 		return ShardEnd
 	}

@@ -16,6 +16,10 @@ type Gap struct {
 	From  stream.Start
 	// Until is the gap's last position. For a shard that has ended it is beyond every record.
 	Until stream.Position
+	// Records that arrived before NotBefore are no part of it.
+	NotBefore time.Time
+	// Forgotten says that the table has lost positions of the shard, and so may have these records too.
+	Forgotten bool
 }
 
 // pastAllRecords has more digits than Kinesis allows a sequence number.
@@ -27,12 +31,13 @@ func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 	if table == nil {
 		return false
 	}
+	own := row.Destinations[table.Name]
 	if !row.unstarted() {
-		return row.Destinations[table.Name].Through != row.reached()
+		return own.Through != row.checkpointText()
 	}
 	return slices.ContainsFunc(row.Parents, func(id string) bool {
 		parent, exists := scanned[id]
-		return exists && parent.Destinations[table.Name].Through != ShardEnd
+		return exists && parent.progressUnder(table.Name, own).Through != ShardEnd
 	})
 }
 
@@ -51,18 +56,17 @@ func (c *Coordinator) Gaps(ctx context.Context, lease *Lease) ([]Gap, error) {
 	if !(Row{Stream: lease.stream}).belongsTo(view.stream.Identity) {
 		return nil, errors.New("the stream has been made again")
 	}
-	own := lease.atTake[view.table]
-	return view.gaps(lease.shard, own.Through, lease.start.After, time.UnixMilli(own.Since)), nil
+	return view.gaps(lease.shard, lease.atTake[view.table], lease.start.After), nil
 }
 
 // tableView is the stream, its rows and the table's positions, as they were after one moment.
 type tableView struct {
 	lineage
-	at    time.Time
-	table string
-	given map[string]stream.Set
-	// reached remembers the answers of hasAncestor.
-	reached map[string]bool
+	at       time.Time
+	table    string
+	coverage stream.Coverage
+	// ancestorLoaded says for each shard whether the table has records of one that it descends from.
+	ancestorLoaded map[string]bool
 }
 
 // tableViewAfter lets the leases that were taken together share one look.
@@ -78,7 +82,7 @@ func (c *Coordinator) tableViewAfter(ctx context.Context, moment time.Time) (*ta
 	}
 
 	table := c.options.table()
-	view := &tableView{at: time.Now(), table: table.Name, reached: map[string]bool{}}
+	view := &tableView{at: time.Now(), table: table.Name, ancestorLoaded: map[string]bool{}}
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
 		return nil, err
@@ -87,67 +91,78 @@ func (c *Coordinator) tableViewAfter(ctx context.Context, moment time.Time) (*ta
 	if err != nil {
 		return nil, err
 	}
-	if view.given, err = table.Given(ctx, description.Identity); err != nil {
+	if view.coverage, err = table.Coverage(ctx, description.Identity); err != nil {
 		return nil, err
 	}
 	view.lineage = newLineage(description, rows)
 	for _, shard := range description.Shards {
-		view.hasAncestor(shard.ID) // after this the view is only read
+		view.findAncestorLoaded(shard.ID)
 	}
 	c.view = view
 	return view, nil
 }
 
-// hasAncestor reports whether the table has records of any shard that this one descends from.
-func (v *tableView) hasAncestor(id string) bool {
-	answer, known := v.reached[id]
+func (v *tableView) findAncestorLoaded(id string) bool {
+	answer, known := v.ancestorLoaded[id]
 	if known {
 		return answer
 	}
 	for _, parent := range v.shards[id].Parents {
-		answer = answer || len(v.given[parent]) > 0 || v.hasAncestor(parent)
+		answer = answer || len(v.coverage.Shards[parent]) > 0 || v.findAncestorLoaded(parent)
 	}
-	v.reached[id] = answer
+	v.ancestorLoaded[id] = answer
 	return answer
 }
 
-// gaps finds what the table lacks of a shard up to until. through is what the shard's row vouches for.
-//
-// If that is nothing, the table should have the shard from its own first position on, all of it if it has
-// an ancestor, and in any case what has arrived since the table joined.
-func (v *tableView) gaps(id, through string, until stream.Position, since time.Time) (gaps []Gap) {
-	if through == ShardEnd {
+// gaps finds what the table lacks of a shard up to until, and of its ancestors. row is what the shard's row says.
+func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps []Gap) {
+	if row.Through == ShardEnd {
 		return nil
 	}
-	if vouched, err := stream.ParsePosition(through); err == nil && !vouched.IsZero() {
-		return v.holes(id, vouched, until)
+	if through, err := stream.ParsePosition(row.Through); err == nil && !through.IsZero() {
+		loaded := v.coverage.Shards[id]
+		hasEarlier := len(loaded) > 0 && loaded[0].After.Compare(through) < 0
+		return v.holes(Gap{Shard: id, Forgotten: row.Fed && !hasEarlier}, through, until)
 	}
 
 	for _, parent := range v.shards[id].Parents {
-		// A parent that was split is left to its first child.
+		// Both children of a split would find the same gaps, so only the first looks.
 		if _, listed := v.shards[parent]; listed && slices.Min(v.children[parent]) == id {
-			gaps = append(gaps, v.gaps(parent, v.rows[parent].Destinations[v.table].Through, pastAllRecords, since)...)
+			gaps = append(gaps, v.gaps(parent, v.rows[parent].progressUnder(v.table, row), pastAllRecords)...)
 		}
 	}
 	if until.IsZero() {
 		return gaps
 	}
-	head := Gap{Shard: id, From: stream.Start{Time: since}, Until: until}
-	if v.reached[id] {
-		head.From = stream.Start{}
+	return append(gaps, v.unvouchedGaps(id, time.UnixMilli(row.Since), until)...)
+}
+
+// unvouchedGaps is for a shard whose row vouches for nothing. The table should have what has arrived
+// since it joined, and whatever follows a record that it has, in this shard or an ancestor.
+func (v *tableView) unvouchedGaps(id string, joined time.Time, until stream.Position) (gaps []Gap) {
+	like := Gap{Shard: id, NotBefore: v.coverage.Upgraded}
+	if like.NotBefore.After(joined) {
+		like.NotBefore = joined
 	}
-	if given := v.given[id]; len(given) > 0 && given[0].After.Compare(until) < 0 {
-		head.Until = given[0].After
-		gaps = append(gaps, v.holes(id, given[0].Last, until)...)
+
+	head := like
+	head.From, head.Until = stream.Start{Time: joined}, until
+	if v.ancestorLoaded[id] {
+		head.From.Time = like.NotBefore
+	}
+	if loaded := v.coverage.Shards[id]; len(loaded) > 0 && loaded[0].After.Compare(until) < 0 {
+		head.Until = loaded[0].After
+		gaps = v.holes(like, loaded[0].Last, until)
 	}
 	return append(gaps, head)
 }
 
-// holes is the stretches of a shard between two positions that the table has not been given.
-func (v *tableView) holes(id string, after, until stream.Position) (gaps []Gap) {
+// holes gives a gap like the given one for each stretch between two positions that the table has not been given.
+func (v *tableView) holes(like Gap, after, until stream.Position) (gaps []Gap) {
 	whole := stream.Set{}.Plus(stream.Interval{After: after, Last: until})
-	for _, hole := range whole.Minus(v.given[id]) {
-		gaps = append(gaps, Gap{Shard: id, From: stream.Start{After: hole.After}, Until: hole.Last})
+	for _, hole := range whole.Minus(v.coverage.Shards[like.Shard]) {
+		like.From, like.Until = stream.Start{After: hole.After}, hole.Last
+		gaps = append(gaps, like)
 	}
 	return gaps
 }

@@ -18,7 +18,7 @@ func (o *Options) initialPosition() string {
 	return o.InitialPosition
 }
 
-// firstPosition is the setting that the lease table was started with, or "" if the rows do not show it.
+// firstPosition is the first setting that the lease table noted, or "" if the rows do not show it.
 func firstPosition(rows []Row) string {
 	for _, row := range rows {
 		if row.InitialPosition != "" {
@@ -54,7 +54,7 @@ func (c *Coordinator) CheckInitialPosition(rows []Row, now time.Time) (warning s
 	switch {
 	case len(rows) == 0 || first == configured:
 	case first != "":
-		warning = fmt.Sprintf("input.initialPosition is %s, but has no effect: lease table %q was started with %s, and decides where reading goes on",
+		warning = fmt.Sprintf("input.initialPosition is %s, but has no effect: lease table %q was used with %s before, and decides where reading goes on",
 			configured, c.table.name, first)
 	case c.options.InitialPosition == AtTimestamp:
 		warning = fmt.Sprintf("input.initialPosition is %s, but has no effect: lease table %q exists, and decides where reading goes on",

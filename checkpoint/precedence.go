@@ -8,10 +8,12 @@ import (
 )
 
 // outranks reports whether a worker loads a bound destination that another lacks, and not the other way round.
+// It never outranks one whose archive it lacks, bound or not.
 func outranks(worker, other *Outputs, bound []string) bool {
 	return worker != nil && other != nil &&
 		slices.ContainsFunc(other.lacking(bound), worker.loads) &&
-		!slices.ContainsFunc(worker.lacking(bound), other.loads)
+		!slices.ContainsFunc(worker.lacking(bound), other.loads) &&
+		!slices.ContainsFunc(worker.lacking(other.Loads), isPath)
 }
 
 // byPrecedence moves leases towards the workers that have every bound destination, before any balancing.
@@ -28,7 +30,7 @@ func byPrecedence(me Worker, mine *Outputs, bound []string, candidates []candida
 		case c.Owner == me || c.held:
 			rest = append(rest, c)
 		case outranked:
-			// The better worker takes whatever comes free.
+			continue // the better worker takes whatever comes free
 		case c.free:
 			// A spare worker shows itself only by taking, so it gets a round's head start.
 			if !incomplete || c.overdue {
@@ -37,7 +39,7 @@ func byPrecedence(me Worker, mine *Outputs, bound []string, candidates []candida
 		case outranks(mine, c.OwnerOutputs, bound) && c.Claimant.Token == "":
 			claim = append(claim, c.Row)
 		case c.OwnerOutputs != nil && len(mine.lacking(c.OwnerOutputs.Loads)) > 0:
-			// Its owner is about to bind a destination, and would only ask for the lease back.
+			continue // its owner is about to bind a destination, and would only ask for the lease back
 		default:
 			rest = append(rest, c)
 		}

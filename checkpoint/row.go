@@ -42,7 +42,7 @@ type Row struct {
 	Floor time.Time
 	// QuietAt is a time before which all the shard's records are stored, or zero.
 	QuietAt time.Time
-	// InitialPosition is the setting that the lease table was started with. It is empty in other loaders' rows.
+	// InitialPosition is the first such setting that the lease table noted. It is empty in other loaders' rows.
 	InitialPosition string
 	// Destinations is nil until a worker that names its destinations has taken the row.
 	Destinations map[string]Progress

@@ -60,7 +60,12 @@ func (w *watch) unchangedFor(row Row, began time.Time) time.Duration {
 
 // free reports whether a row has no owner, or one that has stopped renewing.
 func (w *watch) free(row Row, began time.Time) bool {
-	return row.Owner.Name == "" || min(w.unchangedFor(row, began), began.Sub(w.trusted)) >= w.leaseDuration
+	return row.Owner.Name == "" || w.stillFor(row, began) >= w.leaseDuration
+}
+
+// stillFor is how long a row's owner has failed to renew while it could have.
+func (w *watch) stillFor(row Row, began time.Time) time.Duration {
+	return min(w.unchangedFor(row, began), began.Sub(w.trusted))
 }
 
 // renewed reports whether the owner of a row of the latest scan has been seen at work.

@@ -51,11 +51,12 @@ func ignoreConflict(err error) error {
 }
 
 // take makes us the owner of a row that has not changed since it was read, and names its stream.
-// It also writes the row's Destinations and OwnerOutputs.
+// It also writes the row's Destinations, OwnerOutputs and InitialPosition.
 func (t *Table) take(ctx context.Context, row Row, me Worker, current stream.Identity) (Row, error) {
 	u := countedUpdate(row)
 	u.set("destinations", jsonText(row.Destinations))
 	u.set("ownerOutputs", jsonText(row.OwnerOutputs))
+	u.set("initialPosition", text(row.InitialPosition))
 	u.condition += " AND (attribute_not_exists(streamCreatedAt) OR streamCreatedAt = :streamCreatedAt)"
 	u.set("streamArn", text(current.ARN))
 	u.set("streamCreatedAt", number(current.Created.UnixMilli()))

@@ -10,6 +10,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/checkpoint"
+	"s3-loader/internal/awsclient"
 	"s3-loader/internal/record"
 	"s3-loader/internal/retry"
 	"s3-loader/internal/stream"
@@ -27,6 +28,8 @@ type gapLane struct {
 	checkpoint.Gap
 	source   stream.Identity
 	decoding decoding
+	// allowed says that the table has agreed to take the gap.
+	allowed bool
 	// count is of the Kinesis records that have been appended.
 	count int
 }
@@ -36,39 +39,52 @@ func (g *gapLane) Stream() stream.Identity { return g.source }
 
 // catchUp gives the table the records that other workers checkpointed without it. It reads beside
 // the shard's own reader, so the archive does not wait. It returns once all that it read is stored.
-func (r *run) catchUp(ctx context.Context, lease *checkpoint.Lease) {
-	log := r.options.Log.With(zap.String("shard", lease.Shard()))
+func (r *run) catchUp(ctx context.Context, s *shard) {
+	r.locked(func() { s.status.CatchUp.Moved = time.Now() })
+	defer r.locked(func() { s.status.CatchUp = CatchUpStatus{} })
+
+	failed := func(err error) {
+		r.locked(func() { s.status.CatchUp.Err = err })
+		level := zap.WarnLevel
+		if awsclient.IsMistake(err) {
+			level = zap.ErrorLevel
+		}
+		r.options.Log.Log(level, "cannot give the table its missing records yet; new ones are loaded meanwhile",
+			zap.String("shard", s.Shard()), zap.Error(err))
+	}
 	err := catchUpBackoff.Do(ctx, func() error {
-		gaps, err := r.options.Leases.Gaps(ctx, lease)
+		gaps, err := r.options.Leases.Gaps(ctx, s.Lease)
 		if err != nil {
 			return err
 		}
 		for _, gap := range gaps {
-			lane := &gapLane{Gap: gap, source: lease.Stream(), decoding: decoding{shard: gap.Shard, buffered: gap.From.After}}
-			if err := r.fill(ctx, lane); err != nil {
+			if err := r.fill(ctx, s, gap); err != nil {
 				return err
 			}
 		}
 		return nil
-	}, func(err error) {
-		log.Warn("cannot give the table its missing records yet; trying again", zap.Error(err))
-	})
+	}, failed)
 	if err == nil {
-		lease.TableCaughtUp()
+		s.TableCaughtUp()
 	}
 }
 
-// fill reads one gap, and sees it stored.
-func (r *run) fill(ctx context.Context, lane *gapLane) error {
-	stopped := r.options.GapSource.Read(ctx, lane.Shard(), lane.From, func(fetch stream.Fetch) error {
-		return r.acceptGap(ctx, lane, fetch)
+// fill reads one gap, of a shard or of its ancestor, and sees it stored.
+func (r *run) fill(ctx context.Context, s *shard, gap checkpoint.Gap) error {
+	lane := &gapLane{Gap: gap, source: s.Stream(), decoding: decoding{shard: gap.Shard, buffered: gap.From.After}}
+	stopped := r.options.GapSource.Read(ctx, gap.Shard, gap.From, func(fetch stream.Fetch) error {
+		err := r.acceptGap(ctx, lane, fetch)
+		if err == nil {
+			r.locked(func() { s.status.CatchUp = CatchUpStatus{Moved: time.Now()} })
+		}
+		return err
 	})
 	lane.decoding.endJob()
 	r.options.Buffer.Flush(lane, r.flushDelay(), batching.ReasonHandOver)
 	if err := r.options.Buffer.Wait(r.storing, lane); err != nil {
 		return err
 	}
-	log := r.options.Log.With(zap.String("shard", lane.Shard()))
+	log := r.options.Log.With(zap.String("shard", gap.Shard))
 	if lane.count > 0 {
 		log.Info("gave the table records that were checkpointed without it", zap.Int("records", lane.count))
 	}
@@ -84,29 +100,59 @@ func (r *run) fill(ctx context.Context, lane *gapLane) error {
 
 // acceptGap buffers the part of a fetch that lies in the gap, and returns errGapRead after the last.
 func (l *Loader) acceptGap(ctx context.Context, lane *gapLane, fetch stream.Fetch) error {
-	if fetch.Trimmed {
+	if fetch.Trimmed && lane.NotBefore.IsZero() {
 		l.options.Log.Warn("a stretch that the table may lack begins before the stream's retention; reading what is left of it",
 			zap.String("shard", lane.Shard()))
 	}
-	beyond := slices.IndexFunc(fetch.Records, func(r stream.Record) bool {
-		return stream.Position{Sequence: r.Sequence}.Compare(lane.Until) > 0
-	})
-	if beyond >= 0 {
-		fetch.Records = fetch.Records[:beyond]
+	// A gap that begins at a time can be empty, with no later record to show it.
+	last := fetch.CaughtUp && len(fetch.Records) == 0
+	if n := len(fetch.Records); n > 0 {
+		last = stream.CompareSequences(fetch.Records[n-1].Sequence, lane.Until.Sequence) >= 0
+	}
+	fetch.Records = lane.within(fetch.Records)
+
+	if len(fetch.Records) > 0 && !lane.allowed {
+		may, err := l.options.Table.MayFill(ctx, lane.Shard(), fetch.Records[0].Arrival, lane.Forgotten)
+		if err != nil {
+			return err
+		}
+		if !may {
+			return errGapRead
+		}
+		lane.allowed = true
 	}
 	err := l.decode(ctx, &lane.decoding, fetch, func(units []record.Unit) error {
 		lane.count += len(units)
 		return l.options.Buffer.Append(ctx, lane, forTablesOnly(units))
 	})
-	if err != nil {
-		return err
-	}
-	// A gap that begins at a time can be empty, with no later record to show it.
-	atTip := fetch.CaughtUp && len(fetch.Records) == 0
-	if beyond >= 0 || atTip || lane.decoding.buffered.Compare(lane.Until) >= 0 {
+	if err == nil && last {
 		return errGapRead
 	}
-	return nil
+	return err
+}
+
+// within cuts a fetch's records down to those in the gap.
+func (g *gapLane) within(records []stream.Record) []stream.Record {
+	for len(records) > 0 && !g.allowed {
+		first := records[0]
+		// The record that the gap follows matters only if it is an aggregate, of which a part may be left.
+		before := first.Sequence == g.From.After.Sequence && !record.HasMoreAfter(first, g.From.After)
+		early := !before && first.Arrival.Before(g.NotBefore)
+		if !before && !early {
+			break
+		}
+		if early {
+			g.decoding.buffered = stream.Position{} // or the table would count the skipped records as given
+		}
+		records = records[1:]
+	}
+	beyond := slices.IndexFunc(records, func(r stream.Record) bool {
+		return stream.Position{Sequence: r.Sequence}.Compare(g.Until) > 0
+	})
+	if beyond >= 0 {
+		return records[:beyond]
+	}
+	return records
 }
 
 // forTablesOnly keeps lines from the paths and the bad stream, which have them already. The exception

@@ -42,8 +42,8 @@ func (l *Loader) store(ctx context.Context, batch *batching.Batch) ([]batching.M
 		}
 	}
 
-	if l.options.Screen != nil {
-		if err := l.options.Screen(ctx, batch); err != nil {
+	if l.options.Table != nil {
+		if err := l.options.Table.Screen(ctx, batch); err != nil {
 			return nil, err
 		}
 	}

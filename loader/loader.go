@@ -28,6 +28,14 @@ type Source interface {
 	Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error
 }
 
+// Table is what the loader asks the good table, beside storing in it.
+type Table interface {
+	// Screen sees each batch before any sink does. Its error stops the loader.
+	Screen(ctx context.Context, batch *batching.Batch) error
+	// MayFill reports whether a gap is to be loaded, given the arrival of its first record. It may be tried again.
+	MayFill(ctx context.Context, shard string, arrival time.Time, forgotten bool) (bool, error)
+}
+
 // Observer hears of the loader's work. Calls overlap, must not block, and must keep no argument.
 type Observer interface {
 	// Fetched follows every reply from a shard, an empty one too.
@@ -48,8 +56,8 @@ type Options struct {
 	Buffer    *batching.Buffer
 	// Sinks store each batch in this order.
 	Sinks []sink.Sink
-	// Screen sees each batch before any sink does, and its error stops the loader. It may be nil.
-	Screen func(context.Context, *batching.Batch) error
+	// Table is among the sinks. It is nil if good records go to no table.
+	Table Table
 	// Checks try the destinations at start-up. Only a Mistake stops it.
 	Checks []func(context.Context) error
 	// Uploads is how many batches may be stored at once. With 1, sinks get them in order, as a table needs.

@@ -40,7 +40,7 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 		// Whatever is left of the gaps then falls to the next owner, or to a child's.
 		catchingUp, stop := context.WithCancel(ctx)
 		var filler sync.WaitGroup
-		filler.Go(func() { r.catchUp(catchingUp, lease) })
+		filler.Go(func() { r.catchUp(catchingUp, s) })
 		defer filler.Wait()
 		defer stop()
 	}

@@ -51,6 +51,16 @@ type ShardStatus struct {
 	Draining bool
 	// Lapsed says that the lease could not be renewed for a whole period.
 	Lapsed bool
+	// CatchUp is zero unless the table is being given records from before this lease's start.
+	CatchUp CatchUpStatus
+}
+
+// CatchUpStatus is how a table's catching up fares.
+type CatchUpStatus struct {
+	// Moved is when it began, or last read on.
+	Moved time.Time
+	// Err is why its last try failed, or nil.
+	Err error
 }
 
 func (s *ShardStatus) fetched(fetch stream.Fetch, now time.Time) {

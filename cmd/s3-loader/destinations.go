@@ -18,7 +18,7 @@ func (w wiring) destinations(out *outputs) (destinations []checkpoint.Destinatio
 	}
 	if t := out.goodTable; t != nil {
 		destinations = append(destinations, checkpoint.Destination{
-			Name: checkpoint.TableName(t.name, catalogName(w.cfg.Iceberg.Catalog)), HasStored: t.sink.HasStored, Given: t.sink.Given,
+			Name: checkpoint.TableName(t.name, catalogName(w.cfg.Iceberg.Catalog)), HasStored: t.sink.HasStored, Coverage: t.sink.Coverage,
 		})
 	}
 	return destinations

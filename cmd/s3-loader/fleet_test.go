@@ -118,6 +118,8 @@ func TestASecondDeploymentWithTheSameAppNameIsRefused(t *testing.T) {
 		"a table beside an archive that has stored nothing": {withPath + "batching.maxDelay = 1h", withTable, "s3://bucket/good"},
 		"another archive":                                   {withPath + "batching.maxDelay = 1h", otherPath, "s3://bucket/good"},
 		"another archive with the same table":               {withBoth + "batching.maxDelay = 1h", otherPath + withTable, "s3://bucket/good"},
+		"a table beside an archive with long leases":        {withPath + "batching.maxDelay = 1h, input.leaseDuration = 60s", withTable, "s3://bucket/good"},
+		"a table alone, before the archive's first batch":   {withBoth + "batching.maxDelay = 30s", withTable, "s3://bucket/good"},
 		"the archive without its table":                     {withBoth, withPath, "lake.events"},
 		"a table of the same name in another catalog": {
 			withBoth, withBoth + "iceberg.catalog { type = local, warehouse = " + strconv.Quote(t.TempDir()) + " }", "lake.events in glue",
@@ -126,7 +128,7 @@ func TestASecondDeploymentWithTheSameAppNameIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inFleet(t, func(f *fleet) {
 				first := f.start("first", c.first)
-				f.feed(15)
+				f.feed(21)
 				second := f.start("second", c.second)
 				f.feed(30)
 				f.wantRefused(second, c.lacks)
@@ -349,7 +351,7 @@ func TestCatchingUpWritesOnlyTheBadRowsThatAreNew(t *testing.T) {
 	})
 }
 
-// javaOwner renews every row under a name, as the Java KCL does, until stop is called.
+// javaOwner renews every row under a name, as the Java KCL does with one-minute leases, until stop is called.
 func (f *fleet) javaOwner() (stop func()) {
 	if f.Rows("app") == nil {
 		f.CreateTable("app", "leaseKey")
@@ -365,7 +367,7 @@ func (f *fleet) javaOwner() (stop func()) {
 			}
 			select {
 			case <-ctx.Done():
-			case <-time.After(3 * time.Second):
+			case <-time.After(20 * time.Second):
 			}
 		}
 	}()
@@ -375,28 +377,30 @@ func (f *fleet) javaOwner() (stop func()) {
 func TestATableAloneIsRefusedBesideAWorkerThatNamesNoDestination(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		stopJava := f.javaOwner()
-		f.feed(5)
-		w := f.start("beside", withTable)
-		f.feed(10)
-		f.wantRefused(w, `"java"`)
+		for _, settings := range []string{withTable, withTable + "output.retired = [lake.older]"} {
+			f.feed(1)
+			w := f.start("beside", settings)
+			f.feed(30)
+			f.wantRefused(w, `"java"`)
+		}
 
 		for _, settings := range []string{withBoth, withTable + `output.retired = ["s3://bucket/good"]`} {
-			w := f.start("welcome", settings)
-			time.Sleep(20 * time.Second)
+			w := f.start("welcome", settings+"\ninput.leaseDuration = 60s")
+			time.Sleep(30 * time.Second)
 			f.replace(w)
 		}
 
 		// Its name stays in the rows.
 		stopJava()
-		w = f.start("after", withTable)
+		w := f.start("after", withTable)
 		f.feed(20)
 		f.stop(w)
 		f.wantInTable(0)
 
 		// A table that has positions is of that fleet.
 		defer f.javaOwner()()
-		w = f.start("upgrade", withTable)
-		time.Sleep(20 * time.Second)
+		w = f.start("upgrade", withTable+"input.leaseDuration = 60s")
+		time.Sleep(30 * time.Second)
 		f.replace(w)
 	})
 }
@@ -426,6 +430,20 @@ func TestAChangedInitialPositionIsSaidToHaveNoEffect(t *testing.T) {
 			if warned := w.logs.FilterMessageSnippet("has no effect").All(); len(warned) != c.warns {
 				t.Errorf("start %d warned %v", i, warned)
 			}
+		}
+	})
+}
+
+func TestAChangedInitialPositionIsNoticedOnAnotherLoadersLeases(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		const latest = "input.initialPosition.type = LATEST"
+		f.run(withPath+latest, 10)
+		f.asFormat1Leases()
+		f.run(withPath+latest, 1)
+		w := f.start("a", withPath)
+		f.stop(w)
+		if w.logs.FilterMessageSnippet("has no effect").Len() != 1 {
+			t.Error("no warning")
 		}
 	})
 }

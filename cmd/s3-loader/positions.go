@@ -54,8 +54,8 @@ func positionsCommand() *cobra.Command {
 			return w.positions(cmd.Context(), cmd.OutOrStdout(), verdict)
 		},
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "the table still has the records in doubt, or they were deleted on purpose: skip them")
-	cmd.Flags().BoolVar(&forget, "forget", false, "the table has lost the records in doubt: load them when they are read again")
+	cmd.Flags().BoolVar(&keep, "keep", false, "the table has the records in doubt, or they were deleted on purpose: skip them")
+	cmd.Flags().BoolVar(&forget, "forget", false, "the table lacks the records in doubt: load them")
 	return cmd
 }
 
@@ -93,7 +93,7 @@ func (w wiring) positions(ctx context.Context, to io.Writer, verdict ledger.Verd
 }
 
 func printAccount(to io.Writer, account *ledger.Ledger) error {
-	if account == nil || len(account.Keys()) == 0 {
+	if account == nil || len(account.Keys())+len(account.Causes()) == 0 {
 		_, err := fmt.Fprint(to, "no positions\n\n")
 		return err
 	}
@@ -112,8 +112,8 @@ func printAccount(to io.Writer, account *ledger.Ledger) error {
 		return err
 	}
 	for _, cause := range account.Causes() {
-		fmt.Fprintf(to, "in doubt, because %s.\n", cause)
-		fmt.Fprintln(to, "Give --keep to skip those records, or --forget to load them when they are read again.")
+		fmt.Fprintf(to, "Records are in doubt, because %s.\n", cause)
+		fmt.Fprintln(to, "Give --keep to skip those records, or --forget to load them.")
 	}
 	_, err := fmt.Fprintln(to)
 	return err

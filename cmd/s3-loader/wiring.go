@@ -51,7 +51,7 @@ func (w wiring) loader(source *kcl.Source, leases *checkpoint.Coordinator, out *
 		options.Uploads = 1
 	}
 	if out.goodTable != nil {
-		options.GapSource, options.Screen = source.Polling(), out.goodTable.sink.Screen
+		options.GapSource, options.Table = source.Polling(), out.goodTable.sink
 	}
 	return loader.New(options)
 }

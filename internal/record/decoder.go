@@ -255,6 +255,12 @@ func (e *envelope) position() stream.Position {
 	return stream.Position{Sequence: e.Sequence, Sub: e.last}
 }
 
+// HasMoreAfter reports whether a record holds a user record beyond after.
+func HasMoreAfter(rec stream.Record, after stream.Position) bool {
+	_, fresh := open(rec, after)
+	return fresh
+}
+
 // open reports whether any of rec lies beyond after.
 func open(rec stream.Record, after stream.Position) (env envelope, fresh bool) {
 	order := stream.CompareSequences(rec.Sequence, after.Sequence)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Interval is the records of a shard after After, up to and including Last.
@@ -12,6 +13,14 @@ type Interval struct{ After, Last Position }
 
 // Set is intervals in order, none of which touch. Its methods leave it as it is.
 type Set []Interval
+
+// Coverage is the records of one stream that a table has been given.
+type Coverage struct {
+	Shards map[string]Set
+	// Upgraded is zero unless format 1 loaded the table, and then it is when a later version took over.
+	// Format 1 left holes where records gave no rows, so a hole from before then proves nothing.
+	Upgraded time.Time
+}
 
 // Contains reports whether the record at p is in the set.
 func (s Set) Contains(p Position) bool {

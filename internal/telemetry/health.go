@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ type verdict struct {
 	// unhealthy is what alarms watch, so an ordinary start or stop does not set it.
 	unhealthy bool
 }
+
+var errNoRecords = errors.New("polling the shard gives no answer")
 
 // failuresToDegrade alone would not do: one blip fails every upload in flight at once.
 const failuresToDegrade = 3
@@ -88,6 +91,10 @@ func (l limits) fault(s snapshot) string {
 		return fmt.Sprintf("a batch has not been stored after %s", lasted(s.StoringSince))
 	}
 	for _, shard := range s.Shards {
+		if catchUp := shard.CatchUp; age(catchUp.Moved, s.at) > l.stuck {
+			return fmt.Sprintf("the table lacks records of %s, and has not caught up for %s: %v",
+				shard.ID, lasted(catchUp.Moved), cmp.Or(catchUp.Err, errNoRecords))
+		}
 		switch {
 		case shard.Draining || age(shard.LastFetch, s.at) <= l.stuck:
 		case shard.Blocked:

@@ -36,14 +36,18 @@ func (s *Sink) identify(ctx context.Context, account *ledger.Ledger, source stre
 	}
 	strangers := account.Strangers(source)
 	// What is known comes first, since one key vouches for all with its hash.
-	for key, last := range strangers {
-		if s.probed[probe{key, last.Sequence}] {
-			account.Adopt(key, source)
+	for _, stranger := range strangers {
+		if s.probed[probe{stranger.Key, stranger.Last.Sequence}] {
+			account.Adopt(stranger.Key, source)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(strangers)) {
-		question := probe{key, strangers[key].Sequence}
-		if _, asked := s.probed[question]; asked || !wanted(key.Shard()) || account.Source(key).ARN != "" {
+	for _, stranger := range strangers {
+		key := stranger.Key
+		question := probe{key, stranger.Last.Sequence}
+		_, asked := s.probed[question]
+		// Each hash is tried at least once, so that format 1 finds new shards under its own name too.
+		worthAsking := stranger.Newest || wanted(key.Shard())
+		if asked || !worthAsking || account.Source(key).ARN != "" {
 			continue
 		}
 		var first string
@@ -80,7 +84,7 @@ func (s *Sink) vet(ctx context.Context, batch *batching.Batch, account *ledger.L
 	}
 	for _, mark := range batch.Marks {
 		if len(stretchOf(mark).Within(account.Doubtful(s.keyOf(mark)))) > 0 {
-			return s.doubtAbout("records of "+mark.Lane.Shard()+" that it was given before", account)
+			return s.doubtAbout("some records of "+mark.Lane.Shard(), account)
 		}
 	}
 	return nil
@@ -143,23 +147,25 @@ func (s *Sink) forgetExpired(ctx context.Context, account *ledger.Ledger, fragme
 	return nil
 }
 
-// Given returns, by shard, the records of a stream that the table has been given. Those in doubt are among them.
-func (s *Sink) Given(ctx context.Context, source stream.Identity) (map[string]stream.Set, error) {
-	given := map[string]stream.Set{}
+// Coverage returns the records of a stream that the table has been given. Those in doubt are among them.
+func (s *Sink) Coverage(ctx context.Context, source stream.Identity) (stream.Coverage, error) {
+	coverage := stream.Coverage{Shards: map[string]stream.Set{}}
 	err := s.inTurn(ctx, func() error {
 		now, err := s.inspect(ctx)
 		if now == nil {
 			return err
 		}
-		if err := s.identify(ctx, now.ledger, source, func(string) bool { return true }); err != nil {
+		account := now.ledger
+		if err := s.identify(ctx, account, source, func(string) bool { return true }); err != nil {
 			return err
 		}
-		for _, key := range now.ledger.Keys() {
-			if of := now.ledger.Source(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
-				given[key.Shard()] = now.ledger.Loaded(key).Plus(now.ledger.Doubtful(key)...)
+		coverage.Upgraded = account.Upgraded(s.opts.Now())
+		for _, key := range account.Keys() {
+			if of := account.Source(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
+				coverage.Shards[key.Shard()] = account.Loaded(key).Plus(account.Doubtful(key)...)
 			}
 		}
 		return nil
 	})
-	return given, err
+	return coverage, err
 }

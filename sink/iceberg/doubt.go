@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -20,10 +21,10 @@ var errInDoubt = errors.New("its positions are in doubt")
 // doubtAbout is the error for records that could be lost if they were skipped, and doubled if they were loaded.
 func (s *Sink) doubtAbout(records string, account *ledger.Ledger) error {
 	return &awsclient.Mistake{
-		Problem: fmt.Sprintf("there is no telling whether table %s still has %s", s.name, records),
+		Problem: fmt.Sprintf("there is no telling whether table %s has %s", s.name, records),
 		Cause:   fmt.Errorf("%w: %s", errInDoubt, strings.Join(account.Causes(), "; ")),
 		Remedy: "see s3-loader positions, and run it with --keep to skip the records in doubt, " +
-			"or with --forget to load them again",
+			"or with --forget to load them",
 	}
 }
 
@@ -44,6 +45,42 @@ func (s *Sink) Screen(ctx context.Context, batch *batching.Batch) error {
 		return err
 	}
 	return nil
+}
+
+// MayFill reports whether a gap in the table's positions is to be loaded, given the arrival of its first record.
+// If the table may have those records all the same, it asks the operator, and fails until there is an answer.
+// forgotten says that the table lacks positions that it is known to have had.
+func (s *Sink) MayFill(ctx context.Context, shard string, arrival time.Time, forgotten bool) (may bool, err error) {
+	err = s.inTurn(ctx, func() error {
+		now, err := s.load(ctx)
+		if err != nil {
+			return err
+		}
+		verdict, question := now.ledger.JudgeGap(arrival, s.opts.Now(), forgotten)
+		if verdict != ledger.Open {
+			may = verdict == ledger.Forget
+			return nil
+		}
+		if err := s.setProperties(ctx, now.table, question); err != nil {
+			return err
+		}
+		return s.doubtAbout("records of "+shard+" that were checkpointed without it", now.ledger)
+	})
+	return may, err
+}
+
+func (s *Sink) setProperties(ctx context.Context, tbl *table.Table, properties map[string]string) error {
+	if len(properties) == 0 {
+		return nil
+	}
+	return s.within(ctx, catalogAllowance, func(ctx context.Context) error {
+		tx := s.transaction(tbl, s.catalog)
+		if err := tx.SetProperties(properties); err != nil {
+			return err
+		}
+		_, err := tx.Commit(ctx)
+		return err
+	})
 }
 
 // inspect is load without any change to the table. It returns no state and no error for a table that is absent.
@@ -83,16 +120,8 @@ func (s *Sink) Settle(ctx context.Context, verdict ledger.Verdict) (doubts int, 
 				return err
 			}
 			verdicts := now.ledger.Settle(verdict)
-			if len(verdicts) == 0 {
-				return nil // perhaps since an earlier try has landed
-			}
-			doubts = len(verdicts)
-			tx := s.transaction(now.table, s.catalog)
-			if err := tx.SetProperties(verdicts); err != nil {
-				return err
-			}
-			_, err = tx.Commit(ctx)
-			return err
+			doubts = max(doubts, len(verdicts)) // an earlier try may have landed
+			return s.setProperties(ctx, now.table, verdicts)
 		})
 	})
 	return doubts, err

@@ -230,7 +230,7 @@ func (s *Sink) loadedRecords(ctx context.Context, contents []string, now *state)
 		}
 		loaded[content] = stream.Set{}.Plus(records...)
 		if len(stream.Set{}.Plus(inDoubt...).Minus(loaded[content])) > 0 {
-			return nil, s.doubtAbout("a file that it was given before", now.ledger)
+			return nil, s.doubtAbout("the records of a file that it was once given", now.ledger)
 		}
 	}
 	return loaded, nil

@@ -299,3 +299,26 @@ func TestFilesInDoubtAreLoadedOnlyAfterAVerdict(t *testing.T) {
 		l.want(events, "data", added, slices.Repeat(deleted, copies))
 	}
 }
+
+func TestAnOldKeepDoesNotOverruleALaterForget(t *testing.T) {
+	l := doubtfulLake(t)
+	must(l.replica(iceberg.Enriched).Settle(t.Context(), ledger.Keep))
+	l.replica(iceberg.Enriched).store(batch("a", 7, 8))
+	for range 2 {
+		l.alter(events, func(tx *table.Transaction) error { return tx.Delete(t.Context(), ice.AlwaysTrue{}, nil) })
+	}
+	l.expire(events)
+	must(l.replica(iceberg.Enriched).Settle(t.Context(), ledger.Forget))
+	l.replica(iceberg.Enriched).store(batch("a", 1, 4), batch("a", 1, 8))
+	l.wantEvents(ids("a", 1, 8))
+}
+
+func TestFormat1FindsAShardThatOnlyANewAppNameLoaded(t *testing.T) {
+	l, source := newLake(t), &retained{oldest: 1, newest: 20}
+	l.replica(iceberg.Enriched, named("old", source)).store(batch("parent", 1, 4))
+	l.asFormat1(events)
+	l.replica(iceberg.Enriched, named("new", source)).store(batch("child", 5, 6))
+	if got := l.format1Reads("old", "child"); len(got) == 0 {
+		t.Error("format 1 finds nothing of the child under its own appName")
+	}
+}

@@ -73,6 +73,8 @@ type ledger struct {
 	// hasTables says which processes load the tables. tablesDue is when one first took a lease, since they last joined.
 	hasTables map[string]bool
 	tablesDue time.Time
+	// tablesBegun says that a lease row shows a record stored in the good table.
+	tablesBegun bool
 }
 
 // shardEnd stands for SHARD_END among counts of records.
@@ -180,6 +182,9 @@ func (l *ledger) processStarted(p *process) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hasTables[p.id] = len(p.tables) > 0
+	if l.hasTables[p.id] && !l.tablesBegun {
+		l.tablesDue = time.Time{} // a deploy that has stored nothing may yet be rolled back
+	}
 	// Kinesis tells its time in whole seconds.
 	if now := time.Now().Truncate(time.Second); l.Position == checkpoint.Latest && now.Before(l.earliest) {
 		l.earliest = now

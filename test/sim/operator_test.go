@@ -149,7 +149,7 @@ func (l *ledger) restart() {
 			clear(e.copies)
 		}
 	}
-	l.tablesDue = time.Time{}
+	l.tablesDue, l.tablesBegun = time.Time{}, false
 }
 
 // judgeWriter follows who writes the leases.
@@ -157,6 +157,7 @@ func (l *ledger) judgeWriter(w fakeaws.Write) {
 	if strings.HasPrefix(w.Caller, intruderPrefix) {
 		l.broken(intrudersRefused, w.Key, "is written by %s", w.Caller)
 	}
+	l.tablesBegun = l.tablesBegun || strings.Contains(w.New.Text("destinations"), `"begun":true`)
 	if l.hasTables[w.Caller] && l.tablesDue.IsZero() && w.Old != nil && w.New.Text("ownerOutputs") != w.Old.Text("ownerOutputs") {
 		l.tablesDue = time.Now().Add(time.Second) // Kinesis tells its time in whole seconds
 	}

@@ -167,7 +167,7 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 	if tables {
 		table := w.addTables(p, &options, cloud, kinesis, wallClock)
 		leasing.Destinations = append(leasing.Destinations, checkpoint.Destination{
-			Name: checkpoint.TableName(namespace+"."+goodTable, "glue"), HasStored: table.HasStored, Given: table.Given,
+			Name: checkpoint.TableName(namespace+"."+goodTable, "glue"), HasStored: table.HasStored, Coverage: table.Coverage,
 		})
 	}
 	switch p.version {

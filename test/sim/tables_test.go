@@ -54,7 +54,7 @@ func (w *world) addTables(p *process, options *loader.Options, cloud aws.Config,
 	options.Sinks, options.Uploads = append(options.Sinks, open(goodTable, iceberg.SelfDescribing)), 1
 
 	good := p.tables[1]
-	options.Screen, options.GapSource = good.Screen, source.Polling()
+	options.Table, options.GapSource = good, source.Polling()
 	if w.sabotage.gaps != nil {
 		options.GapSource = w.sabotage.gaps(options.GapSource)
 	}

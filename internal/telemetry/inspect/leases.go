@@ -28,8 +28,7 @@ func (d Deployment) checkLeases(ctx context.Context, list *Checklist, rows []che
 	if !fits {
 		return
 	}
-	// It takes a lease period to see that an owner is gone.
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+2*input.LeaseDuration)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+2*checkpoint.RivalPatience(input.LeaseDuration))
 	defer cancel()
 	list.Note(fmt.Sprintf("table %q fits the destinations", input.AppName), d.Leases.Check(ctx))
 }

@@ -16,13 +16,17 @@ const (
 	verdictPrefix = "s3-loader.verdict."
 )
 
-// Doubt is records that the table was given, and may or may not still have.
+// Doubt is records that the table may or may not have.
 type Doubt struct {
 	Cause string `json:"cause"`
-	// Stamp is the load_tstamp of the last commit before the doubt arose.
-	Stamp  time.Time `json:"load-tstamp"`
-	Ranges Stretches `json:"ranges"`
+	// Stamp is about when the doubt arose.
+	Stamp time.Time `json:"stamp"`
+	// Ranges are records that the table was given, and may have lost. With none, the doubt is about the gaps
+	// in the positions: the table may have got those records, up to Stamp, in some other way.
+	Ranges Stretches `json:"ranges,omitempty"`
 }
+
+func (d Doubt) isAboutGaps() bool { return len(d.Ranges) == 0 }
 
 // Verdict is the operator's answer to a doubt.
 type Verdict string
@@ -49,8 +53,8 @@ func (l *Ledger) verdict(id string) Verdict {
 	return Open
 }
 
-// disputed is a shard's records in the doubts that have the given verdict.
-func (l *Ledger) disputed(key Key, verdict Verdict) (records stream.Set) {
+// inDoubts is a shard's records in the doubts that have the given verdict.
+func (l *Ledger) inDoubts(key Key, verdict Verdict) (records stream.Set) {
 	for id, doubt := range l.doubts {
 		if l.verdict(id) != verdict {
 			continue
@@ -64,7 +68,7 @@ func (l *Ledger) disputed(key Key, verdict Verdict) (records stream.Set) {
 
 // Doubtful is a shard's records that can neither be loaded nor skipped until the operator has answered.
 func (l *Ledger) Doubtful(key Key) stream.Set {
-	open := l.disputed(key, Open)
+	open := l.inDoubts(key, Open)
 	if len(open) == 0 {
 		return nil
 	}

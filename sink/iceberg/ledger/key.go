@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -60,15 +61,31 @@ func (l *Ledger) Source(key Key) stream.Identity {
 	return stream.Identity{ARN: l.streams[hash], Created: time.UnixMilli(created).UTC()}
 }
 
-// Strangers gives the last position of each key that may be of the stream, since its hash is of
-// unknown origin and its creation time is the stream's. Two streams can share that time.
-func (l *Ledger) Strangers(source stream.Identity) map[Key]stream.Position {
-	strangers := map[Key]stream.Position{}
-	for key, set := range l.ranges() {
+// Stranger is a key whose hash is of unknown origin.
+type Stranger struct {
+	Key  Key
+	Last stream.Position
+	// Newest marks the key that was written last of all those with its hash.
+	Newest bool
+}
+
+// Strangers lists the keys that may be of the stream, since their creation time is the stream's.
+// Two streams can share that time. The keys that were written last come first.
+func (l *Ledger) Strangers(source stream.Identity) (strangers []Stranger) {
+	for key, set := range l.positionsAndDoubts() {
 		hash, created, _ := key.parts()
 		if l.streams[hash] == "" && created == source.Created.UnixMilli() && !key.IsTickets() {
-			strangers[key] = set[len(set)-1].Last
+			strangers = append(strangers, Stranger{Key: key, Last: set[len(set)-1].Last})
 		}
+	}
+	slices.SortFunc(strangers, func(a, b Stranger) int {
+		return cmp.Or(l.positions[b.Key].Updated.Compare(l.positions[a.Key].Updated), cmp.Compare(a.Key, b.Key))
+	})
+	seen := map[string]bool{}
+	for i, stranger := range strangers {
+		hash, _, _ := stranger.Key.parts()
+		strangers[i].Newest = !seen[hash]
+		seen[hash] = true
 	}
 	return strangers
 }
@@ -76,7 +93,7 @@ func (l *Ledger) Strangers(source stream.Identity) map[Key]stream.Position {
 // Keys lists one key for each shard, or list of files, that has a position or a doubt.
 func (l *Ledger) Keys() []Key {
 	distinct := map[Key]bool{}
-	for key := range l.ranges() {
+	for key := range l.positionsAndDoubts() {
 		distinct[slices.Min(l.aliases(key))] = true
 	}
 	return slices.Sorted(maps.Keys(distinct))

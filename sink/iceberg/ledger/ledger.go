@@ -1,11 +1,14 @@
 // Package ledger is a table's account of which records it has been given. The account lives in
 // the table's properties. It never claims a record that the table lacks, and where it cannot tell,
 // it says so.
+//
+// Format 1 is what the first release stored. That release can be rolled back to, so it must understand the positions.
 package ledger
 
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +18,8 @@ import (
 const (
 	positionPrefix = "s3-loader.position."
 	headProperty   = "s3-loader.last-commit"
+	// upgradedProperty is the load_tstamp of the first later commit to a table that format 1 has loaded.
+	upgradedProperty = "s3-loader.upgraded"
 )
 
 // Stretches is a set of records for each of some shards.
@@ -44,6 +49,8 @@ type Ledger struct {
 	doubts  map[string]Doubt
 	// head is the last commit by any loader, or nil.
 	head *Commit
+	// onlyFormat1 says that the table has a stream's positions, and that format 1 wrote them all.
+	onlyFormat1 bool
 }
 
 type position struct {
@@ -68,7 +75,19 @@ func Read(properties map[string]string) *Ledger {
 		}
 	}
 	l.head = LastCommit(properties)
+	for key := range l.positions {
+		l.onlyFormat1 = l.onlyFormat1 || len(l.streams) == 0 && !key.IsTickets()
+	}
 	return l
+}
+
+// Upgraded is when the table was taken over from format 1, which may be now. It is zero if that never loaded it.
+func (l *Ledger) Upgraded(now time.Time) time.Time {
+	if l.onlyFormat1 {
+		return now
+	}
+	at, _ := time.Parse(time.RFC3339Nano, l.stored[upgradedProperty])
+	return at
 }
 
 // LastCommit reads the last commit by any loader from a table's properties. It is nil if there has been none.
@@ -82,16 +101,16 @@ func LastCommit(properties map[string]string) *Commit {
 
 // Loaded is the records of a shard that the table has been given, under any appName.
 func (l *Ledger) Loaded(key Key) stream.Set {
-	loaded := l.disputed(key, Keep)
+	loaded := l.inDoubts(key, Keep)
 	for _, alias := range l.aliases(key) {
 		loaded = loaded.Plus(l.positions[alias].Loaded...)
 	}
 	return loaded
 }
 
-// ranges is every position, and every doubt that is not forgotten, under the key that it was stored with.
-func (l *Ledger) ranges() Stretches {
-	all := l.claims()
+// positionsAndDoubts is every position, and every doubt that is not forgotten, under the key that it was stored with.
+func (l *Ledger) positionsAndDoubts() Stretches {
+	all := l.positionsByKey()
 	for id, doubt := range l.doubts {
 		if l.verdict(id) != Forget {
 			all.add(doubt.Ranges)
@@ -100,8 +119,8 @@ func (l *Ledger) ranges() Stretches {
 	return all
 }
 
-// claims is every position, under the key that it was stored with.
-func (l *Ledger) claims() Stretches {
+// positionsByKey is every position, under the key that it was stored with.
+func (l *Ledger) positionsByKey() Stretches {
 	all := make(Stretches, len(l.positions))
 	for key, p := range l.positions {
 		if len(p.Loaded) > 0 {
@@ -114,11 +133,11 @@ func (l *Ledger) claims() Stretches {
 // Add enters the records of a commit whose rows have the given load_tstamp. It returns the summary
 // that the commit's snapshot must carry.
 func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
-	touched := l.ranges()
-	maps.Copy(touched, stretches)
-	// Format 1 reads only the key of its own appName, so each name's key gets all that the shard has.
+	keys := slices.AppendSeq(l.Keys(), maps.Keys(stretches))
+	// Format 1 reads only the key of its own appName, and knows of no verdict. So each name's key
+	// gets all that the shard has, the records of kept doubts too.
 	added := Stretches{}
-	for key := range touched {
+	for _, key := range keys {
 		loaded := l.Loaded(key).Plus(stretches[key]...)
 		for _, alias := range l.aliases(key) {
 			if fresh := loaded.Minus(l.positions[alias].Loaded); len(fresh) > 0 {
@@ -127,7 +146,7 @@ func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 			}
 		}
 	}
-	return summarize(added, l.claims(), stamp)
+	return summarize(added, l.positionsByKey(), stamp)
 }
 
 // Changes returns the properties to set and to remove, in the same transaction as the commit's snapshot.
@@ -143,12 +162,16 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 	}
 	for id, doubt := range l.doubts {
 		verdict := l.verdict(id)
-		if verdict != Forget {
-			wanted[doubtPrefix+id] = string(encode(doubt))
+		if verdict == Forget && !doubt.isAboutGaps() {
+			continue // nothing is left of it
 		}
-		if verdict == Keep {
+		wanted[doubtPrefix+id] = string(encode(doubt))
+		if verdict != Open {
 			wanted[verdictPrefix+id] = string(verdict)
 		}
+	}
+	if l.onlyFormat1 && len(l.streams) > 0 {
+		wanted[upgradedProperty] = commit.Stamp.UTC().Format(time.RFC3339Nano)
 	}
 
 	for name := range l.stored {

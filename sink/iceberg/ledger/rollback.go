@@ -32,8 +32,9 @@ func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, err
 	if l.head != nil {
 		rollback.Abandoned = *l.head
 	}
-	rollback.kept = history.lastPositions(lineage)
-	if rollback.kept != nil {
+	// Best of all, a snapshot that is left says what the table has.
+	if positions := history.lastPositions(lineage); positions != nil {
+		rollback.kept = positions
 		return rollback, nil
 	}
 
@@ -42,14 +43,16 @@ func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, err
 		rollback.cause = causeNoHead
 		return rollback, nil
 	}
+	// Next best, the abandoned snapshots say what it has lost.
 	if lost := history.addedSince(lineage, l.head.Snapshot); lost != nil {
-		rollback.kept.add(l.claims().minus(lost))
+		rollback.kept.add(l.positionsByKey().minus(lost))
 		return rollback, nil
 	}
 	if !history.beginsAfter(lineage, l.head.Sequence) {
 		rollback.cause = causeUnknownRollback
 		return rollback, nil
 	}
+	// The history may only have been cut short.
 	survived, err := hasRows(l.head.Stamp)
 	if err != nil || survived {
 		return nil, err
@@ -61,7 +64,7 @@ func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, err
 // Undo leaves in the positions only what the table is known to have. What it may have becomes a doubt.
 // It reports whether the operator has answered that doubt already.
 func (l *Ledger) Undo(rollback *Rollback) (answered bool) {
-	rest := l.claims().minus(rollback.kept)
+	rest := l.positionsByKey().minus(rollback.kept)
 	before := l.positions
 	l.positions = map[Key]position{}
 	for key, loaded := range rollback.kept {
@@ -76,6 +79,13 @@ func (l *Ledger) Undo(rollback *Rollback) (answered bool) {
 	}
 
 	doubt := Doubt{Cause: rollback.cause, Ranges: rest}
+	// What the operator once kept is in doubt again, with all the rest.
+	for id, earlier := range l.doubts {
+		if l.verdict(id) == Keep && !earlier.isAboutGaps() {
+			doubt.Ranges.add(earlier.Ranges.minus(rollback.kept))
+			delete(l.doubts, id)
+		}
+	}
 	for _, p := range before {
 		if p.Updated.After(doubt.Stamp) {
 			doubt.Stamp = p.Updated

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"s3-loader/backfill"
+	"s3-loader/config"
+	"s3-loader/internal/fakeaws"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// run feeds one worker for some seconds, and stops it.
+func (f *fleet) run(settings string, seconds int) {
+	f.t.Helper()
+	w := f.start("a", settings)
+	f.feed(seconds)
+	f.stop(w)
+}
+
+func (f *fleet) removeProperties(prefix string) {
+	f.t.Helper()
+	events := f.table()
+	var names []string
+	for name := range events.Properties() {
+		if strings.HasPrefix(name, prefix) {
+			names = append(names, name)
+		}
+	}
+	tx := events.NewTransaction()
+	err := tx.RemoveProperties(names)
+	if err == nil {
+		_, err = tx.Commit(f.t.Context())
+	}
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// asFormat1Leases leaves the rows as the first release would have written them.
+func (f *fleet) asFormat1Leases() {
+	for _, row := range f.Rows("app") {
+		delete(row, "destinations")
+		delete(row, "ownerOutputs")
+		delete(row, "initialPosition")
+		f.PutRow("app", row)
+	}
+}
+
+// backfill runs the load command on some objects.
+func (f *fleet) backfill(paths []string) {
+	f.t.Helper()
+	cfg, _, err := config.Parse("loader.hocon", []byte(base+withBoth), []string{"HOSTNAME=operator"})
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	cmd := &cobra.Command{}
+	cmd.SetOut(io.Discard)
+	cmd.SetErr(io.Discard)
+	job := &loadJob{cmd: cmd, paths: paths, display: backfill.NewLines(io.Discard)}
+	job.wiring = wiring{cfg: cfg, cloud: f.Config("load"), log: zap.NewNop(), monitor: newMonitor(cfg, zap.NewNop())}
+	if err := job.run(f.t.Context()); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// objectsOf gives the archive's objects that a step adds.
+func (f *fleet) objectsOf(step func()) (paths []string) {
+	before := f.Objects("bucket")
+	step()
+	for _, object := range f.Objects("bucket") {
+		old := slices.ContainsFunc(before, func(o fakeaws.Object) bool { return o.Key == object.Key })
+		if !old && strings.HasPrefix(object.Key, "good/com.example") {
+			paths = append(paths, "s3://bucket/"+object.Key)
+		}
+	}
+	return paths
+}
+
+func TestAnUpgradeFillsNoHoleThatFormat1Left(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.run(withBoth, 10)
+		f.backfill(f.objectsOf(func() { f.run(tableRetired, 10) }))
+		// This one gives no row, so the positions end before it.
+		f.in.Put("k", []byte(strings.Replace(goodRecord, "{}", "\"only the table rejects \xff\"", 1)))
+		f.run(withBoth, 0)
+		f.asFormat1Leases()
+		f.removeProperties("s3-loader.stream.")
+		f.removeProperties("s3-loader.doubt.")
+
+		for range 2 {
+			w := f.start("a", withBoth)
+			f.feed(5)
+			f.stop(w)
+			if errors := w.logs.FilterLevelExact(zap.ErrorLevel).All(); len(errors) > 0 {
+				t.Errorf("it logged %v", errors)
+			}
+			f.asFormat1Leases()
+		}
+		f.wantInTable(0)
+		if rows := f.linesUnder("bad/"); len(rows) != 1 {
+			t.Errorf("%d bad rows, want 1", len(rows))
+		}
+	})
+}
+
+// askedAboutAGap starts a worker that must load new records, ask about its gaps, and go on once it has an answer.
+func (f *fleet) askedAboutAGap(cause string, verdict ledger.Verdict) {
+	f.t.Helper()
+	first := len(f.sent)
+	w := f.start("a", withBoth)
+	f.feed(5)
+	time.Sleep(3 * time.Minute)
+	f.wantInTable(first)
+	if unhealthy := w.series("s3loader_unhealthy"); unhealthy != "1" {
+		f.t.Errorf("with a question open, unhealthy is %s", unhealthy)
+	}
+	f.wantPositions(ledger.Open, "in doubt, because "+cause)
+
+	f.wantPositions(verdict, `\d\n\n$`)
+	time.Sleep(time.Minute)
+	if unhealthy := w.series("s3loader_unhealthy"); unhealthy != "0" {
+		f.t.Errorf("after the answer, unhealthy is %s", unhealthy)
+	}
+	f.stop(w)
+	f.wantInTable(0)
+	f.wantArchivedOnce(f.sent)
+}
+
+func TestAGapThatLoadMayHaveFilledWaitsForAnAnswer(t *testing.T) {
+	t.Run("it has", func(t *testing.T) {
+		inFleet(t, func(f *fleet) {
+			f.run(withBoth, 10)
+			f.backfill(f.objectsOf(func() { f.run(tableRetired, 10) }))
+			f.askedAboutAGap("load has added files", ledger.Keep)
+		})
+	})
+	t.Run("it loaded other records", func(t *testing.T) {
+		inFleet(t, func(f *fleet) {
+			history := f.objectsOf(func() { f.run(withPath, 10) })
+			f.run(withBoth, 10)
+			f.run(tableRetired, 10)
+			f.backfill(history)
+			f.askedAboutAGap("load has added files", ledger.Forget)
+		})
+	})
+}
+
+// After Athena's maintenance, the first release forgets every position, and leaves the rows' destinations as they are.
+func TestAGapWhosePositionsWereForgottenWaitsForAnAnswer(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.run(withBoth, 10)
+		vouched := f.Rows("app")
+		f.run(withBoth, 10)
+		f.removeProperties("s3-loader.position.")
+		f.run(withBoth, 10)
+		for shard, row := range f.Rows("app") {
+			row["destinations"] = vouched[shard]["destinations"]
+			f.PutRow("app", row)
+		}
+		f.askedAboutAGap("positions that the table once had are gone", ledger.Keep)
+	})
+}
+
+func TestADeployThatStoredNothingDoesNotCountAsTheTablesStart(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		history := f.objectsOf(func() {
+			f.run(withPath, 10)
+			f.run(withBoth, 0)
+			f.run(withPath, 10)
+		})
+		f.run(withBoth, 10)
+		f.backfill(history)
+		f.wantInTable(0)
+	})
+}
+
+func TestAShardThatWasQuietIsCaughtUpAfterItsRowHasGone(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		send := func(shards ...string) {
+			for _, shard := range shards {
+				record := strings.Replace(goodRecord, "{}", strconv.Itoa(len(f.sent)), 1)
+				f.in.PutTo(shard, []byte(record))
+				f.sent = append(f.sent, record)
+			}
+		}
+		send(fakeaws.ShardID(0))
+		f.run(withBoth, 0)
+		w := f.start("a", tableRetired)
+		time.Sleep(20 * time.Second)
+		send(f.in.OpenShards()...)
+		f.in.Split(fakeaws.ShardID(0))
+		f.in.Split(fakeaws.ShardID(1))
+		send(f.in.OpenShards()...)
+		time.Sleep(6 * time.Minute)
+		f.stop(w)
+		f.run(withBoth, 5)
+		f.wantInTable(0)
+	})
+}
+
+func TestACatchUpThatCannotReadIsUnhealthy(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.run(withBoth+byFanOut, 10)
+		f.run(tableRetired+byFanOut, 10)
+		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if call.Action == "GetRecords" {
+				return fakeaws.Fail(400, "AccessDeniedException")
+			}
+			return nil
+		})
+		w := f.start("a", withBoth+byFanOut)
+		time.Sleep(3 * time.Minute)
+		if unhealthy := w.series("s3loader_unhealthy"); unhealthy != "1" {
+			t.Errorf("unhealthy is %s", unhealthy)
+		}
+	})
+}
