@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"s3-loader/internal/retry"
 	"s3-loader/internal/stream"
 )
 
@@ -123,7 +124,7 @@ func (l *Lease) keep(ctx context.Context, last <-chan change) error {
 	renewEvery := l.options.LeaseDuration/3 - 25*time.Millisecond
 	due := time.Now().Add(renewEvery)
 	for failures := 0; ; {
-		timer := time.NewTimer(time.Until(due))
+		timer := retry.NewTimer(time.Until(due))
 		select {
 		case <-timer.C:
 		case final = <-last:

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"s3-loader/batching"
+	"s3-loader/internal/retry"
 )
 
 // Flusher empties a buffer, whatever fills it.
@@ -62,20 +63,19 @@ func (f Flusher) next(ctx context.Context, slots chan<- struct{}) *batching.Batc
 	case slots <- struct{}{}:
 	case <-ctx.Done():
 	}
-	timer := time.NewTimer(0)
-	defer timer.Stop()
 	for ctx.Err() == nil {
 		changed := f.Buffer.Changed()
 		batch, due := f.Buffer.Take()
 		if batch != nil {
 			return batch
 		}
-		if timer.Stop(); !due.IsZero() {
-			timer.Reset(time.Until(due))
+		var overdue <-chan time.Time
+		if !due.IsZero() {
+			overdue = retry.NewTimer(time.Until(due)).C
 		}
 		select {
 		case <-changed:
-		case <-timer.C:
+		case <-overdue:
 		case <-ctx.Done():
 		}
 	}

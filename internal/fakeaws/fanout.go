@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+
+	"s3-loader/internal/retry"
 )
 
 const (
@@ -220,7 +222,7 @@ func (s *subscription) nextFrame() ([]byte, error) {
 
 // await returns the first event at once, and a later one when it has news or a heartbeat is due.
 func (s *subscription) await() (batch, error) {
-	timer := time.NewTimer(min(heartbeat, subscriptionLife-time.Since(s.began)))
+	timer := retry.NewTimer(min(heartbeat, subscriptionLife-time.Since(s.began)))
 	defer timer.Stop()
 	due := s.sent == 0
 	for time.Since(s.began) < subscriptionLife {

@@ -118,7 +118,7 @@ func (w *worker) resolve(q question, need need) answer {
 	}
 	a, known := w.job.answers[q]
 	if !known {
-		a = w.registries.ask(cacheOnly, q, w.job.received)
+		a = w.ask(cacheOnly, q, w.job.received)
 	}
 	w.out.judgedBy.keep(q, a)
 	if a.final() {

@@ -42,7 +42,10 @@ func (b Backoff) Do(ctx context.Context, try func() error, failed func(error)) e
 
 // Sleep returns nil after d, or ctx's error as soon as it ends.
 func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
+	if d <= 0 {
+		return ctx.Err()
+	}
+	timer := NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -50,3 +53,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 	return ctx.Err()
 }
+
+// NewTimer is time.NewTimer for a duration that may have run out. In Go 1.26, timers that are due from the
+// start can crash the race detector inside a synctest bubble, so it waits a nanosecond at least.
+func NewTimer(d time.Duration) *time.Timer { return time.NewTimer(max(d, time.Nanosecond)) }
