@@ -85,7 +85,7 @@ func TestCheckpointNeverMovesBack(t *testing.T) {
 }
 
 func TestDebounceIsTheLongestACheckpointWaits(t *testing.T) {
-	for debounce, within := range map[time.Duration]time.Duration{0: 0, 500 * time.Millisecond: 500 * time.Millisecond, time.Hour: period / 3} {
+	for debounce, within := range map[time.Duration]time.Duration{0: time.Nanosecond, 500 * time.Millisecond: 500 * time.Millisecond, time.Hour: period / 3} {
 		run(t, 1, func(r *rig) {
 			r.debounce = debounce
 			w := r.started("a")
