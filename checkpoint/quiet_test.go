@@ -13,11 +13,11 @@ import (
 )
 
 // quietAt stores a record of the first shard, and then notes that the shard is quiet.
-func (w *worker) quietAt(sequence string) time.Time {
+func (w *worker) quietAt() time.Time {
 	lease := w.lease(firstShard)
-	lease.Advance(at(sequence))
+	lease.Advance(at("500"))
 	now := time.Now()
-	lease.NoteQuiet(at(sequence), now)
+	lease.NoteQuiet(at("500"), now)
 	time.Sleep(period)
 	return now
 }
@@ -25,7 +25,7 @@ func (w *worker) quietAt(sequence string) time.Time {
 func TestACheckpointThatIsMovedBackIsNoLongerQuiet(t *testing.T) {
 	run(t, 1, func(r *rig) {
 		w := r.started("a")
-		w.quietAt("500")
+		w.quietAt()
 		w.lease(firstShard).finish <- stream.ErrPositionRejected
 		time.Sleep(3 * period)
 		r.want(firstShard, "checkpoint", checkpoint.TrimHorizon)
@@ -42,7 +42,7 @@ func TestAQuietTimeCountsOnlyBesideTheCheckpointThatItWasWrittenWith(t *testing.
 		t.Run(moved, func(t *testing.T) {
 			run(t, 1, func(r *rig) {
 				w := r.started("a")
-				noted := w.quietAt("500")
+				noted := w.quietAt()
 				w.stop()
 				r.javaWrite(firstShard, "java")
 				row := r.Row("app", firstShard)
@@ -78,14 +78,14 @@ func TestAClosedShardThatExpiresIsAnErrorUnlessItWasQuietAfterItClosed(t *testin
 				core, logs := observer.New(zap.ErrorLevel)
 				r.log = zap.New(core)
 				w := r.started("a")
-				w.quietAt("500")
+				w.quietAt()
 				w.stop()
 				r.stream.Split(firstShard)
 				closed := time.Now()
 				if c.quietAfter > 0 {
 					time.Sleep(c.quietAfter)
 					w = r.started("b")
-					w.quietAt("500")
+					w.quietAt()
 					w.stop()
 				}
 

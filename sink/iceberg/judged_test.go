@@ -17,7 +17,7 @@ import (
 func judgedBatch(options record.Options, payloads ...[]byte) *batching.Batch {
 	options.Table = true
 	decoder := record.NewDecoder(options)
-	buffer := newBuffer(1 << 30)
+	buffer := newBuffer()
 	ctx := context.Background()
 	for i, payload := range payloads {
 		fetch := []stream.Record{{Sequence: position(i+1, 0).Sequence, Arrival: arrival, Data: payload}}

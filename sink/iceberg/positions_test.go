@@ -113,7 +113,7 @@ func (twin) Stream() stream.Identity {
 
 func TestAnotherStreamOfTheSameAgeKeepsItsPositionsApart(t *testing.T) {
 	for _, format1 := range []bool{false, true} {
-		l, buffer := newLake(t), newBuffer(1<<30)
+		l, buffer := newLake(t), newBuffer()
 		check(t, buffer.Append(t.Context(), twin{lane{shard: "a"}}, read("a", 1, 9).units))
 		ofTwin, _ := buffer.Take()
 		l.replica(iceberg.Enriched, named("twin", nil)).store(ofTwin)
@@ -137,7 +137,7 @@ func TestNoRangeIsDroppedWhileTheStreamHoldsItsRecords(t *testing.T) {
 	for n := 1; n < 80; n += 2 {
 		scattered = append(scattered, read("a", n, n))
 	}
-	buffer := newBuffer(1 << 30)
+	buffer := newBuffer()
 	for i, part := range scattered {
 		check(t, buffer.Append(t.Context(), &struct {
 			lane

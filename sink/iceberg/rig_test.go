@@ -330,12 +330,12 @@ func read(shard string, first, last int) reading {
 	return decode(record.Enriched, shard, first, payloads...)
 }
 
-func newBuffer(maxBytes int64) *batching.Buffer {
-	return batching.New(batching.Options{MaxBytes: maxBytes, Level: 1, Parallelism: 1, Now: time.Now, Index: true})
+func newBuffer() *batching.Buffer {
+	return batching.New(batching.Options{MaxBytes: 1 << 30, Level: 1, Parallelism: 1, Now: time.Now, Index: true})
 }
 
 func batchOf(readings ...reading) *batching.Batch {
-	buffer := newBuffer(1 << 30)
+	buffer := newBuffer()
 	for _, r := range readings {
 		must(0, buffer.Append(context.Background(), r.lane, r.units))
 	}
