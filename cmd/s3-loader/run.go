@@ -68,6 +68,7 @@ func serve(ctx context.Context, cfg *config.Config, log *zap.Logger, monitor *te
 
 // load runs the pipeline, and beside it each table's maintenance, which a stop cancels at once.
 func (w wiring) load(ctx context.Context) error {
+	w.stopping = ctx.Done()
 	source := w.source()
 	out, err := w.outputs(source)
 	if err != nil {

@@ -61,6 +61,7 @@ func (w wiring) addTable(out *outputs, setting, name string, options iceberg.Opt
 		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
 	options.Table, options.App, options.Observer, options.Log = t.id, w.cfg.Input.AppName, t.observer, w.log
+	options.Stopping = w.stopping
 	t.sink = iceberg.New(out.catalog, options)
 	t.observer.Watch(func() telemetry.TableStats { return telemetry.TableStats(t.sink.Stats()) })
 	out.sinks, out.tables = append(out.sinks, t.sink), append(out.tables, t)

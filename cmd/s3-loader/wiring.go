@@ -27,6 +27,8 @@ type wiring struct {
 	cloud   aws.Config
 	log     *zap.Logger
 	monitor *telemetry.Monitor
+	// stopping is closed when a drain begins. It is nil for a command that has none.
+	stopping <-chan struct{}
 }
 
 func newMonitor(cfg *config.Config, log *zap.Logger) *telemetry.Monitor {

@@ -67,6 +67,8 @@ type Options struct {
 	App string
 	// Stream may be nil for a table that is filled from files.
 	Stream Stream
+	// Stopping is closed once the loader has begun to drain. It may be nil.
+	Stopping <-chan struct{}
 	// Observer does not hear of commits that lost a race.
 	Observer sink.Observer
 	// Backoff is the pause after a failure. The zero value runs from 200 ms to 10 s.

@@ -20,12 +20,15 @@ import (
 	"s3-loader/sink/iceberg/ledger"
 )
 
-// maxFileAge is far below the age at which orphan removal takes a file that no snapshot names.
-const maxFileAge = time.Hour
+const (
+	// maxFileAge is far below the age at which orphan removal takes a file that no snapshot names.
+	maxFileAge = time.Hour
+	// These bound the pause after a commit that lost a race.
+	minConflictPause = 20 * time.Millisecond
+	maxConflictPause = 10 * time.Second
+)
 
 var (
-	conflictBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-
 	errOvertaken = fmt.Errorf("the table changed while files were written: %w", catalog.ErrConflict)
 	errTooOld    = fmt.Errorf("the data files are more than %v old, and will be written again", maxFileAge)
 )
@@ -37,6 +40,8 @@ type delivery struct {
 	// sent holds the snapshots that were offered to the catalog. Whatever it answered, one may have landed.
 	sent     map[ledger.Commit]*written
 	firstTry time.Time
+	// raceTime is how long the last try took to commit, or to fail at that.
+	raceTime time.Duration
 }
 
 // Store fulfils sink.Sink. Batches must come in order, and to the bad table before the good one.
@@ -65,16 +70,36 @@ func (s *Sink) Store(ctx context.Context, batch *batching.Batch) error {
 // contend tries until the batch is stored, or fails for some other reason than a lost race or a change of schema.
 func (s *Sink) contend(ctx context.Context, d *delivery) error {
 	for conflicts := 1; ; conflicts++ {
+		d.raceTime = 0
 		err := s.try(ctx, d)
 		if errors.Is(err, catalog.ErrConflict) {
 			s.count(func(stats *Stats) { stats.Conflicts++ })
 		} else if !errors.Is(err, errOutgrown) {
 			return err
 		}
-		if err := retry.Sleep(ctx, conflictBackoff.Delay(conflicts)); err != nil {
+		if err := s.giveWay(ctx, conflicts, d.raceTime); err != nil {
 			return err
 		}
 	}
+}
+
+// giveWay pauses after a lost race, for a few times as long as the race took. That leaves a crowded table
+// free enough for a worker that is stopping, which has a deadline and hardly pauses.
+func (s *Sink) giveWay(ctx context.Context, conflicts int, raceTime time.Duration) error {
+	if err := retry.Sleep(ctx, retry.Backoff{Min: minConflictPause}.Delay(1)); err != nil {
+		return err
+	}
+	if conflicts == 1 {
+		return nil // one lost race is chance, and no crowd
+	}
+	longest := min(8*raceTime, maxConflictPause)
+	pause := retry.Backoff{Min: min(2*raceTime, longest), Max: longest}.Delay(conflicts)
+	select {
+	case <-retry.NewTimer(pause).C:
+	case <-s.opts.Stopping:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // try draws no conclusion from an earlier try's error: only the table can say what happened.
@@ -94,7 +119,10 @@ func (s *Sink) try(ctx context.Context, d *delivery) error {
 		case err != nil:
 			return err
 		case s.canCommit(d.written, now, held):
-			return s.commit(ctx, d, now)
+			began := time.Now()
+			err := s.commit(ctx, d, now)
+			d.raceTime = time.Since(began)
+			return err
 		case justWritten && s.tooOld(d.written):
 			return fmt.Errorf("commit to table %s: %w", s.name, errTooOld)
 		case justWritten:

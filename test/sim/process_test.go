@@ -34,12 +34,13 @@ const (
 
 // process is one life of a worker.
 type process struct {
-	id      string
-	version version
-	loader  *loader.Loader
-	link    *link
-	cancel  context.CancelFunc
-	exited  chan struct{}
+	id       string
+	version  version
+	loader   *loader.Loader
+	link     *link
+	cancel   context.CancelFunc
+	stopping <-chan struct{}
+	exited   chan struct{}
 	// These are empty without tables.
 	tables      []*iceberg.Sink
 	maintainers []*maintain.Maintainer

@@ -200,6 +200,20 @@ func TestALongBacklogOfTinyCommitsIsNoFailure(t *testing.T) {
 	})
 }
 
+// Together the workers want several times the commits that the table can take.
+func TestAWorkerThatStopsGetsItsTurnAtACrowdedTable(t *testing.T) {
+	s := plainSettings(12)
+	s.Tables, s.MaxDelay, s.Latency, s.PutEvery = true, time.Second, 150*time.Millisecond, 100*time.Millisecond
+	scenario(t, schedule{clean: true, settings: s}, func(w *world) {
+		w.startSeveral(10, 0)
+		time.Sleep(3 * w.Lease)
+		for _, p := range w.running()[:4] {
+			w.stop(p)
+			w.startSeveral(1, w.Lease)
+		}
+	})
+}
+
 func TestFinishedRowsGoAndStayGone(t *testing.T) {
 	for _, position := range []string{checkpoint.TrimHorizon, checkpoint.Latest, checkpoint.AtTimestamp} {
 		t.Run(position, func(t *testing.T) {

@@ -36,7 +36,7 @@ func (w *world) addTables(p *process, options *loader.Options, cloud aws.Config,
 	open := func(name string, shape iceberg.Shape) sink.Sink {
 		id := []string{namespace, name}
 		table := iceberg.New(glue, iceberg.Options{
-			Table: id, Shape: shape, App: w.app, Stream: source, Now: wallClock,
+			Table: id, Shape: shape, App: w.app, Stream: source, Stopping: p.stopping, Now: wallClock,
 			Observer: failureLog{options.Log.With(zap.String("table", name))}, Log: options.Log,
 		})
 		p.tables, options.Checks = append(p.tables, table), append(options.Checks, table.Prepare)

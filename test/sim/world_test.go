@@ -168,7 +168,7 @@ func (w *world) merge(id, adjacent string) {
 
 func (w *world) start(name string, skew time.Duration) *process {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{id: processID(len(w.processes)), version: w.version, cancel: cancel, exited: make(chan struct{}), buffered: map[string]bool{}}
+	p := &process{id: processID(len(w.processes)), version: w.version, cancel: cancel, stopping: ctx.Done(), exited: make(chan struct{}), buffered: map[string]bool{}}
 	p.link = w.network.connect(p.id)
 	p.loader = w.wire(p, name, skew)
 	w.processes = append(w.processes, p)
