@@ -13,9 +13,14 @@ const maxAhead = 24 * time.Hour
 // initialPosition is input.initialPosition as the rows keep it.
 func (o *Options) initialPosition() string {
 	if o.InitialPosition == AtTimestamp {
-		return AtTimestamp + " " + o.InitialTimestamp.UTC().Format(time.RFC3339Nano)
+		return positionAt(o.InitialTimestamp)
 	}
 	return o.InitialPosition
+}
+
+// positionAt is a start at a given time, as the rows keep it.
+func positionAt(start time.Time) string {
+	return AtTimestamp + " " + start.UTC().Format(time.RFC3339Nano)
 }
 
 // firstPosition is the first setting that the lease table noted, or "" if the rows do not show it.
@@ -29,7 +34,7 @@ func firstPosition(rows []Row) string {
 	for _, row := range rows {
 		switch {
 		case row.Checkpoint == AtTimestamp && !row.Floor.IsZero():
-			return (&Options{InitialPosition: AtTimestamp, InitialTimestamp: row.Floor}).initialPosition()
+			return positionAt(row.Floor)
 		case row.Checkpoint == Latest:
 			return Latest
 		}

@@ -59,7 +59,8 @@ func (p *pace) awaitTurn(ctx context.Context) error {
 	return retry.Sleep(ctx, wait)
 }
 
-// errUnlisted is a miss that rests on a list, which may be as old as the lookup's since.
+// errUnlisted is the errAbsent of a schema that is not in the host's list. The host was not asked for the schema
+// itself, and the list may be as old as the lookup's since.
 var errUnlisted = fmt.Errorf("%w", errAbsent)
 
 const errNoList unresolved = "the repository has no list of its schemas"
