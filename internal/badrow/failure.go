@@ -27,6 +27,7 @@ const (
 	CausePayloadTooLarge    Cause = "payload_too_large"
 	CauseExpansionTooLarge  Cause = "expansion_too_large"
 	CauseCannotScrub        Cause = "cannot_scrub"
+	CauseInvalidChange      Cause = "invalid_change"
 
 	// Only a table rejects a record for these.
 	CauseFieldCount    Cause = "field_count"
@@ -43,6 +44,25 @@ const (
 	// CauseTableRefused says that the record's table is not one that senders may fill.
 	CauseTableRefused Cause = "table_refused"
 )
+
+// A mirror gives these causes, for changes that the change log has.
+const (
+	// CauseMissingKey says that a change was not applied, since it has no usable value for a column of the key.
+	CauseMissingKey Cause = "missing_key"
+	// CauseTooLate says that a change was not applied, since the later ones have left the log.
+	CauseTooLate Cause = "too_late"
+	// CauseValueLost says that a row has null for a value that the producer did not send.
+	CauseValueLost Cause = "value_lost"
+	// CauseValueUnfit says that a row has null for a value that its column cannot hold.
+	CauseValueUnfit Cause = "value_unfit"
+	// CauseSourceReset says that a change lost to an older one, as after a failover or a second initial load.
+	CauseSourceReset Cause = "source_reset"
+)
+
+var mirrorCauses = []Cause{CauseMissingKey, CauseTooLate, CauseValueLost, CauseValueUnfit, CauseSourceReset}
+
+// FromMirror reports whether a mirror gives this cause.
+func (c Cause) FromMirror() bool { return slices.Contains(mirrorCauses, c) }
 
 var tableCauses = []Cause{
 	CauseFieldCount, CauseMissingValue, CauseInvalidValue, CauseInvalidUTF8,
