@@ -78,7 +78,7 @@ var (
 func (l *loader) validateTables(c *Config) {
 	good, bad, catalog := c.Output.Good, c.Output.Bad, c.Iceberg.Catalog
 	if good.Table != "" && c.Purpose != "" {
-		l.validatePartitions(c.Purpose, good, c.timeField())
+		l.validatePartitions(c)
 	}
 	if !c.Output.HasTable() {
 		return

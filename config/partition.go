@@ -65,6 +65,7 @@ func parsePartitionField(text string) (columns.Partition, error) {
 var transformsOf = map[typed.Kind][]columns.Transform{
 	typed.String:    {columns.Identity, columns.Bucket, columns.Truncate},
 	typed.Int:       {columns.Identity, columns.Bucket, columns.Truncate},
+	typed.Long:      {columns.Identity, columns.Bucket, columns.Truncate},
 	typed.Decimal:   {columns.Identity, columns.Bucket, columns.Truncate},
 	typed.Timestamp: {columns.Identity, columns.Bucket, columns.Year, columns.Month, columns.Day, columns.Hour},
 	typed.Double:    {columns.Identity},
@@ -83,7 +84,7 @@ func (c *Config) timeField() string {
 func (c *Config) completePartitions() {
 	good := &c.Output.Good
 	if good.Table != "" && good.PartitionBy == nil {
-		good.PartitionBy = c.Purpose.Shape().DefaultPartitions(c.timeField())
+		good.PartitionBy = c.Shape().DefaultPartitions(c.timeField())
 	}
 	for i, p := range good.PartitionBy {
 		if field, err := format.NewField(c.Purpose.Format(), p.Column); err == nil && field.String() == c.timeField() {
@@ -92,8 +93,12 @@ func (c *Config) completePartitions() {
 	}
 }
 
-func (l *loader) validatePartitions(purpose Purpose, good Good, timeField string) {
-	own := purpose.Shape().Own(false)
+func (l *loader) validatePartitions(c *Config) {
+	good, timeField, own := c.Output.Good, c.timeField(), c.Shape().Own(false)
+	rows := string(c.Purpose)
+	if c.Shape() == columns.Changes {
+		rows = "changes"
+	}
 	byWay := map[columns.Partition]columns.Partition{}
 	for i, field := range good.PartitionBy {
 		key := entryKey(partitionKey, i)
@@ -118,7 +123,7 @@ func (l *loader) validatePartitions(purpose Purpose, good Good, timeField string
 				names = append(names, column.Name)
 			}
 			nearest := typo.Nearest(clip(field.Column), names)
-			l.refuse(key, "a table of %s has no column %s; the nearest is %s", purpose, quote(field.Column), nearest)
+			l.refuse(key, "a table of %s has no column %s; the nearest is %s", rows, quote(field.Column), nearest)
 		case own[at].Type.Kind == typed.JSON:
 			l.refuse(key, "%s holds JSON, which cannot be a partition; choose another column", field.Column)
 		case !slices.Contains(transformsOf[own[at].Type.Kind], field.Transform):

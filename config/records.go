@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"s3-loader/internal/columns"
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/format"
 	"s3-loader/internal/timezone"
@@ -20,7 +21,7 @@ const (
 
 // Records says how to read records, whether they come from the stream or from files.
 type Records struct {
-	Envelope Envelope `koanf:"envelope" oneof:"none cloudwatchLogs"`
+	Envelope Envelope `koanf:"envelope" oneof:"none cloudwatchLogs dms debezium dynamodb"`
 	// TimeField is the path of the event's time, and TimeUnit is what that counts if it is a number. Either may be empty.
 	TimeField string `koanf:"timeField"`
 	TimeUnit  string `koanf:"timeUnit" oneof:"seconds milliseconds microseconds nanoseconds"`
@@ -38,7 +39,35 @@ type Envelope string
 const (
 	NoEnvelope     Envelope = "none"
 	CloudWatchLogs Envelope = "cloudwatchLogs"
+	DMS            Envelope = "dms"
+	Debezium       Envelope = "debezium"
+	DynamoDB       Envelope = "dynamodb"
 )
+
+// IsChanges reports whether the records are a database's changes.
+func (e Envelope) IsChanges() bool { return e.Service().SendsChanges() }
+
+// Format is the purpose of the records once their envelope is off.
+func (c *Config) Format() format.Purpose {
+	if c.Records.Envelope.IsChanges() {
+		return format.Changes
+	}
+	return c.Purpose.Format()
+}
+
+// Shape is the kind of rows in the good table. With output.good.schema, changes are JSON records like any other.
+func (c *Config) Shape() columns.Shape {
+	if c.Output.Good.Schema != "" {
+		return c.Purpose.Shape()
+	}
+	return columns.Shape(c.Format())
+}
+
+func (c *Config) completePurpose() {
+	if c.Purpose == "" && c.Records.Envelope.IsChanges() {
+		c.Purpose = JSON
+	}
+}
 
 // Service is the envelope as the records' unwrapper takes it.
 func (e Envelope) Service() envelope.Service {
@@ -80,7 +109,11 @@ func parseZoneName(text string) (string, error) {
 }
 
 func (l *loader) validateRecords(purpose Purpose, records Records) {
-	if records.Envelope != NoEnvelope && purpose != JSON && purpose != Text && purpose != "" {
+	switch {
+	case purpose == JSON, purpose == "":
+	case records.Envelope.IsChanges():
+		l.refuse(envelopeKey, "%q makes each change a JSON record, so the purpose cannot be %s; remove the key purpose", records.Envelope, purpose)
+	case records.Envelope != NoEnvelope && purpose != Text:
 		l.refuse(envelopeKey, "%q needs the purpose JSON, for each log event with its details, or TEXT, for its message alone", records.Envelope)
 	}
 	l.validateTimeField(purpose, records)

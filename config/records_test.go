@@ -32,7 +32,7 @@ func TestAnEnvelopeNeedsJSONOrText(t *testing.T) {
 	}
 	wantMistake(t, minimal+"records.envelope = cloudwatchLogs", "records.envelope", "needs the purpose JSON")
 	wantMistake(t, minimal+"purpose = SELF_DESCRIBING, records.envelope = cloudwatchLogs", "needs the purpose JSON")
-	wantMistake(t, minimal+"purpose = JSON, records.envelope = dms", "write none or cloudwatchLogs")
+	wantMistake(t, minimal+"purpose = JSON, records.envelope = kafka", "write none or cloudwatchLogs or dms")
 }
 
 func TestTheTimeZoneIsKeptInItsUsualSpelling(t *testing.T) {

@@ -15,6 +15,7 @@ func (l *loader) complete(c *Config) {
 	if c.Input.WorkerIdentifier == "" {
 		c.Input.WorkerIdentifier, _ = l.hostName()
 	}
+	c.completePurpose()
 	l.completeRetrieval(&c.Input.RetrievalMode)
 	l.completeGood(c.Purpose, &c.Output.Good)
 	c.completePartitions()

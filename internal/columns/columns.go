@@ -18,6 +18,7 @@ const (
 	SelfDescribing = Shape(format.SelfDescribing)
 	JSON           = Shape(format.JSON)
 	Text           = Shape(format.Text)
+	Changes        = Shape(format.Changes)
 	BadRows        = Shape(-1)
 )
 
@@ -53,11 +54,14 @@ type Column struct {
 	Unique bool
 	// Bounded columns have their least and greatest values in the manifests of a table that the loader creates.
 	Bounded bool
+	// Untruncated bounds are kept whole, however long the text is.
+	Untruncated bool
 }
 
 var (
 	text      = &typed.Type{Kind: typed.String}
 	jsonText  = &typed.Type{Kind: typed.JSON}
+	long      = &typed.Type{Kind: typed.Long}
 	timestamp = &typed.Type{Kind: typed.Timestamp}
 
 	loadTime = Column{Name: LoadTime, Type: timestamp, Required: true, Essential: true, Unique: true, Bounded: true}
@@ -87,10 +91,12 @@ func (s Shape) Own(hasSchemas bool) []Column {
 			{Name: Stream, Type: text, Required: true, Essential: true},
 			{Name: Shard, Type: text, Required: true, Essential: true, Bounded: true},
 			{Name: Sequence, Type: text, Required: true, Essential: true},
-			{Name: SubSequence, Type: &typed.Type{Kind: typed.Long}, Required: true, Essential: true},
+			{Name: SubSequence, Type: long, Required: true, Essential: true},
 			{Name: Arrival, Type: timestamp, Required: true, Essential: true, Bounded: true},
 			loadTime,
 		}
+	case s == Changes:
+		return changeColumns()
 	case s == JSON && hasSchemas:
 		return []Column{unmapped, loadTime}
 	case s == JSON:

@@ -68,6 +68,8 @@ func (s Shape) DefaultPartitions(timeField string) []Partition {
 	switch s {
 	case Enriched:
 		return []Partition{byDay, {Transform: Identity, Column: "event_name"}}
+	case Changes:
+		return []Partition{{Transform: Identity, Column: SourceTable}, {Transform: Day, Column: LoadTime}}
 	case SelfDescribing:
 		return []Partition{byDay, {Transform: Identity, Column: "schema_name"}}
 	}

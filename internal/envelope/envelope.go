@@ -19,6 +19,16 @@ type Service string
 // CloudWatchLogs sends log events in groups.
 const CloudWatchLogs Service = "cloudwatchLogs"
 
+// These send a database's changes.
+const (
+	DMS      Service = "dms"
+	Debezium Service = "debezium"
+	DynamoDB Service = "dynamodb"
+)
+
+// SendsChanges reports whether the service's records become the lines of package change.
+func (s Service) SendsChanges() bool { return s == DMS || s == Debezium || s == DynamoDB }
+
 // Options configure an Unwrapper or a FileReader.
 type Options struct {
 	Purpose format.Purpose

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"s3-loader/internal/badrow"
+	"s3-loader/internal/change"
 	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
@@ -21,10 +22,12 @@ const (
 	SelfDescribing
 	JSON
 	Text
+	// Changes are JSON records that an envelope has made of a database's changes. No setting names this purpose.
+	Changes
 )
 
 // IsJSON reports whether records are JSON, which may be written on several lines.
-func (p Purpose) IsJSON() bool { return p == JSON || p == SelfDescribing }
+func (p Purpose) IsJSON() bool { return p == JSON || p == SelfDescribing || p == Changes }
 
 // Doc is one record, parsed, or one bad row. It and its bytes are valid only until the next record is parsed.
 type Doc struct {
@@ -63,6 +66,9 @@ type Doc struct {
 	// Fields is the part of that tree in which a Field is looked for: all of it, or a self-describing record's data.
 	// For a line of text it is the tree of Details.
 	Fields jsonscan.Node
+
+	// Change is what a Line of the purpose Changes says.
+	Change *change.Change
 
 	// Failure is set for a bad row, whose Line is the row. Of the other fields, only Origin and Payload are set then.
 	Failure *badrow.Failure

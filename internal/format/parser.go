@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"s3-loader/internal/badrow"
+	"s3-loader/internal/change"
 	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/typed"
 )
@@ -24,7 +25,7 @@ const (
 // Options say what records are, and what is wanted of them.
 type Options struct {
 	Purpose Purpose
-	// BuildTrees asks for a Doc's JSON, Fields, Data and Others. A Clock implies it.
+	// BuildTrees asks for a Doc's JSON, Fields, Data and Others. A Clock implies it, and so does the purpose Changes.
 	BuildTrees bool
 	// Clock gives a Doc its Time. It may be nil.
 	Clock *Clock
@@ -48,6 +49,7 @@ type Parser struct {
 	scrubber   Scrubber
 	tree       jsonscan.Tree
 	schemas    typed.URICache[schema]
+	change     change.Change
 	// compact is room for a record that came on several lines, and scrubbed for one that was edited.
 	compact, scrubbed []byte
 }
@@ -55,7 +57,8 @@ type Parser struct {
 // NewParser returns a Parser that needs no closing.
 func NewParser(options Options) *Parser {
 	return &Parser{
-		purpose: options.Purpose, buildTrees: options.BuildTrees || options.Clock != nil, clock: options.Clock, scrubber: options.Scrubber,
+		purpose: options.Purpose, clock: options.Clock, scrubber: options.Scrubber,
+		buildTrees: options.BuildTrees || options.Clock != nil || options.Purpose == Changes,
 	}
 }
 
@@ -118,6 +121,8 @@ func (p *Parser) parseLine(doc *Doc, record []byte) (*badrow.Failure, error) {
 		return p.parseSelfDescribing(doc, schemaMember), nil
 	case doc.Line[0] != '{' && bytes.TrimSpace(doc.Line)[0] != '{':
 		return nil, errNotAnObject
+	case p.purpose == Changes:
+		return p.parseChange(doc), nil
 	}
 	return nil, nil
 }
@@ -125,6 +130,7 @@ func (p *Parser) parseLine(doc *Doc, record []byte) (*badrow.Failure, error) {
 // Release lets go of the last record, which may be a part of a large buffer.
 func (p *Parser) Release() {
 	p.tree.Release()
+	p.change = change.Change{}
 	if cap(p.compact)+cap(p.scrubbed) > maxKeptBytes {
 		p.compact, p.scrubbed = nil, nil
 	}
@@ -189,6 +195,14 @@ func (p *Parser) parseSelfDescribing(doc *Doc, member []byte) *badrow.Failure {
 	}
 	doc.URI = s.uri
 	doc.Key = s.key
+	return nil
+}
+
+func (p *Parser) parseChange(doc *Doc) *badrow.Failure {
+	if err := p.change.ReadLine(doc.JSON); err != nil {
+		return &badrow.Failure{Cause: badrow.CauseInvalidChange, Message: "Can't read the line of a change: " + err.Error()}
+	}
+	doc.Change = &p.change
 	return nil
 }
 

@@ -96,7 +96,7 @@ func (w Wiring) recordSchema() (schemas, error) {
 func (w Wiring) goodTable(from schemas) iceberg.Options {
 	good := w.Config.Output.Good
 	options := iceberg.Options{
-		Shape: w.Config.Purpose.Shape(), MaxColumns: good.MaxColumns, TimeZone: w.Config.Records.Zone(),
+		Shape: w.Config.Shape(), MaxColumns: good.MaxColumns, TimeZone: w.Config.Records.Zone(),
 		TypedEntities: from.lookups.Entity != nil, Records: from.records, TextIsMeant: good.Schema == config.NoSchema,
 		Infers: good.Schema == config.InferSchema, ColumnTypes: from.columnTypes, Clock: w.Config.Clock(),
 		// An empty list is an unpartitioned table, where nil would be the sink's default.

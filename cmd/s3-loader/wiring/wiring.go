@@ -89,7 +89,7 @@ func (w Wiring) pipeline(out *Outputs, plan loader.Plan, leads func() bool) load
 		Plan: plan, Checks: checks, Uploads: w.uploads(), ShutdownTimeout: cfg.ShutdownTimeout, Log: w.Log,
 		Batching: batching.Options{MaxBytes: cfg.Batching.MaxBytes, MaxDelay: cfg.Batching.MaxDelay, Parallelism: w.workers()},
 		Decoding: decode.Options{
-			Purpose: cfg.Purpose.Format(), Service: cfg.Records.Envelope.Service(), Registries: out.schemas.lookups,
+			Purpose: cfg.Format(), Service: cfg.Records.Envelope.Service(), Registries: out.schemas.lookups,
 			NamesFields:           cfg.NamesFields(),
 			Clock:                 cfg.Clock(),
 			Scrubbing:             scrubbing,

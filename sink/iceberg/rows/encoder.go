@@ -108,6 +108,8 @@ func (e *Encoder) fill(doc *format.Doc, schemas sink.Schemas) (*badrow.Failure, 
 		return e.fillEvent(doc, events.EntitiesAsText), nil
 	case !utf8.Valid(doc.Line):
 		return &badrow.Failure{Cause: badrow.CauseInvalidUTF8, Path: badrow.WholeRecord}, nil
+	case rules.Shape == columns.Changes:
+		e.fillChange(doc)
 	case rules.Shape == columns.SelfDescribing:
 		e.fillDocument(doc)
 	case rules.Infers:

@@ -94,7 +94,8 @@ func (r *Rules) properties(schema *ice.Schema, spec ice.PartitionSpec) ice.Prope
 			continue
 		}
 		mode := "full"
-		if field.Type.Equals(types.String) {
+		isUntruncated := own >= 0 && r.Own[own].Untruncated
+		if field.Type.Equals(types.String) && !isUntruncated {
 			mode = "truncate(32)"
 		}
 		properties[table.MetricsModeColumnConfPrefix+"."+field.Name] = mode

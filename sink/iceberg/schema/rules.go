@@ -82,7 +82,7 @@ func (r *Rules) describeRows() string {
 	}
 	return map[columns.Shape]string{
 		columns.Enriched: "enriched events", columns.SelfDescribing: "self-describing JSON",
-		columns.BadRows: "bad rows", columns.JSON: "JSON text", columns.Text: "lines of text",
+		columns.BadRows: "bad rows", columns.JSON: "JSON text", columns.Text: "lines of text", columns.Changes: "a change log",
 	}[r.Shape]
 }
 
