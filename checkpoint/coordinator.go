@@ -80,7 +80,7 @@ type Coordinator struct {
 	identity   stream.Identity
 	syncs      syncState
 	held       map[string]*Lease
-	lowest     string // the lowest readable shard of the latest scan
+	readable   []string // the shards that could be read at the latest scan; replaced, never changed
 	questions  []question
 	trouble    Trouble
 	lack       Lack
@@ -276,7 +276,7 @@ func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, er
 		return nil, began, err
 	}
 	c.watch.record(rows, time.Now())
-	c.noteLowest(rows)
+	c.noteReadable(rows)
 	return rows, began, nil
 }
 
@@ -296,27 +296,4 @@ func (c *Coordinator) Trouble() Trouble {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.trouble
-}
-
-// Leads reports whether this worker is the one for work that a fleet needs done only once: it holds
-// a valid lease on the lowest readable shard of its latest scan. Around a reshard or a failover
-// there may for a moment be two leaders or none, so that work must be safe to repeat.
-func (c *Coordinator) Leads() bool {
-	c.mu.Lock()
-	lease := c.held[c.lowest]
-	c.mu.Unlock()
-	return lease != nil && lease.valid()
-}
-
-// noteLowest takes the rows of a scan.
-func (c *Coordinator) noteLowest(rows []Row) {
-	index, lowest := ByShard(rows), ""
-	for _, row := range rows {
-		if !row.Finished() && !row.Waiting(index) && (lowest == "" || row.Shard < lowest) {
-			lowest = row.Shard
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lowest = lowest
 }

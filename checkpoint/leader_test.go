@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -50,5 +51,45 @@ func TestALeaderThatCannotRenewStepsDownBeforeAnotherLeads(t *testing.T) {
 		}
 		r.wantLeader(firstShard, a, b).stop()
 		r.Intercept(nil)
+	})
+}
+
+// leadersOf wants one leader for each of some names, and gives the names that each worker leads.
+func (r *rig) leadersOf(workers ...*worker) map[*worker][]string {
+	r.t.Helper()
+	led := map[*worker][]string{}
+	for i := range 60 {
+		name := fmt.Sprintf("shop.table%d", i)
+		leaders := slices.DeleteFunc(slices.Clone(workers), func(w *worker) bool { return !w.coordinator.LeadsFor(name) })
+		if len(leaders) != 1 {
+			r.t.Fatalf("%d workers lead %s, want one", len(leaders), name)
+		}
+		led[leaders[0]] = append(led[leaders[0]], name)
+	}
+	return led
+}
+
+func TestNamedWorkIsSpreadOverTheLeasesAndFollowsThem(t *testing.T) {
+	run(t, 3, func(r *rig) {
+		a, b, c := r.started("a"), r.started("b"), r.started("c")
+		time.Sleep(8 * period)
+		before := r.leadersOf(a, b, c)
+		if min(len(before[a]), len(before[b]), len(before[c])) < 10 {
+			r.t.Fatalf("the workers lead %d, %d and %d of 60 names", len(before[a]), len(before[b]), len(before[c]))
+		}
+
+		c.stop()
+		time.Sleep(4 * period)
+		after := r.leadersOf(a, b, c)
+		for _, w := range []*worker{a, b} {
+			if slices.ContainsFunc(before[w], func(name string) bool { return !slices.Contains(after[w], name) }) {
+				r.t.Errorf("a worker that kept its lease went from %v to %v", before[w], after[w])
+			}
+		}
+
+		r.stream.Split(firstShard)
+		r.wantLeader(firstShard, a, b).lease(firstShard).finish <- stream.ErrShardEnded
+		time.Sleep(8 * period)
+		r.leadersOf(a, b)
 	})
 }
