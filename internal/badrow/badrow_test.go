@@ -34,6 +34,9 @@ func TestEveryRowGivesBackItsFailuresTextAndPayload(t *testing.T) {
 			if err != nil || row.Text != f.Text() || !bytes.Equal(row.Payload, f.Payload) || row.TableOnly != cause.TableOnly() {
 				t.Errorf("%s: read %+v, %v; want the text %q", line, row, err, f.Text())
 			}
+			if row.FromMirror != cause.FromMirror() {
+				t.Errorf("%s: read FromMirror as %t", line, row.FromMirror)
+			}
 			if size := writer.Size(&f); size != len(line) {
 				t.Errorf("%s: measured as %d bytes, but has %d", line, size, len(line))
 			}

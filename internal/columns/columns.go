@@ -28,6 +28,7 @@ const (
 	EventTime   = "event_tstamp"
 	Unmapped    = "_unmapped"
 	Data        = "data"
+	FailureType = "failure_type"
 	Payload     = "payload"
 	BadRow      = "bad_row"
 	Stream      = "stream"
@@ -84,7 +85,7 @@ func (s Shape) Own(hasSchemas bool) []Column {
 		}
 	case s == BadRows:
 		return []Column{
-			{Name: "failure_type", Type: text, Required: true, Bounded: true},
+			{Name: FailureType, Type: text, Required: true, Bounded: true},
 			{Name: "error", Type: text, Required: true},
 			{Name: Payload, Type: &typed.Type{Kind: typed.Binary}, Required: true, Essential: true, Bulky: true},
 			{Name: BadRow, Type: jsonText, Required: true, Bulky: true},

@@ -118,6 +118,10 @@ func (j *Job) ReplayTable(ctx context.Context, table BadTable) error {
 		err := table.EachBadRow(r.reading, func(streamName string, from stream.Origin, row []byte) error {
 			// Good tables know a replayed row by a hash of this text, so it must never change.
 			origin := fmt.Sprintf("stream %s, shard %s, record %s", streamName, from.Shard, from.Position)
+			// The log has a mirror's change, so no range of a file says whether it was replayed. Its rows share one identity.
+			if read, err := badrow.Read(row); err == nil && read.FromMirror {
+				return p.add(fmt.Sprintf("%s change %x", origin, sha256.Sum256(read.Payload)), origin, place{}, row)
+			}
 			// A file's record has several rows if it was rejected under different scrubbing. They share its place.
 			var source place
 			// A real stream may have that name too, but no shard's id is as long as a file's hash.
@@ -143,6 +147,8 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 		p.reject(name, causeUnreadable)
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
+	// The objects have a mirror's change already.
+	row.TableOnly = row.TableOnly || row.FromMirror
 	p.rows = append(p.rows, badRow{row, name, place{fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), 1}, source})
 	if p.bytes += len(row.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
 		return nil

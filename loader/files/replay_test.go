@@ -11,6 +11,7 @@ import (
 	"s3-loader/internal/format"
 	"s3-loader/internal/stream"
 	"s3-loader/loader/decode"
+	"s3-loader/loader/files"
 )
 
 type anyShard struct{}
@@ -74,5 +75,42 @@ func TestATablesRejectsNeedATable(t *testing.T) {
 	r.write("bad", text(rejectsOf(rejectedByTable, "{}")))
 	r.load()
 	r.wantReports(map[string]string{"bad, row 1": "no_good_table"})
+	r.objects.want(t)
+}
+
+// storedRows is a bad table whose rows are all of one record of a file.
+type storedRows [][]byte
+
+var fileOfRows = strings.Repeat("f", 64)
+
+func (rows storedRows) EachBadRow(_ context.Context, visit func(string, stream.Origin, []byte) error) error {
+	for _, row := range rows {
+		if err := visit("backfill", stream.Origin{Shard: fileOfRows, Position: stream.Position{Sequence: "1"}}, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onceRejected is a table that first rejected that record, and took it later.
+type onceRejected struct{ *shelf }
+
+func (onceRejected) Rejected(context.Context, []string) (map[string][][2]int64, error) {
+	return map[string][][2]int64{fileOfRows: {{1, 1}}}, nil
+}
+
+func TestAReplayPutsAMirrorsChangeInTheLogAgainOnce(t *testing.T) {
+	r := newRig(t)
+	r.table.claim(fileOfRows, 1, 1)
+	var rows storedRows
+	for _, cause := range []badrow.Cause{badrow.CauseValueLost, badrow.CauseValueUnfit} {
+		rows = append(rows, badrow.NewWriter("1.0.0", time.Now).Append(nil, &badrow.Failure{Cause: cause, Payload: []byte(`{"op":"update"}`)}))
+	}
+	for range 2 {
+		options := r.options()
+		options.Table = onceRejected{r.table}
+		must(0, files.New(options).ReplayTable(t.Context(), rows))
+	}
+	r.table.want(t, []string{`{"op":"update"}`})
 	r.objects.want(t)
 }

@@ -139,7 +139,9 @@ func (r *rig) write(name string, content []byte) string {
 	return path
 }
 
-func (r *rig) job() *files.Job {
+func (r *rig) job() *files.Job { return files.New(r.options()) }
+
+func (r *rig) options() files.Options {
 	r.reports = map[string]string{}
 	opts := files.Options{
 		PipelineOptions: loader.PipelineOptions{
@@ -158,7 +160,7 @@ func (r *rig) job() *files.Job {
 		opts.Table = r.table
 		opts.Plan.Table = r.table
 	}
-	return files.New(opts)
+	return opts
 }
 
 // try loads the paths, or the rig's folder.

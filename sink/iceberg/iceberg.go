@@ -118,6 +118,11 @@ type Sink struct {
 	// doubtFree says that the table had no record in doubt when it was last loaded.
 	doubtFree bool
 
+	totals *totals
+}
+
+// totals are shared by a bad table's two sinks.
+type totals struct {
 	mu    sync.Mutex // guards stats
 	stats Stats
 }
@@ -144,7 +149,7 @@ func newSink(catalog Catalog, opts Options, settings schema.Settings) *Sink {
 	s := &Sink{
 		catalog: catalog, target: commit.Target{Catalog: catalog, ID: opts.Table, Log: opts.Log}, opts: opts, name: name,
 		rules: schema.New(settings), turn: make(chan struct{}, 1), timeoutScale: 1, conflicts: map[string]bool{}, probed: map[probe]bool{},
-		keptGaps: map[batching.Lane]bool{}, cores: semaphore.NewWeighted(int64(max(opts.Workers, 1))),
+		keptGaps: map[batching.Lane]bool{}, cores: semaphore.NewWeighted(int64(max(opts.Workers, 1))), totals: new(totals),
 	}
 	s.lastSeen.Store(s.rules.NoTable())
 	return s
@@ -155,9 +160,9 @@ func (s *Sink) PartOptions() batching.PartOptions { return rows.PartOptionsFor(s
 
 // Stats never waits for a Store.
 func (s *Sink) Stats() Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stats
+	s.totals.mu.Lock()
+	defer s.totals.mu.Unlock()
+	return s.totals.stats
 }
 
 // HasStored reports whether the table has taken a row from this sink, or had it already.
@@ -167,9 +172,9 @@ func (s *Sink) HasStored() bool {
 }
 
 func (s *Sink) count(change func(*Stats)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.stats)
+	s.totals.mu.Lock()
+	defer s.totals.mu.Unlock()
+	change(&s.totals.stats)
 }
 
 func (s *Sink) inTurn(ctx context.Context, work func() error) error {

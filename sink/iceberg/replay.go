@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"s3-loader/batching"
+	"s3-loader/internal/badrow"
 	"s3-loader/internal/columns"
 	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/ledger"
@@ -119,6 +120,8 @@ type byCopies struct {
 	sink *Sink
 	// sameArrival says that a record which is read again has the arrival time that it had before.
 	sameArrival bool
+	// needsCause says that the rows are a mirror's, which only their cause tells from others of the same record.
+	needsCause bool
 }
 
 // undo keeps the positions: too many do no harm here, and too few would.
@@ -156,14 +159,23 @@ func (b byCopies) copies(ctx context.Context, part *batching.Part, tbl *table.Ta
 			ice.LessThanEqual(arrival, ice.Timestamp(last.Add(arrivalSlack).UnixMicro())),
 		)
 	}
-	query, err := s.badRowQuery(nearby, columns.Payload)
+	read := []string{columns.Payload}
+	hasCause := b.needsCause || s.layout.FieldName(columns.FailureType) != ""
+	if hasCause {
+		read = append(read, columns.FailureType)
+	}
+	query, err := s.badRowQuery(nearby, read...)
 	if err != nil {
 		return nil, err
 	}
 	return counts, s.within(ctx, scanAllowance, func(ctx context.Context) error {
 		return query.Each(ctx, tbl, func(row scan.Row) error {
 			name, from := originInRow(row)
-			if id := digestOf(name, from.Shard, from.Position, row.Bytes(wantedColumn)); wanted[id] {
+			var cause badrow.Cause
+			if hasCause {
+				cause = badrow.Cause(row.Text(wantedColumn + 1))
+			}
+			if id := digestOf(name, from.Shard, from.Position, cause, row.Bytes(wantedColumn)); wanted[id] {
 				counts[id]++
 			}
 			return nil
@@ -174,17 +186,21 @@ func (b byCopies) copies(ctx context.Context, part *batching.Part, tbl *table.Ta
 // digest identifies a bad row. One compressed record can give several that are equal.
 type digest [sha256.Size]byte
 
-func digestOf(streamName, shard string, position stream.Position, payload []byte) digest {
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q %s %x", streamName, shard, position, sha256.Sum256(payload)))
+// digestOf heeds only a mirror's cause. A record that is read again and fails for another reason has its bad row already.
+func digestOf(streamName, shard string, position stream.Position, cause badrow.Cause, payload []byte) digest {
+	if !cause.FromMirror() {
+		cause = ""
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q %x", streamName, shard, position, cause, sha256.Sum256(payload)))
 }
 
 func digestOfEntry(marks []batching.Mark, row rows.Entry) digest {
 	lane := marks[row.Mark].Lane
-	return digestOf(lane.Stream().Name(), lane.Shard(), row.Position, row.Payload)
+	return digestOf(lane.Stream().Name(), lane.Shard(), row.Position, badrow.Cause(row.Cause), row.Payload)
 }
 
 // EachBadRow reads a bad table's rows as Snowplow's JSON, each with its record's shard and position. The table
-// keeps only the name of the stream. The rows of one record are neighbours. It stops at visit's first error.
+// keeps only the name of the stream. The rows of one record are neighbours, apart from a mirror's. It stops at visit's first error.
 func (s *Sink) EachBadRow(ctx context.Context, visit func(streamName string, from stream.Origin, row []byte) error) error {
 	var tbl *table.Table
 	var query scan.Query
@@ -213,14 +229,14 @@ func (s *Sink) EachBadRow(ctx context.Context, visit func(streamName string, fro
 	return err
 }
 
-// wantedColumn is the place of the column that badRowQuery was asked for.
+// wantedColumn is the place of the first column that badRowQuery was asked for.
 const wantedColumn = 4
 
-// badRowQuery reads a column of a bad table, after those that originInRow needs.
-func (s *Sink) badRowQuery(filter ice.BooleanExpression, wanted string) (scan.Query, error) {
+// badRowQuery reads columns of a bad table, after those that originInRow needs.
+func (s *Sink) badRowQuery(filter ice.BooleanExpression, wanted ...string) (scan.Query, error) {
 	// One bad row's payload can be megabytes.
 	query := scan.Query{Files: filter, Rows: filter, BatchRows: 64}
-	for _, column := range []string{columns.Stream, columns.Shard, columns.Sequence, columns.SubSequence, wanted} {
+	for _, column := range append([]string{columns.Stream, columns.Shard, columns.Sequence, columns.SubSequence}, wanted...) {
 		name := s.layout.FieldName(column)
 		if name == "" {
 			return query, fmt.Errorf("read table %s: its column %s was dropped", s.name, column)

@@ -19,12 +19,14 @@ type Entry struct {
 	// OtherRules has a byte for each other rule that had sent records to the table when the row was encoded.
 	// It is 1 if that rule sends this record there too. It is valid until the next entry.
 	OtherRules []byte
-	// Arrival and Payload are set for bad rows. Payload is valid until the next entry.
+	// Cause, Arrival and Payload are set for bad rows. Cause and Payload are valid until the next entry.
+	Cause   []byte
 	Arrival time.Time
 	Payload []byte
 }
 
 var (
+	causeIndex   = columns.Index(columns.BadRows.Own(false), columns.FailureType)
 	payloadIndex = columns.Index(columns.BadRows.Own(false), columns.Payload)
 	arrivalIndex = columns.Index(columns.BadRows.Own(false), columns.Arrival)
 )
@@ -32,6 +34,7 @@ var (
 func entryOf(shape columns.Shape, mark int, it *item) Entry {
 	entry := Entry{Mark: mark, Position: stream.Position{Sequence: string(it.sequence), Sub: it.sub}, OtherRules: it.otherRules}
 	if shape == columns.BadRows {
+		entry.Cause, _ = it.own.Seek(causeIndex)
 		payload, rest := it.own.Seek(payloadIndex)
 		arrival, _ := rest.Seek(arrivalIndex)
 		entry.Payload = payload
