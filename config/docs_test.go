@@ -92,6 +92,7 @@ func TestExamplesLoadAndAgreeAcrossFormats(t *testing.T) {
 var keysForOwnEvents = []string{
 	"output.good.schema", "output.good.columnTypes", "output.good.maxTables", "output.good.onlyTables",
 	"records.envelope", "records.timeField", "records.timeUnit", "records.drop", "records.hash", "records.hashKey",
+	"output.mirror.table", "output.mirror.interval", "output.mirror.mode", "output.mirror.retention", "output.mirror.maxTables", "output.mirror.tables",
 }
 
 func TestReferenceExamplesShowEveryKeyAndItsDefault(t *testing.T) {

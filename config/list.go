@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/config/hocon"
 	"s3-loader/config/source"
+	"s3-loader/internal/typo"
 )
 
 // decodeList converts each entry under a key of its own, such as output.retired[1].
@@ -51,7 +52,8 @@ func (l *loader) decodeObject(entry setting, members map[string]any) {
 	for _, name := range inFileOrder(members, place) {
 		i := slices.IndexFunc(settings, func(s setting) bool { return fold(lastPart(s.key)) == fold(name) })
 		if i < 0 {
-			l.mistake(place.Key(name).String(), join(entry.key, name), "unknown key; write the list like %s", entry.tag.Get("like"))
+			l.mistake(place.Key(name).String(), join(entry.key, name), "unknown key; write the list like %s; the nearest key is %s",
+				entry.tag.Get("like"), nearestMember(name, settings))
 			allKnown = false
 			continue
 		}
@@ -70,6 +72,14 @@ func (l *loader) decodeObject(entry setting, members map[string]any) {
 			l.refuse(s.key, "missing; write the list like %s", entry.tag.Get("like"))
 		}
 	}
+}
+
+func nearestMember(name string, members []setting) string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = lastPart(member.key)
+	}
+	return typo.Nearest(clip(name), names)
 }
 
 // splitters find the entries of the lists in which a comma never belongs to a value, quoted or not.

@@ -14,7 +14,10 @@ import (
 	"s3-loader/internal/typo"
 )
 
-const partitionKey = "output.good.partitionBy"
+const (
+	partitionKey = "output.good.partitionBy"
+	sameWay      = "%q and %q divide one column in the same way; keep one"
+)
 
 // partitionWord is a transform, a number, or the name of a column or a property.
 const partitionWord = `([^(),"\s][^(),"]*?)`
@@ -113,7 +116,7 @@ func (l *loader) validatePartitions(c *Config) {
 		byWay[field.Way()] = field
 		switch {
 		case repeated:
-			l.refuse(key, "%q and %q divide one column in the same way; keep one", earlier, field)
+			l.refuse(key, sameWay, earlier, field)
 		case isEventTime && field.Transform.IsTime():
 		case isTyped:
 			// The table's sink checks it at start, against the schema.

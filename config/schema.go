@@ -52,8 +52,11 @@ func entryKey(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i)
 
 func (s setting) listsObjects() bool { return isSection(s.field.Type().Elem()) }
 
-// emptyIsAChoice reports whether an empty list differs from none: no partitions are not the default ones.
-func (s setting) emptyIsAChoice() bool { return s.tag.Get("as") == "partition" }
+// emptyIsAChoice reports whether an empty list differs from none: no partitions are not the default ones,
+// and no key is not the source's.
+func (s setting) emptyIsAChoice() bool {
+	return s.tag.Get("as") == "partition" || s.tag.Get("as") == "keyColumn"
+}
 
 type keyKind int
 

@@ -137,8 +137,9 @@ type Backoff struct {
 
 // Output is where records and bad rows go.
 type Output struct {
-	Good Good `koanf:"good"`
-	Bad  Bad  `koanf:"bad"`
+	Good   Good   `koanf:"good"`
+	Bad    Bad    `koanf:"bad"`
+	Mirror Mirror `koanf:"mirror"`
 	// Retired are the paths and tables that this AppName once loaded, and is meant to load no more.
 	// A path is as layout.Location's String gives it, and a table is namespace.name.
 	Retired []string `koanf:"retired" as:"destination" like:"[\"s3://bucket/prefix\", \"namespace.name\"]"`
@@ -305,8 +306,9 @@ func Defaults() Config {
 			APICallAttemptTimeout:            15 * time.Second,
 		},
 		Output: Output{
-			Good: Good{MaxTables: 100, MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 5},
-			Bad:  Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
+			Good:   Good{MaxTables: 100, MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 5},
+			Bad:    Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
+			Mirror: Mirror{Interval: time.Minute, Mode: "deletes", Retention: 7 * 24 * time.Hour, MaxTables: 1000},
 		},
 		Iceberg: Iceberg{Maintenance: Maintenance{
 			Enabled: MaintainAuto, Interval: 10 * time.Minute, TargetFileSize: 512 << 20,

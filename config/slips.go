@@ -36,7 +36,7 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 	in, good, bad, catalog := c.Input, c.Output.Good, c.Output.Bad, c.Iceberg.Catalog.Type
 	hasPath := good.Path != "" || bad.Path != ""
 	writesS3 := hasPath || c.Output.HasTable() && catalog != Local
-	isTyped := good.HasSchema() || c.Iglu.IsSet()
+	isTyped := good.HasSchema() || c.Iglu.IsSet() || c.Output.Mirror.IsSet()
 	isMaintained := c.Iceberg.Maintenance.Enabled != MaintainOff
 
 	polling := keysIn("input.retrievalMode", "maxRecords", "maxRecordsWhenBehind", "idleTimeBetweenReads")

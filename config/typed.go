@@ -129,13 +129,13 @@ func isFile(name string) bool {
 	return err == nil && !info.IsDir()
 }
 
-func (l *loader) validateColumnTypes(overrides []ColumnType) {
+func (l *loader) validateColumnTypes(key string, overrides []ColumnType) {
 	for i, override := range overrides {
 		if override.Match == "" || override.Type == "" {
 			continue // already reported
 		}
 		if _, err := typed.ParseOverride(override.Match, override.Type); err != nil {
-			l.refuse(entryKey(columnTypesKey, i)+".type", "%v", err)
+			l.refuse(entryKey(key, i)+".type", "%v", err)
 		}
 	}
 }

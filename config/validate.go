@@ -67,13 +67,14 @@ func (l *loader) validate(c *Config) {
 	if !l.withoutInput {
 		l.validateInput(c.Input)
 	}
+	l.validateMirror(c)
 	good := l.validateGood(c.Output.Good)
 	l.validateBad(c.Output, c.Input, good)
 	l.validateFolders(c, good)
 	l.validateRetired(c.Output, good)
 	l.validateTables(c)
 	l.validateSchema(c)
-	l.validateColumnTypes(c.Output.Good.ColumnTypes)
+	l.validateColumnTypes(columnTypesKey, c.Output.Good.ColumnTypes)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
 		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
 	}
