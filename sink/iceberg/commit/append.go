@@ -30,20 +30,14 @@ func Append(ctx context.Context, base *table.Table, files []iceberg.DataFile, pr
 	if err != nil {
 		return nil, err
 	}
-	if parent := base.CurrentSnapshot(); parent != nil {
-		earlier, err := parent.Manifests(storage)
-		if err != nil {
-			return nil, err
-		}
-		manifests = append(manifests, slices.DeleteFunc(earlier, HasOnlyRemovals)...)
+	earlier, err := LiveManifests(storage, base)
+	if err != nil {
+		return nil, err
 	}
-	if base.Properties().GetBool(table.ManifestMergeEnabledKey, table.ManifestMergeEnabledDefault) {
-		manifests, err = mergeSmall(ctx, base, storage, snapshot.ID, manifests)
-		if err != nil {
-			return nil, err
-		}
+	snapshot.Manifests, err = MergeSmall(ctx, base, snapshot.ID, iceberg.ManifestContentData, append(manifests, earlier...))
+	if err != nil {
+		return nil, err
 	}
-	snapshot.Manifests = manifests
 	snapshot.Properties = partitionCounts(base, files)
 	maps.Copy(snapshot.Properties, properties)
 	maps.Copy(snapshot.Properties, iceberg.EnvironmentContext())
@@ -79,10 +73,18 @@ func partitionCounts(tbl *table.Table, files []iceberg.DataFile) map[string]stri
 	return entries
 }
 
-// mergeSmall follows the rules of Iceberg's own appends. It takes manifests newest first.
-// Each bin becomes one manifest, but the newest waits until it has enough.
-func mergeSmall(ctx context.Context, tbl *table.Table, storage io.IO, snapshotID int64, manifests []iceberg.ManifestFile) (merged []iceberg.ManifestFile, err error) {
+// MergeSmall merges the manifests of one content, if the table asks for that, by the rules of Iceberg's own appends.
+// It takes manifests newest first. Each bin becomes one manifest, but the newest waits until it has enough.
+func MergeSmall(ctx context.Context, tbl *table.Table, snapshotID int64, content iceberg.ManifestContent, manifests []iceberg.ManifestFile) (merged []iceberg.ManifestFile, err error) {
 	properties := tbl.Properties()
+	if !properties.GetBool(table.ManifestMergeEnabledKey, table.ManifestMergeEnabledDefault) {
+		return manifests, nil
+	}
+	storage, err := tbl.FS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	newest := slices.IndexFunc(manifests, func(manifest iceberg.ManifestFile) bool { return manifest.ManifestContent() == content })
 	enough := properties.GetInt(table.ManifestMinMergeCountKey, table.ManifestMinMergeCountDefault)
 	binBytes := properties.GetInt64(table.ManifestTargetSizeBytesKey, table.ManifestTargetSizeBytesDefault)
 
@@ -91,7 +93,7 @@ func mergeSmall(ctx context.Context, tbl *table.Table, storage io.IO, snapshotID
 	for _, manifest := range manifests {
 		id := manifest.PartitionSpecID()
 		spec := tbl.Metadata().PartitionSpecByID(int(id))
-		if manifest.ManifestContent() == iceberg.ManifestContentData && Writable(spec, tbl.Schema()) {
+		if manifest.ManifestContent() == content && Writable(spec, tbl.Schema()) {
 			bySpec[id] = append(bySpec[id], manifest)
 		} else {
 			kept = append(kept, manifest)
@@ -99,7 +101,7 @@ func mergeSmall(ctx context.Context, tbl *table.Table, storage io.IO, snapshotID
 	}
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(bySpec))) {
 		for _, bin := range packIntoBins(bySpec[id], binBytes) {
-			waits := bin[0] == manifests[0] && len(bin) < enough
+			waits := bin[0] == manifests[newest] && len(bin) < enough
 			if len(bin) > 1 && !waits {
 				if bin, err = merge(ctx, storage, bin, NewManifestWriter(tbl, snapshotID, math.MaxInt64)); err != nil {
 					return nil, err

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,21 @@ func EachLiveFile(storage io.IO, manifest iceberg.ManifestFile, visit func(icebe
 	})
 }
 
+// EachLiveFileWithBounds visits a manifest's entries with the statistics by which files are pruned.
+func EachLiveFileWithBounds(storage io.IO, manifest iceberg.ManifestFile, visit func(iceberg.ManifestEntry) error) error {
+	return visitAll(manifest, iceberg.EntriesWithProjection(storage, manifest, true, iceberg.ManifestEntryProjection{IncludePruningStats: true}), visit)
+}
+
+// LiveManifests lists those manifests of a table's current snapshot that have a live file.
+func LiveManifests(storage io.IO, tbl *table.Table) ([]iceberg.ManifestFile, error) {
+	snapshot := tbl.CurrentSnapshot()
+	if snapshot == nil {
+		return nil, nil
+	}
+	manifests, err := snapshot.Manifests(storage)
+	return slices.DeleteFunc(manifests, HasOnlyRemovals), err
+}
+
 func visitAll(manifest iceberg.ManifestFile, entries iter.Seq2[iceberg.ManifestEntry, error], visit func(iceberg.ManifestEntry) error) error {
 	var live int32
 	for entry, err := range entries {
@@ -72,13 +88,30 @@ func visitAll(manifest iceberg.ManifestFile, entries iter.Seq2[iceberg.ManifestE
 	return nil
 }
 
-// ManifestWriter streams a snapshot's entries into manifests, one open for each partition spec.
+// ManifestWriter streams a snapshot's entries into manifests, one open for each partition spec and content.
 type ManifestWriter struct {
 	tbl        *table.Table
 	snapshotID int64
 	maxBytes   int64
-	open       map[int32]*openManifest
+	open       map[manifestKind]*openManifest
 	done       []iceberg.ManifestFile
+}
+
+// manifestKind is what the entries of one manifest have in common.
+type manifestKind struct {
+	specID  int32
+	content iceberg.ManifestContent
+}
+
+func kindOf(file iceberg.DataFile) manifestKind {
+	if file.ContentType() == iceberg.EntryContentData {
+		return manifestKind{file.SpecID(), iceberg.ManifestContentData}
+	}
+	return manifestKind{file.SpecID(), iceberg.ManifestContentDeletes}
+}
+
+func (k manifestKind) compare(other manifestKind) int {
+	return cmp.Or(cmp.Compare(k.content, other.content), cmp.Compare(k.specID, other.specID))
 }
 
 type openManifest struct {
@@ -96,10 +129,10 @@ func (m *openManifest) Write(p []byte) (int, error) {
 
 // NewManifestWriter returns a writer that begins another manifest once one has reached maxBytes.
 func NewManifestWriter(tbl *table.Table, snapshotID, maxBytes int64) *ManifestWriter {
-	return &ManifestWriter{tbl: tbl, snapshotID: snapshotID, maxBytes: maxBytes, open: map[int32]*openManifest{}}
+	return &ManifestWriter{tbl: tbl, snapshotID: snapshotID, maxBytes: maxBytes, open: map[manifestKind]*openManifest{}}
 }
 
-// Add lists files that the snapshot adds.
+// Add lists data files and delete files that the snapshot adds.
 func (w *ManifestWriter) Add(ctx context.Context, files ...iceberg.DataFile) error {
 	for _, file := range files {
 		entry := iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &w.snapshotID, nil, nil, file)
@@ -125,20 +158,20 @@ func (w *ManifestWriter) Remove(ctx context.Context, entry iceberg.ManifestEntry
 
 // write passes entry to as, which is the library's method for its status.
 func (w *ManifestWriter) write(ctx context.Context, entry iceberg.ManifestEntry, as func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error) error {
-	specID := entry.DataFile().SpecID()
-	if w.open[specID] == nil {
-		if err := w.begin(ctx, specID); err != nil {
+	kind := kindOf(entry.DataFile())
+	if w.open[kind] == nil {
+		if err := w.begin(ctx, kind); err != nil {
 			return err
 		}
 	}
-	if err := as(w.open[specID].entries, entry); err != nil || w.open[specID].bytes < w.maxBytes {
+	if err := as(w.open[kind].entries, entry); err != nil || w.open[kind].bytes < w.maxBytes {
 		return err
 	}
-	return w.finish(specID)
+	return w.finish(kind)
 }
 
-func (w *ManifestWriter) begin(ctx context.Context, specID int32) error {
-	spec := w.tbl.Metadata().PartitionSpecByID(int(specID))
+func (w *ManifestWriter) begin(ctx context.Context, kind manifestKind) error {
+	spec := w.tbl.Metadata().PartitionSpecByID(int(kind.specID))
 	if !Writable(spec, w.tbl.Schema()) {
 		return ErrUnwritable
 	}
@@ -150,13 +183,13 @@ func (w *ManifestWriter) begin(ctx context.Context, specID int32) error {
 	if manifest.file, err = catalog.Create(ctx, w.tbl, manifest.path); err != nil {
 		return err
 	}
-	w.open[specID] = manifest
-	manifest.entries, err = iceberg.NewManifestWriter(2, manifest, *spec, schema, w.snapshotID)
+	w.open[kind] = manifest
+	manifest.entries, err = iceberg.NewManifestWriter(2, manifest, *spec, schema, w.snapshotID, iceberg.WithManifestWriterContent(kind.content))
 	return err
 }
 
-func (w *ManifestWriter) finish(specID int32) error {
-	manifest := w.open[specID]
+func (w *ManifestWriter) finish(kind manifestKind) error {
+	manifest := w.open[kind]
 	// The length is known only once the last block is out.
 	if err := manifest.entries.Close(); err != nil {
 		return err
@@ -165,15 +198,15 @@ func (w *ManifestWriter) finish(specID int32) error {
 	if err != nil {
 		return err
 	}
-	delete(w.open, specID)
+	delete(w.open, kind)
 	w.done = append(w.done, described)
 	return manifest.file.Close()
 }
 
 // Close returns all the manifests, once they are stored.
 func (w *ManifestWriter) Close() ([]iceberg.ManifestFile, error) {
-	for _, specID := range slices.Sorted(maps.Keys(w.open)) {
-		if err := w.finish(specID); err != nil {
+	for _, kind := range slices.SortedFunc(maps.Keys(w.open), manifestKind.compare) {
+		if err := w.finish(kind); err != nil {
 			return nil, err
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,19 +34,6 @@ type Snapshot struct {
 
 // NewSnapshotID returns a random id.
 func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64) }
-
-// Tally counts data files.
-type Tally struct{ Files, Rows, Bytes int64 }
-
-// TallyOf adds up some files.
-func TallyOf(files ...iceberg.DataFile) (t Tally) {
-	for _, file := range files {
-		t.Files++
-		t.Rows += file.Count()
-		t.Bytes += file.FileSizeBytes()
-	}
-	return t
-}
 
 // Write stores the snapshot's manifest list, and returns the change that makes it the table's current snapshot.
 func (s Snapshot) Write(ctx context.Context, base *table.Table) (*Change, error) {
@@ -78,41 +64,6 @@ func (s Snapshot) Write(ctx context.Context, base *table.Table) (*Change, error)
 	change.Snapshot = snapshot
 	change.Updates = []table.Update{table.NewAddSnapshotUpdate(snapshot), moveMain}
 	return change, nil
-}
-
-func (s Snapshot) summary(parent *table.Snapshot) *table.Summary {
-	properties := addedCounts(s.Added)
-	if s.Removed.Files > 0 {
-		properties["deleted-data-files"] = strconv.FormatInt(s.Removed.Files, 10)
-		properties["deleted-records"] = strconv.FormatInt(s.Removed.Rows, 10)
-		properties["removed-files-size"] = strconv.FormatInt(s.Removed.Bytes, 10)
-	}
-	for key, change := range map[string]int64{
-		"total-data-files": s.Added.Files - s.Removed.Files,
-		"total-records":    s.Added.Rows - s.Removed.Rows,
-		"total-files-size": s.Added.Bytes - s.Removed.Bytes,
-
-		"total-delete-files": 0, "total-position-deletes": 0, "total-equality-deletes": 0,
-	} {
-		before := "0"
-		if parent != nil {
-			before = orZero(parent.Summary).Properties[key]
-		}
-		// Engines answer count(*) from these, so an unknown total stays unknown.
-		if total, err := strconv.ParseInt(before, 10, 64); err == nil {
-			properties[key] = strconv.FormatInt(total+change, 10)
-		}
-	}
-	maps.Copy(properties, s.Properties)
-	return &table.Summary{Operation: s.Operation, Properties: properties}
-}
-
-func addedCounts(added Tally) map[string]string {
-	return map[string]string{
-		"added-data-files": strconv.FormatInt(added.Files, 10),
-		"added-records":    strconv.FormatInt(added.Rows, 10),
-		"added-files-size": strconv.FormatInt(added.Bytes, 10),
-	}
 }
 
 // MetadataFolder is where a table's manifests and metadata files go.

@@ -27,7 +27,8 @@ import (
 
 const (
 	// A row group ends when it takes groupMemory, in which its finished pages count as compressed.
-	// For its readers' sake it also ends at groupBytes before compression, or at groupRows.
+	// For its readers' sake it also ends at groupBytes before compression, or at groupRows,
+	// which the table property write.parquet.row-group-limit can lower.
 	groupMemory = 20 << 20
 	groupBytes  = 128 << 20
 	groupRows   = 1 << 20
@@ -48,6 +49,8 @@ type Options struct {
 	Unbounded []int
 	// LongestBound is the length in bytes past which a value is not kept as a bound. It defaults to 4,096.
 	LongestBound int
+	// DeletesFrom makes it a position delete file for the data file at this path.
+	DeletesFrom string
 }
 
 // Writer writes one file. It is for one goroutine at a time. After an error, only Abort is of use.
@@ -60,6 +63,7 @@ type Writer struct {
 	size     int64
 	footer   *metadata.FileMetaDataBuilder
 	groups   int16
+	maxRows  int // of a row group
 	err      error
 	finished bool
 
@@ -87,6 +91,10 @@ type column struct {
 func Create(ctx context.Context, tbl *table.Table, opts Options) (*Writer, error) {
 	opts.LongestBound = cmp.Or(opts.LongestBound, int(parquet.DefaultMaxStatsSize))
 	w := &Writer{opts: opts, table: tbl, path: catalog.NewDataPath(tbl), pages: newCompressor(opts.Workers)}
+	w.maxRows = groupRows
+	if limit := tbl.Properties().GetInt(table.ParquetRowGroupLimitKey, 0); limit > 0 && opts.DeletesFrom == "" {
+		w.maxRows = min(limit, groupRows)
+	}
 	root, err := w.addColumns()
 	if err != nil {
 		return nil, err
@@ -112,7 +120,7 @@ func (w *Writer) EndRow() error {
 	}
 	w.set, w.requiredSet = 0, 0
 	w.rows++
-	if w.buffered+int(w.pages.held.Load()) >= groupMemory || w.pages.raw.Load() >= groupBytes || w.rows >= groupRows {
+	if w.buffered+int(w.pages.held.Load()) >= groupMemory || w.pages.raw.Load() >= groupBytes || w.rows >= w.maxRows {
 		return w.EndGroup()
 	}
 	return w.err
@@ -195,10 +203,14 @@ func (w *Writer) Finish() (ice.DataFile, error) {
 		return nil, err
 	}
 	described := w.describedSchema()
-	file, err := table.DataFileFromMetadata(table.DataFileArgs{
+	args := table.DataFileArgs{
 		Schema: described, Spec: w.opts.Spec, PartitionValues: w.opts.Partition, Properties: w.metricsModes(described),
 		Metadata: footer, FilePath: w.path, FileSize: w.size, Format: ice.ParquetFile, Content: ice.EntryContentData, FormatVersion: 2,
-	})
+	}
+	if w.opts.DeletesFrom != "" {
+		args.Content, args.ReferencedDataFile = ice.EntryContentPosDeletes, &w.opts.DeletesFrom
+	}
+	file, err := table.DataFileFromMetadata(args)
 	w.finished = err == nil
 	return file, err
 }
@@ -212,6 +224,9 @@ func (w *Writer) describedSchema() *ice.Schema {
 		}
 		if source, found := w.table.Schema().FindFieldByID(partition.SourceID()); found {
 			source.Name, _ = w.table.Schema().FindColumnName(source.ID) // only its whole path is sure to be unique
+			if w.opts.DeletesFrom != "" {
+				source.Name = "row." + source.Name // the table may have a pos or a file_path of its own
+			}
 			fields, ids = append(fields, source), append(ids, source.ID)
 		}
 	}
@@ -221,6 +236,9 @@ func (w *Writer) describedSchema() *ice.Schema {
 // metricsModes drops the bounds of a field that lacks them in some row group. The library would
 // take them from the other row groups, and queries would then miss rows.
 func (w *Writer) metricsModes(described *ice.Schema) ice.Properties {
+	if w.opts.DeletesFrom != "" {
+		return ice.Properties{table.DefaultWriteMetricsModeKey: "full"}
+	}
 	modes := catalog.MetricsModes(w.table)
 	for _, l := range w.leaves {
 		if !l.lacksBounds {

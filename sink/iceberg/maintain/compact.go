@@ -1,20 +1,14 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"s3-loader/sink/iceberg/catalog"
-	"s3-loader/sink/iceberg/commit"
+	"s3-loader/sink/iceberg/rewrite"
 )
 
 const (
@@ -24,7 +18,16 @@ const (
 	maxFailedMerges = 5
 )
 
-// compact merges small files, and commits after about a target file's worth.
+var errTooOld = errors.New("the merged files are too old to commit")
+
+// replacement is one commit that swaps some files for merged ones.
+type replacement struct {
+	rewrite.Swap
+	deadline     time.Time
+	removedBytes int64
+}
+
+// compact merges small files and drops deleted rows. It commits after about a target file's worth.
 func (m *Maintainer) compact(ctx context.Context, tbl *table.Table, report *Report) error {
 	// Version 1 has no sequence numbers, and version 3 gives rows an identity that a rewrite must carry over.
 	if tbl.CurrentSnapshot() == nil || tbl.Metadata().Version() != 2 {
@@ -34,175 +37,96 @@ func (m *Maintainer) compact(ctx context.Context, tbl *table.Table, report *Repo
 	if err != nil {
 		return err
 	}
-	manifests, err := tbl.CurrentSnapshot().Manifests(files)
-	if err != nil {
-		return err
-	}
-	merges, err := m.plan(files, tbl, manifests)
+	merges, err := m.plan(files, tbl)
 	if err != nil {
 		return err
 	}
 	var failures []error
 	// What is left after an interval waits, so that a backlog does not hold up expiry.
-	for end := m.opts.Now().Add(max(m.opts.Interval, time.Minute)); len(merges) > 0 && m.opts.Now().Before(end); {
-		change := newReplacement(manifests, m.opts.Now().Add(maxUncommitted))
-		for len(merges) > 0 && change.removed.Files < maxInputs && change.removed.Bytes < m.opts.TargetFileSize {
-			if !m.active() || len(failures) == maxFailedMerges {
+	end := m.opts.Now().Add(max(m.opts.Interval, time.Minute))
+	for len(merges) > 0 && m.opts.Now().Before(end) {
+		change := &replacement{
+			Swap:     rewrite.Swap{Operation: table.OpReplace, Summary: map[string]string{catalog.PropertyPrefix + "compaction": "true"}},
+			deadline: m.opts.Now().Add(maxUncommitted),
+		}
+		for len(merges) > 0 && len(change.Removed) < maxInputs && change.removedBytes < m.opts.TargetFileSize {
+			if !m.active() || len(failures) == maxFailedMerges || !m.opts.Now().Before(end) {
 				merges = nil
 				break
 			}
-			var output iceberg.DataFile
-			if err := m.contain(func() error {
-				return m.catalog.Turns().Merge(ctx, func(pause func(shed func() error) error) (err error) {
-					output, err = rewrite(ctx, tbl, merges[0], pause)
-					return err
-				})
-			}); err != nil {
+			if err := m.contain(func() error { return m.merge(ctx, tbl, merges[0], change) }); err != nil {
 				failures = append(failures, err)
-			} else {
-				change.add(merges[0].inputs, output)
 			}
 			merges = merges[1:]
 		}
-		if len(change.outputs) == 0 {
+		if len(change.Removed) == 0 {
 			break
 		}
 		err := m.replace(ctx, tbl, change)
-		if errors.Is(err, errOvertaken) {
+		if errors.Is(err, rewrite.ErrOvertaken) {
 			m.opts.Log.Info("another writer changed the files that were being compacted; leaving them to the next round")
 			break
 		}
 		if err != nil {
 			return errors.Join(append(failures, err)...)
 		}
-		report.FilesCompacted += int(change.removed.Files)
-		report.FilesWritten += len(change.outputs)
+		report.FilesCompacted += len(change.Removed)
+		report.FilesWritten += len(change.Added)
 	}
 	return errors.Join(failures...)
 }
 
-// A merge must multiply the rows of its largest file by a growth factor, so a row is rewritten only
-// a few times however long the loader runs. A partition that is still filling can wait for a larger one.
-const (
-	fillingGrowth = 4
-	finalGrowth   = 1.5
-)
-
-const (
-	// A partition is done filling after quietAfter without a new file, and is no longer looked at after settledAfter.
-	quietAfter   = time.Hour
-	settledAfter = 24 * time.Hour
-	// maxCandidates bounds a plan's memory, and maxInputs the files of one merge or commit.
-	maxCandidates = 50_000
-	maxInputs     = 1000
-)
-
-// input is a data file that is too small.
-type input struct {
-	path                 string
-	size, rows, sequence int64
-	written              time.Time
-	manifest             string
+// merge writes one file, and adds it to a change.
+func (m *Maintainer) merge(ctx context.Context, tbl *table.Table, files merge, change *replacement) error {
+	return m.catalog.Turns().Merge(ctx, func(pause func(shed func() error) error) error {
+		if len(files) == 1 {
+			if worn, err := m.isWorn(ctx, tbl, files[0].File); !worn {
+				return err
+			}
+		}
+		inputs := make([]rewrite.Input, len(files))
+		for i, file := range files {
+			inputs[i].File = file.File
+		}
+		output, err := rewrite.Copy(ctx, tbl, inputs, rewrite.CopyOptions{Pause: pause})
+		if err != nil {
+			return err
+		}
+		if output != nil {
+			change.Added = append(change.Added, output)
+		}
+		for _, file := range files {
+			change.Removed = append(change.Removed, file.File)
+			change.removedBytes += file.FileSizeBytes()
+		}
+		return nil
+	})
 }
 
-// merge is files of one partition that are to become one.
-type merge struct {
-	spec      *iceberg.PartitionSpec
-	partition map[int]any
-	inputs    []input
-}
-
-// deleteBarrier is the last sequence number to which a delete file may apply. Files up to it are
-// left alone, since the delete would not follow their rows into a new file.
-func deleteBarrier(manifests []iceberg.ManifestFile) int64 {
-	barrier := int64(-1)
-	for _, manifest := range manifests {
-		if manifest.ManifestContent() == iceberg.ManifestContentDeletes && !commit.HasOnlyRemovals(manifest) {
-			barrier = max(barrier, manifest.SequenceNum())
+// replace commits r. If its files do not make it, the sweep finds them.
+func (m *Maintainer) replace(ctx context.Context, tbl *table.Table, r *replacement) error {
+	// The timeout covers a process that freezes after send has checked the deadline.
+	ctx, cancel := context.WithTimeout(ctx, r.deadline.Sub(m.opts.Now()))
+	defer cancel()
+	var fresh *table.Table
+	reload := func() (landed bool, err error) {
+		if fresh, err = m.reload(ctx, tbl); err != nil {
+			return false, err
 		}
+		return r.Landed(fresh)
 	}
-	return barrier
-}
-
-// plan considers only the loader's own files. Another engine's may be sorted on purpose,
-// or have row groups too large to read beside the sink.
-func (m *Maintainer) plan(files iceio.IO, tbl *table.Table, manifests []iceberg.ManifestFile) ([]merge, error) {
-	barrier, candidates := deleteBarrier(manifests), 0
-	partitions, settled := map[string]*merge{}, map[string]bool{}
-	for _, manifest := range manifests {
-		if m.settled[manifest.FilePath()] {
-			settled[manifest.FilePath()] = true
-			continue
+	send := func() error {
+		if m.opts.Now().After(r.deadline) {
+			return errTooOld
 		}
-		spec := tbl.Metadata().PartitionSpecByID(int(manifest.PartitionSpecID()))
-		if manifest.ManifestContent() != iceberg.ManifestContentData || !commit.Writable(spec, tbl.Schema()) || candidates >= maxCandidates {
-			continue
+		if fresh.Metadata().Version() != 2 {
+			return rewrite.ErrOvertaken
 		}
-		settled[manifest.FilePath()] = true
-		if err := commit.EachLiveFile(files, manifest, func(entry iceberg.ManifestEntry) {
-			file := entry.DataFile()
-			written, own := catalog.OwnDataFile(tbl, file.FilePath())
-			if !own || file.FileSizeBytes() >= m.largeEnough() || entry.SequenceNum() <= barrier {
-				return
-			}
-			key := fmt.Sprintf("%d %#v", spec.ID(), file.Partition())
-			if partitions[key] == nil {
-				partitions[key] = &merge{spec: spec, partition: file.Partition()}
-			}
-			partitions[key].inputs = append(partitions[key].inputs,
-				input{file.FilePath(), file.FileSizeBytes(), file.Count(), entry.SequenceNum(), written, manifest.FilePath()})
-			candidates++
-		}); err != nil {
-			return nil, err
+		change, err := r.Write(ctx, fresh)
+		if err != nil {
+			return err
 		}
+		return m.commit(ctx, fresh, change.Requirements, change.Updates...)
 	}
-	var merges []merge
-	for _, key := range slices.Sorted(maps.Keys(partitions)) {
-		partition := partitions[key]
-		idle := m.opts.Now().Sub(slices.MaxFunc(partition.inputs, byAge).written)
-		groups := m.group(slices.Clone(partition.inputs), idle)
-		for _, inputs := range groups {
-			merges = append(merges, merge{partition.spec, partition.partition, inputs})
-		}
-		if len(groups) > 0 || idle < settledAfter {
-			for _, file := range partition.inputs {
-				delete(settled, file.manifest)
-			}
-		}
-	}
-	m.settled = settled
-	return merges, nil
-}
-
-func byAge(a, b input) int { return cmp.Or(a.written.Compare(b.written), cmp.Compare(a.path, b.path)) }
-
-func (m *Maintainer) largeEnough() int64 { return m.opts.TargetFileSize / 4 * 3 }
-
-// group takes, again and again, the longest run of the smallest files that is worth merging.
-func (m *Maintainer) group(inputs []input, idle time.Duration) (groups [][]input) {
-	slices.SortFunc(inputs, func(a, b input) int { return cmp.Or(cmp.Compare(a.rows, b.rows), byAge(a, b)) })
-	target := m.opts.TargetFileSize
-	for {
-		var size, rows int64
-		best := 0
-		for i, file := range inputs[:min(len(inputs), maxInputs)] {
-			if size >= target || size+file.size > target+target/4 {
-				break
-			}
-			size, rows = size+file.size, rows+file.rows
-			growth := float64(fillingGrowth)
-			if idle >= quietAfter || size >= m.largeEnough() {
-				growth = finalGrowth
-			}
-			if i > 0 && float64(rows) >= growth*float64(file.rows) {
-				best = i + 1
-			}
-		}
-		if best == 0 {
-			return groups
-		}
-		// Rows stay in the order of their arrival, so that row groups can be pruned by time.
-		slices.SortFunc(inputs[:best], byAge)
-		groups, inputs = append(groups, inputs[:best]), inputs[best:]
-	}
+	return commitLoop.Run(ctx, reload, send)
 }

@@ -191,12 +191,12 @@ func TestCompactionBesideOtherWriters(t *testing.T) {
 			})
 		}
 	}
-	t.Run("files after a delete file are merged", func(t *testing.T) {
+	t.Run("files before and after a delete file are merged", func(t *testing.T) {
 		r := newRig(t, mergeOnRead)
 		r.append(4, "a")
 		deleteFirstRow(r)
 		r.append(5, "a")
-		if got := r.round(maintain.Options{}); got.FilesCompacted != 5 {
+		if got := r.round(maintain.Options{}); got.FilesCompacted != 9 {
 			t.Errorf("report %+v", got)
 		}
 		r.wantIntact()

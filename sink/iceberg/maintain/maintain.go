@@ -20,6 +20,8 @@ import (
 	"s3-loader/internal/retry"
 	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/commit"
+	"s3-loader/sink/iceberg/rewrite"
+	"s3-loader/sink/iceberg/scan"
 )
 
 // Mode says which tables are maintained. On S3 Tables, the loader only keeps the metadata of its own tables from growing too large.
@@ -46,7 +48,7 @@ const (
 var commitLoop = commit.Loop{
 	Backoff: retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second, Tries: 10},
 	IsFinal: func(err error) bool {
-		return errors.Is(err, errOvertaken) || errors.Is(err, errTooOld) || errors.Is(err, errSnapshotsKept) || errors.Is(err, errRecreated)
+		return errors.Is(err, rewrite.ErrOvertaken) || errors.Is(err, errTooOld) || errors.Is(err, errSnapshotsKept) || errors.Is(err, errRecreated)
 	},
 }
 
@@ -86,7 +88,13 @@ type Maintainer struct {
 	opts    Options
 
 	// settled has the manifests in which compaction has nothing more to do, so that they are not read again.
-	settled              map[string]bool
+	// That holds only while no delete file is newer than the snapshot with the sequence number plannedAsOf.
+	settled     map[string]bool
+	plannedAsOf int64
+	lister      scan.Lister
+	// counted has, by path, the files whose deleted rows had to be counted and were too few.
+	counted map[string]deletedRows
+
 	nextSweep, nextAbort time.Time
 	// nextLogged is when each finding may be logged again, by its remedy.
 	nextLogged map[string]time.Time
@@ -110,7 +118,7 @@ func New(c *catalog.Catalog, id table.Identifier, opts Options) *Maintainer {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	return &Maintainer{catalog: c, id: id, opts: opts, nextLogged: map[string]time.Time{}}
+	return &Maintainer{catalog: c, id: id, opts: opts, counted: map[string]deletedRows{}, nextLogged: map[string]time.Time{}}
 }
 
 // Run calls Tend after each interval until ctx ends.

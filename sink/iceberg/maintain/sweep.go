@@ -113,8 +113,12 @@ func isOwnManifest(files iceio.IO, tbl *table.Table, name string) (bool, error) 
 	if unparsed != nil || container.Metadata()["iceberg.schema"] != nil {
 		return false, nil //nolint:nilerr // a file that is not Avro is not ours
 	}
-	reader, unparsed := iceberg.NewManifestReaderWithProjection(
-		iceberg.NewManifestFile(2, name, 0, 0, 0).Build(), bytes.NewReader(content), iceberg.ManifestEntryProjection{})
+	// The library reads a manifest only as what its header says that it is.
+	described := iceberg.NewManifestFile(2, name, 0, 0, 0)
+	if string(container.Metadata()["content"]) == iceberg.ManifestContentDeletes.String() {
+		described.Content(iceberg.ManifestContentDeletes)
+	}
+	reader, unparsed := iceberg.NewManifestReaderWithProjection(described.Build(), bytes.NewReader(content), iceberg.ManifestEntryProjection{})
 	for unparsed == nil {
 		var entry iceberg.ManifestEntry
 		if entry, unparsed = reader.ReadEntry(); unparsed == nil {

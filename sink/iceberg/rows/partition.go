@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	ice "github.com/apache/iceberg-go"
 
 	"s3-loader/internal/columns"
 	"s3-loader/internal/typed"
+	"s3-loader/sink/iceberg/datafile"
 	"s3-loader/sink/iceberg/schema"
 )
 
@@ -180,29 +180,7 @@ func (f *partitionField) apply(value typed.Value) []byte {
 }
 
 func (f *partitionField) transformed(value typed.Value) ice.Optional[ice.Literal] {
-	return f.transform.Apply(ice.Optional[ice.Literal]{Valid: true, Val: literal(f.sourceType(), value)})
-}
-
-func literal(kind ice.Type, value typed.Value) ice.Literal {
-	switch kind := kind.(type) {
-	case ice.StringType:
-		return ice.StringLiteral(value)
-	case ice.BinaryType:
-		return ice.BinaryLiteral(value)
-	case ice.BooleanType:
-		return ice.BoolLiteral(value.Int() == 1)
-	case ice.Int32Type:
-		return ice.Int32Literal(value.Int())
-	case ice.Int64Type:
-		return ice.Int64Literal(value.Int())
-	case ice.Float64Type:
-		return ice.Float64Literal(value.Float())
-	case ice.DateType:
-		return ice.DateLiteral(value.Int())
-	case ice.DecimalType:
-		return ice.DecimalLiteral{Val: decimal128.New(value[8:].Int(), uint64(value.Int())), Scale: kind.Scale()}
-	}
-	return ice.TimestampLiteral(value.Int())
+	return f.transform.Apply(ice.Optional[ice.Literal]{Valid: true, Val: datafile.Literal(f.sourceType(), value)})
 }
 
 // appendResult covers what every transform but identity can give. Void gives nothing.

@@ -1,4 +1,5 @@
-// Package scan reads some columns of a table's current rows, a few rows at a time.
+// Package scan reads a table's current rows, a few at a time. A Query reads some columns of the whole table.
+// A Lister and a Reader go file by file, and tell the position of each row.
 package scan
 
 import (
