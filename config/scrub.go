@@ -32,7 +32,7 @@ func (c *Config) scrubbing(refuse func(key string, err error)) *scrub.Rules {
 	var rules []*scrub.Rule
 	add := func(key string, action scrub.Action, paths []string) {
 		for i, path := range paths[:min(len(paths), maxScrubbedPaths)] {
-			if rule, err := scrub.NewRule(c.Purpose.Format(), action, path); err != nil {
+			if rule, err := scrub.NewRule(c.Format(), action, path); err != nil {
 				refuse(fmt.Sprintf("%s[%d]", key, i), err)
 			} else {
 				rules = append(rules, rule)
@@ -41,7 +41,7 @@ func (c *Config) scrubbing(refuse func(key string, err error)) *scrub.Rules {
 	}
 	add(dropKey, scrub.Drop, c.Records.Drop)
 	add(hashPathsKey, scrub.Hash, c.Records.Hash)
-	return scrub.New(c.Purpose.Format(), rules, c.Records.HashKey)
+	return scrub.New(c.Format(), rules, c.Records.HashKey)
 }
 
 func (l *loader) validateScrubbing(c *Config) {

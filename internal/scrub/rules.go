@@ -46,6 +46,8 @@ func NewRule(purpose format.Purpose, action Action, written string) (*Rule, erro
 		rule.paths, err = eventPaths(action, steps)
 	case format.SelfDescribing:
 		rule.paths = []*path{newPath(slices.Concat([]string{"data"}, steps))}
+	case format.Changes:
+		rule.paths = changePaths(steps)
 	default:
 		rule.paths = []*path{newPath(steps)}
 	}

@@ -59,9 +59,12 @@ func (s *Scrubber) Scrub(line []byte, tree jsonscan.Node) ([]jsonscan.Edit, *bad
 	s.lineBytes = len(line)
 	s.limit = max(len(line), s.maxLineBytes)
 	s.failure = nil
-	if s.rules.purpose == format.Enriched {
+	switch s.rules.purpose {
+	case format.Enriched:
 		s.scrubEvent(line)
-	} else {
+	case format.Changes:
+		s.scrubChange(tree)
+	default:
 		s.scrubValue(tree, s.rules.top)
 	}
 	if s.failure != nil {

@@ -4,11 +4,17 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"s3-loader/internal/format"
 )
 
 // ErrOtherKey says that stored records have hashes which the rules' own would not join with.
 var ErrOtherKey = errors.New("it was hashed under another records.hashKey; " +
 	"load it with that key or, if it has had all the hashing that it needs, without records.hash")
+
+// ErrHashedAsSent says that a producer's records have hashes at paths which the lines of their changes do not have.
+var ErrHashedAsSent = errors.New("it was hashed before records.envelope was set, so its hashes would be hashed again; " +
+	"load it without records.hash")
 
 // hashedBefore is the rule of the paths in a stored mark.
 var hashedBefore = &Rule{Action: keepHash}
@@ -35,6 +41,8 @@ func (r *Rules) After(before Mark) (*Rules, error) {
 		return &after, nil
 	case before.Key != r.mark.Key:
 		return nil, ErrOtherKey
+	case r.purpose == format.Changes && slices.ContainsFunc(before.Hashed, func(path string) bool { return !fitsChangeLine(path) }):
+		return nil, ErrHashedAsSent
 	}
 	after.top = slices.Clone(r.top)
 	for _, text := range before.Hashed {

@@ -309,7 +309,7 @@ func (p *replay) scrubbingOf(row badrow.Row) rowScrubbing {
 	switch {
 	case errors.Is(err, scrub.ErrOtherKey):
 		p.last.refusal = causeOtherKey
-	case errors.Is(err, errHashesUntold):
+	case errors.Is(err, errHashesUntold), errors.Is(err, scrub.ErrHashedAsSent):
 		p.last.refusal = causeHashesUntold
 	case err != nil:
 		p.last.refusal = causeUnreadable
