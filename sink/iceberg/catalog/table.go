@@ -50,15 +50,23 @@ func DataFolder(tbl *table.Table) string {
 }
 
 // NewDataPath names a new data file. Partition values are untrusted text, so they are no part of it.
-func NewDataPath(tbl *table.Table) string {
-	return DataFolder(tbl) + "/" + dataPrefix(tbl) + uuid.Must(uuid.NewV7()).String() + ".parquet"
+func NewDataPath(tbl *table.Table) string { return newPath(tbl) + dataSuffix }
+
+// NewScratchPath names a file that no snapshot will list. If it is left behind, orphan removal takes it.
+func NewScratchPath(tbl *table.Table) string { return newPath(tbl) + scratchSuffix }
+
+const dataSuffix, scratchSuffix = ".parquet", ".scratch"
+
+func newPath(tbl *table.Table) string {
+	return DataFolder(tbl) + "/" + dataPrefix(tbl) + uuid.Must(uuid.NewV7()).String()
 }
 
-// OwnDataFile reports whether name came from NewDataPath for this very table, and when.
+// OwnDataFile reports whether name came from NewDataPath or NewScratchPath for this very table, and when.
 func OwnDataFile(tbl *table.Table, name string) (named time.Time, own bool) {
 	rest, prefixed := strings.CutPrefix(path.Base(name), dataPrefix(tbl))
-	text, suffixed := strings.CutSuffix(rest, ".parquet")
-	id, err := uuid.Parse(text)
+	suffix := path.Ext(rest)
+	id, err := uuid.Parse(strings.TrimSuffix(rest, suffix))
+	suffixed := suffix == dataSuffix || suffix == scratchSuffix
 	return time.Unix(id.Time().UnixTime()), prefixed && suffixed && err == nil && id.Version() == 7
 }
 

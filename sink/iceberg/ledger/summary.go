@@ -64,6 +64,12 @@ func unpack(text string) Stretches {
 // isOurs reports whether a loader's commit made the snapshot.
 func (s Snapshot) isOurs() bool { return s.Summary[stampEntry] != "" }
 
+// StampIn gives the load_tstamp of the rows that a snapshot added, if its summary is that of a loader's commit.
+func StampIn(summary map[string]string) (stamp time.Time, found bool) {
+	stamp, err := time.Parse(time.RFC3339Nano, summary[stampEntry])
+	return stamp, err == nil
+}
+
 // SameStamp reports whether two values of load_tstamp may be of one commit. Athena keeps only
 // milliseconds in the files that it rewrites.
 func SameStamp(a, b time.Time) bool { return a.UnixMilli() == b.UnixMilli() }
@@ -71,8 +77,8 @@ func SameStamp(a, b time.Time) bool { return a.UnixMilli() == b.UnixMilli() }
 // StampTaken reports whether a recent commit has used a load_tstamp.
 func (l *Ledger) StampTaken(history History, stamp time.Time) bool {
 	for _, snapshot := range history.Snapshots {
-		used, err := time.Parse(time.RFC3339Nano, snapshot.Summary[stampEntry])
-		if err == nil && SameStamp(used, stamp) {
+		used, found := StampIn(snapshot.Summary)
+		if found && SameStamp(used, stamp) {
 			return true
 		}
 	}

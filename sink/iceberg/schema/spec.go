@@ -15,6 +15,11 @@ import (
 	"s3-loader/sink/iceberg/commit"
 )
 
+// NewSpec partitions a new table by some of its columns.
+func NewSpec(schema *ice.Schema, partitionBy []columns.Partition) (ice.PartitionSpec, error) {
+	return newSpec(schema, nil, partitionBy)
+}
+
 // newSpec takes the configured schema of JSON records, whose properties partitionBy may name, or nil.
 func newSpec(schema *ice.Schema, want *typed.Type, partitionBy []columns.Partition) (ice.PartitionSpec, error) {
 	var options []ice.PartitionOption
