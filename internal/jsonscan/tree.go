@@ -141,6 +141,16 @@ func (n Node) Members() iter.Seq2[Node, Node] {
 	}
 }
 
+// Member gives an object's last member of that name.
+func (n Node) Member(name string) (found Node) {
+	for memberName, value := range n.Members() {
+		if string(memberName.Unquoted()) == name {
+			found = value
+		}
+	}
+	return found
+}
+
 // Elements yields an array's elements with their indexes. It yields nothing for other values.
 func (n Node) Elements() iter.Seq2[int, Node] {
 	return func(yield func(int, Node) bool) {

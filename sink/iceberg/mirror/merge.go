@@ -1,0 +1,216 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go/table"
+	"go.uber.org/zap"
+
+	"s3-loader/sink/iceberg/rewrite"
+	"s3-loader/sink/iceberg/scan"
+)
+
+// errAgain says that the merge must be planned again, since the mirror has changed.
+var errAgain = errors.New("another writer changed the mirror during the merge")
+
+// rewriteShare is the part of a file's rows that may be deleted before the file is copied without them.
+const rewriteShare = 5
+
+// job is one merge.
+type job struct {
+	*plan
+	began time.Time
+	// staged is the mirror as updates will leave it. Those go into the same commit as the rows.
+	staged  *table.Table
+	updates []table.Update
+	layout  *layout
+	// horizon is the version above which the log has every change that was merged.
+	horizon string
+
+	images     *imageReader
+	output     *output
+	rejections rejections
+	// deleted has the rows to remove, by the index of their file.
+	deleted map[int]*roaring64.Bitmap
+	total   Counts
+}
+
+// merge carries out a plan that is complete.
+func (p *plan) merge(ctx context.Context) (Counts, error) {
+	j := &job{plan: p, began: p.opts.Now(), horizon: p.highestGone(), deleted: map[int]*roaring64.Bitmap{}}
+	j.rejections = rejections{ctx: ctx, store: p.opts.Reject}
+	retypes, err := j.prepareTable(ctx)
+	if err != nil {
+		return Counts{}, err
+	}
+	j.images = j.newImageReader()
+	j.output = j.newOutput(ctx)
+	defer j.output.close()
+	if retypes && j.rebuilds == "" {
+		return Counts{}, j.commitRetyped(ctx)
+	}
+	if j.rebuilds != "" {
+		j.next.Checksum, j.next.LastMove = 0, ""
+	}
+
+	for _, rejection := range j.tooLate {
+		if err := j.rejections.add(rejection); err != nil {
+			return Counts{}, err
+		}
+	}
+	if err := j.apply(ctx); err != nil {
+		return Counts{}, err
+	}
+	swap := new(rewrite.Swap)
+	if swap.Added, err = j.output.finish(ctx); err != nil {
+		return Counts{}, err
+	}
+	if err := j.removeRows(ctx, swap); err != nil {
+		return Counts{}, err
+	}
+	if err := j.rejections.flush(); err != nil {
+		return Counts{}, err
+	}
+	j.total.BadRows = j.rejections.count
+	j.next.Totals.add(j.total)
+	if err := j.commit(ctx, swap); err != nil {
+		return Counts{}, err
+	}
+	j.logMerge()
+	return j.total, nil
+}
+
+// prepareTable creates the mirror, or stages the changes to its schema. It reports whether some column got a new field.
+func (j *job) prepareTable(ctx context.Context) (retypes bool, err error) {
+	d, err := j.draftSchema(ctx)
+	if err != nil {
+		return false, err
+	}
+	if d.retypes && j.rebuilds == "" && j.next.cover(j.gone) && j.found == intact {
+		// The log has each value as the source spelt it, which the old column may not.
+		j.rebuilds = "a column's type has changed"
+		if d, err = j.draftSchema(ctx); err != nil {
+			return false, err
+		}
+	}
+	if d.retypes {
+		j.next.Retypes++
+	}
+	fields := d.fields
+	if j.table == nil {
+		if j.table, err = j.create(ctx, fields); err != nil {
+			return false, err
+		}
+		fields = j.table.Schema().Fields()
+	}
+	if err := j.register(ctx, j.history.log); err != nil {
+		return false, err
+	}
+	j.updates = updatesFor(j.table, fields, j.next.Key)
+	if j.staged, err = stage(j.table, j.updates, j.catalog); err != nil {
+		return false, err
+	}
+	j.layout = newLayout(j.staged.Schema(), j.next.Key, j.override.ColumnTypes)
+	j.warnOfGuesses()
+	return d.retypes, nil
+}
+
+// commitRetyped leaves the pending changes for the next merge, and so returns errAgain if all goes well.
+func (j *job) commitRetyped(ctx context.Context) (err error) {
+	if err := j.retype(ctx); err != nil {
+		return err
+	}
+	swap := &rewrite.Swap{Removed: j.files}
+	if swap.Added, err = j.output.finish(ctx); err != nil {
+		return err
+	}
+	retyped := j.before
+	retyped.Retypes, retyped.Checksum = j.next.Retypes, j.next.Checksum
+	j.next = retyped
+	if err := j.commit(ctx, swap); err != nil {
+		return err
+	}
+	j.log.Info("wrote the mirror's rows again, as a column's type has changed")
+	return errAgain
+}
+
+// removeRows gives each file that loses rows a new delete file, or else a copy without them.
+func (j *job) removeRows(ctx context.Context, swap *rewrite.Swap) error {
+	if j.rebuilds != "" {
+		swap.Removed = j.files
+		return nil
+	}
+	for i, file := range j.files {
+		mustShedDeletes := j.opts.Mode == Rewrite && len(file.Deletes) > 0
+		if j.deleted[i] == nil && !mustShedDeletes {
+			continue
+		}
+		if err := j.removeFrom(ctx, swap, file, j.deleted[i]); err != nil {
+			return fmt.Errorf("delete rows: %w", err)
+		}
+		delete(j.deleted, i)
+	}
+	return nil
+}
+
+func (j *job) removeFrom(ctx context.Context, swap *rewrite.Swap, file *scan.File, positions *roaring64.Bitmap) error {
+	if j.opts.Mode == Deletes {
+		r, err := scan.Open(ctx, j.staged, file)
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		earlier, err := r.Deleted(ctx)
+		if err != nil {
+			return err
+		}
+		if all := roaring64.Or(earlier, positions); int64(all.GetCardinality())*rewriteShare < file.Count() {
+			deletes, err := rewrite.WriteDeletes(ctx, j.staged, file, all)
+			swap.Added, swap.Amended = append(swap.Added, deletes), append(swap.Amended, file)
+			return err
+		}
+	}
+	swap.Removed = append(swap.Removed, file)
+	// A copy holds a row group of its input and one of its output, so it takes its turn as compaction does.
+	return j.catalog.Turns().Merge(ctx, func(pause func(shed func() error) error) error {
+		copied, err := rewrite.Copy(ctx, j.staged, []rewrite.Input{{File: file, AlsoDeleted: positions}}, rewrite.CopyOptions{Pause: pause})
+		if copied != nil {
+			swap.Added = append(swap.Added, copied)
+		}
+		return err
+	})
+}
+
+func (j *job) logMerge() {
+	if j.found == edited {
+		j.log.Warn("another writer has changed the mirror's rows; they stay as they are until the source changes them")
+	}
+	if j.rebuilds != "" {
+		j.log.Info("built the mirror from the change log", zap.String("because", j.rebuilds))
+	}
+	if j.total.BadRows > 0 {
+		j.log.Warn("the mirror does not show some changes as they were sent; see the bad rows", zap.Int64("badRows", j.total.BadRows))
+	}
+	j.log.Info("merged changes", zap.Int64("inserts", j.total.Inserts), zap.Int64("updates", j.total.Updates),
+		zap.Int64("deletes", j.total.Deletes), zap.Duration("took", j.opts.Now().Sub(j.began)))
+}
+
+// warnOfGuesses tells, once, of what the source has not said.
+func (j *job) warnOfGuesses() {
+	if j.layout.isKeyless() && !j.warned.keyless {
+		j.warned.keyless = true
+		j.log.Warn("the table has no key, so each change is appended as a row, with its operation in _op; " +
+			"to mirror it, set key in output.mirror.tables")
+	}
+	for _, c := range j.layout.columns {
+		if c.isInferred && !j.warned.inferred {
+			j.warned.inferred = true
+			j.log.Warn("the changes give some columns no type, so theirs are inferred; columnTypes in output.mirror.tables can choose them. " +
+				"From Debezium, turn schemas on, or else set decimal.handling.mode to string; from DMS, set IncludeControlDetails")
+		}
+	}
+}
