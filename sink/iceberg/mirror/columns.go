@@ -107,7 +107,9 @@ var wholeDigits = map[change.Kind]int{change.Int: 10, change.Long: 19}
 // widest is the narrowest type that holds the values of both. It does not depend on their order,
 // so neither does a mirror's type on the order of its changes.
 func widest(a, b change.Type) change.Type {
-	areBoth := func(kinds ...change.Kind) bool { return slices.Contains(kinds, a.Kind) && slices.Contains(kinds, b.Kind) }
+	areBoth := func(kinds ...change.Kind) bool {
+		return slices.Contains(kinds, a.Kind) && slices.Contains(kinds, b.Kind)
+	}
 	wide := change.Type{Kind: change.String, IsList: a.IsList && b.IsList}
 	switch {
 	case a == b:

@@ -135,7 +135,9 @@ type floors struct {
 	TruncateSent time.Time `json:"truncateSent,omitzero"`
 }
 
-func (f floors) truncates(e *event) bool { return f.Truncated != "" && string(e.version()) <= f.Truncated }
+func (f floors) truncates(e *event) bool {
+	return f.Truncated != "" && string(e.version()) <= f.Truncated
+}
 
 // cover reports whether every change that has left the log is void, so that the log can rebuild the mirror.
 func (f floors) cover(gone trimmed) bool {

@@ -40,7 +40,9 @@ func appendKeyPart(to []byte, t ice.Type, value typed.Value) []byte {
 	return appendOrdered(to, value.Int())
 }
 
-func appendOrdered(to []byte, n int64) []byte { return binary.BigEndian.AppendUint64(to, uint64(n)^1<<63) }
+func appendOrdered(to []byte, n int64) []byte {
+	return binary.BigEndian.AppendUint64(to, uint64(n)^1<<63)
+}
 
 // keyFilter tells of most keys that it was not given, in a fixed memory. It is a Bloom filter.
 type keyFilter struct {

@@ -179,7 +179,9 @@ func (p *plan) keyOf(s state) []string {
 	return s.SourceKey
 }
 
-func sameKey(a, b []string) bool { return (a == nil) == (b == nil) && slices.Equal(normalKey(a), normalKey(b)) }
+func sameKey(a, b []string) bool {
+	return (a == nil) == (b == nil) && slices.Equal(normalKey(a), normalKey(b))
+}
 
 func normalKey(key []string) (normal []string) {
 	for _, name := range key {

@@ -24,7 +24,9 @@ type cell struct {
 	isLost bool
 }
 
-func newRow(l *layout) *row { return &row{cells: make([]cell, len(l.columns)), unmapped: map[string]string{}} }
+func newRow(l *layout) *row {
+	return &row{cells: make([]cell, len(l.columns)), unmapped: map[string]string{}}
+}
 
 func (c *cell) set(value typed.Value) {
 	c.value, c.isLost = nil, false
@@ -57,7 +59,9 @@ func (r *row) take(l *layout, column int, from ...*row) {
 }
 
 // firstLost is noColumn if no value is lost.
-func (r *row) firstLost() int { return slices.IndexFunc(r.cells, func(c cell) bool { return c.isLost }) }
+func (r *row) firstLost() int {
+	return slices.IndexFunc(r.cells, func(c cell) bool { return c.isLost })
+}
 
 // unmappedJSON is the value of columns.Unmapped.
 func (r *row) unmappedJSON() (object []byte) {
@@ -126,4 +130,3 @@ func (r *row) parse(data []byte) {
 		r.cells[i].isLost = true
 	}
 }
-

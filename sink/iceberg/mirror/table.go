@@ -104,7 +104,9 @@ func (j *job) create(ctx context.Context, fields []ice.NestedField) (*table.Tabl
 		return nil, err
 	}
 	// The catalog chooses the fields' ids. Any other difference is the work of another merger.
-	alike := func(a, b ice.NestedField) bool { return a.Name == b.Name && a.Doc == b.Doc && a.Type.String() == b.Type.String() }
+	alike := func(a, b ice.NestedField) bool {
+		return a.Name == b.Name && a.Doc == b.Doc && a.Type.String() == b.Type.String()
+	}
 	if tbl.Properties()[sourceProperty] != j.source.String() || tbl.CurrentSnapshot() != nil || !slices.EqualFunc(fields, tbl.Schema().Fields(), alike) {
 		return nil, errAgain
 	}
@@ -186,7 +188,6 @@ func (j *job) commit(ctx context.Context, swap *rewrite.Swap) error {
 		swap.Operation = table.OpAppend
 	}
 	now := j.table
-	var sent []*table.Snapshot
 	tries := 0
 	reload := func() (landed bool, err error) {
 		if tries++; tries == 1 {
@@ -200,13 +201,8 @@ func (j *job) commit(ctx context.Context, swap *rewrite.Swap) error {
 			return false, errAgain
 		}
 		now = fresh
-		for _, snapshot := range sent {
-			if now.SnapshotByID(snapshot.SnapshotID) != nil {
-				return true, nil
-			}
-			if !catalog.NeverLanded(now.Metadata(), snapshot.SnapshotID, snapshot.SequenceNumber) {
-				return false, errAgain // it may have been rolled back, and expiry may have deleted its files
-			}
+		if landed, err := swap.Landed(now); landed || err != nil {
+			return landed, err
 		}
 		return false, checkOnlyCompacted(j.table, now)
 	}
@@ -215,7 +211,6 @@ func (j *job) commit(ctx context.Context, swap *rewrite.Swap) error {
 		if err != nil {
 			return err
 		}
-		sent = append(sent, next.Snapshot)
 		return commit.Target{Catalog: j.catalog, ID: now.Identifier(), Log: j.log}.Send(ctx, now, next)
 	})
 	if errors.Is(err, rewrite.ErrOvertaken) {

@@ -150,12 +150,11 @@ func (l *changeLog) highest(ctx context.Context, source string, reloaded time.Ti
 // commitTrim removes the files, and notes in the same commit what the log no longer has.
 func (m *Mirrors) commitTrim(ctx context.Context, log *changeLog, swap *rewrite.Swap, gone map[string]trimmed, allowed map[string]allowance) error {
 	var now *table.Table
-	var sent []int64
 	reload := func() (landed bool, err error) {
 		if now, err = m.catalog.LoadTable(ctx, m.opts.Log); err != nil {
 			return false, err
 		}
-		return slices.ContainsFunc(sent, func(id int64) bool { return now.SnapshotByID(id) != nil }), nil
+		return swap.Landed(now)
 	}
 	return commitLoop.Run(ctx, reload, func() error {
 		next, err := swap.Write(ctx, now)
@@ -176,7 +175,6 @@ func (m *Mirrors) commitTrim(ctx context.Context, log *changeLog, swap *rewrite.
 			notes[trimmedProperty(source)] = string(note)
 		}
 		next.SetProperties(notes)
-		sent = append(sent, next.Snapshot.SnapshotID)
 		return commit.Target{Catalog: m.catalog, ID: m.opts.Log, Log: m.opts.Logger}.Send(ctx, log.table, next)
 	})
 }
