@@ -1,6 +1,7 @@
 package datafile_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -15,8 +16,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
+	"s3-loader/internal/typed"
 	"s3-loader/sink/iceberg/datafile"
+	"s3-loader/sink/iceberg/scan"
 )
 
 var scalars = []ice.Type{
@@ -142,7 +146,29 @@ func TestRandomRowsAreReadBackWithTheirStatistics(t *testing.T) {
 				}
 			}
 			checkStatistics(t, reader, fields, want)
+			checkScan(t, tbl, described, want)
 		})
+	}
+}
+
+// checkScan reads the file with the loader's own reader.
+func checkScan(t *testing.T, tbl *table.Table, described ice.DataFile, want []record) {
+	reader := must(scan.Open(t.Context(), tbl, &scan.File{DataFile: described}))
+	defer reader.Close()
+	var next int64
+	for group := range reader.Groups() {
+		check(reader.Each(t.Context(), group, tbl.Schema().Fields(), func(position int64, row []typed.Value) error {
+			for i, value := range want[next] {
+				if position != next || (row[i] == nil) != (value == nil) || !bytes.Equal(row[i], encode(value)) {
+					t.Fatalf("row %d of %s is at %d and has %v in column %d, want %v", next, tbl.Schema(), position, row[i], i, value)
+				}
+			}
+			next++
+			return nil
+		}))
+	}
+	if next != int64(len(want)) {
+		t.Fatalf("scanned %d rows of %d", next, len(want))
 	}
 }
 

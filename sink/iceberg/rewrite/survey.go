@@ -2,6 +2,8 @@ package rewrite
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"math"
 	"slices"
@@ -181,6 +183,9 @@ func (s *survey) checkRows(ctx context.Context, tbl *table.Table, cache *scan.Ca
 		return nil
 	}
 	before, err := deletedFrom(ctx, tbl, cache, then)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrOvertaken // its delete files have been replaced, and have expired
+	}
 	if err != nil {
 		return err
 	}
