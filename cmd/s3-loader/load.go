@@ -129,23 +129,22 @@ func (j *loadJob) run(ctx context.Context) error {
 	}
 	stopShowing()
 	display.Wait()
+	var mirrorLines string
+	var unmerged error
+	if err == nil && load.Mirrors != nil {
+		mirrorLines, unmerged = mergeOnce(ctx, load.Mirrors)
+	}
 	if err == nil {
 		load.MaintainLists(ctx)
 	}
 	for _, rule := range load.Decoding.Scrubbing.Unmatched() {
 		fmt.Fprintf(j.cmd.ErrOrStderr(), "warning: %s matched nothing; if it is misspelt, the field was stored as it came\n", rule)
 	}
-	return j.conclude(job.Summary(), load.Tables(), time.Since(began), err)
+	return errors.Join(j.conclude(job.Summary(), tableLines(load.Tables())+mirrorLines, time.Since(began), err), unmerged)
 }
 
-func (j *loadJob) conclude(summary files.Summary, tables []*wiring.Table, took time.Duration, err error) error {
-	if err != nil && summary.Files+summary.Loaded+summary.Known+summary.RejectedTotal() == 0 {
-		return err // there is nothing to sum up
-	}
-	text := summary.OfLoad()
-	if j.replay {
-		text = summary.OfReplay()
-	}
+// tableLines say what each table gained.
+func tableLines(tables []*wiring.Table) (text string) {
 	for _, t := range tables {
 		stats := t.Sink.Stats()
 		text += fmt.Sprintf("table:    %s gained %d rows", t.Name, stats.Rows)
@@ -158,7 +157,19 @@ func (j *loadJob) conclude(summary files.Summary, tables []*wiring.Table, took t
 		}
 		text += "\n"
 	}
-	fmt.Fprintf(j.cmd.OutOrStdout(), "%stime:     %s\n", text, took.Round(100*time.Millisecond))
+	return text
+}
+
+// conclude prints the summary, with the lines of the tables and mirrors, and gives the command's error.
+func (j *loadJob) conclude(summary files.Summary, lines string, took time.Duration, err error) error {
+	if err != nil && summary.Files+summary.Loaded+summary.Known+summary.RejectedTotal() == 0 {
+		return err // there is nothing to sum up
+	}
+	text := summary.OfLoad()
+	if j.replay {
+		text = summary.OfReplay()
+	}
+	fmt.Fprintf(j.cmd.OutOrStdout(), "%s%stime:     %s\n", text, lines, took.Round(100*time.Millisecond))
 
 	allRejected := summary.RejectedTotal() > 0 && summary.Loaded+summary.Known == 0
 	if rejected := summary.RejectedTotal(); rejected > 0 && !j.replay && !allRejected {

@@ -60,3 +60,18 @@ spec:
           labels: { severity: critical }
           annotations:
             summary: A checkpoint had left the stream's retention. Records may have expired unread.
+
+        # Only a loader with output.mirror.table has these series.
+        - alert: S3LoaderMirrorBehind
+          expr: max by (job, source) (s3loader_mirror_lag_seconds{job="s3-loader/s3-loader"}) > 900
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A change has waited over 15 minutes in the log for its mirror.
+
+        - alert: S3LoaderMirrorStuck
+          expr: max by (job, source) (s3loader_mirror_stuck{job="s3-loader/s3-loader"}) == 1
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: A mirror cannot go on. s3-loader status says why.

@@ -88,8 +88,8 @@ const WholeRecord = "the record"
 // TooManyFoldersOpening begins the Message of CauseTooManyFolders.
 const TooManyFoldersOpening = "Can't store the record: its Kinesis record names too many folders"
 
-// mirrorOpening begins the text of each row that a mirror gives.
-const mirrorOpening = "Can't mirror the change as it is: "
+// mirrorOpening begins the text of each row that a mirror gives. Its Message goes on with the source table.
+const mirrorOpening = "Can't mirror a change of "
 
 // inBase64 ends the text of each of the table's rows whose payload JSON cannot hold as text.
 const inBase64 = ", so the payload is in base64"
@@ -108,7 +108,7 @@ type Failure struct {
 	// Message says what is wrong. The causes about sizes, the count of fields and UTF-8 need none.
 	Message string
 
-	// Path names the field that a table or a mirror rejects, and Value is what the record has there.
+	// Path names the field that a table rejects, and Value is what the record has there.
 	Path  string
 	Value []byte
 	// SchemaKey is the Iglu URI of the entity that Path lies in, if Payload is an enriched event with sound fields.
@@ -147,10 +147,8 @@ func (f *Failure) describe() string {
 		return fmt.Sprintf("Payload will exceed maximum allowed size of %d after %s decompression; "+
 			"oversized records: %d, records loaded: %d, records in bad rows of their own: %d",
 			f.Limit, f.Compression, f.Inner.Oversized, f.Inner.Loaded, f.Inner.Rejected)
-	case f.Cause.FromMirror() && f.Path == "":
-		return mirrorOpening + f.Message
 	case f.Cause.FromMirror():
-		return mirrorOpening + f.Path + ": " + f.Message
+		return mirrorOpening + f.Message
 	case !f.Cause.TableOnly():
 		return f.Message
 	case f.Cause == CauseFieldCount:

@@ -140,7 +140,8 @@ func TestThePodLoadsSurvivesAnOutageAndServesWhatItsAlertsWatch(t *testing.T) {
 		t.Error("found no series in the rules")
 	}
 	for _, series := range watched {
-		if !regexp.MustCompile(`(?m)^` + series[1] + `[ {]`).MatchString(metrics) {
+		// This pod has no mirrors. The tests of the metrics hold the rules for those to their series.
+		if !strings.HasPrefix(series[1], "s3loader_mirror_") && !regexp.MustCompile(`(?m)^` + series[1] + `[ {]`).MatchString(metrics) {
 			t.Errorf("a rule watches %s, which /metrics lacks", series[1])
 		}
 	}

@@ -45,9 +45,14 @@ func (c *Checklist) Note(subject string, err error) (passed bool) {
 	if !strings.HasPrefix(problem, subject) {
 		problem = subject + ": " + problem
 	}
+	c.Fail(problem)
+	return false
+}
+
+// Fail prints a failure that needs no more words.
+func (c *Checklist) Fail(problem string) {
 	c.failed++
 	c.print("FAILED", problem)
-	return false
 }
 
 // Skip prints why something was not tried.
@@ -102,6 +107,9 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 		resolved = list.try(ctx, check.Subject, check.Run) && resolved
 	}
 	d.checkIcebergTables(ctx, list, resolved)
+	if d.Mirrors != nil {
+		d.checkMirrors(ctx, list)
+	}
 }
 
 // checkStream makes its own calls, since Source.Describe stops at the first that is denied.

@@ -14,6 +14,7 @@ import (
 	"s3-loader/loader/kcl"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/maintain"
+	"s3-loader/sink/iceberg/mirror"
 )
 
 // Deployment is the resources that one config names.
@@ -31,6 +32,8 @@ type Deployment struct {
 	Router       *iceberg.Router
 	RoutedTables func() []IcebergTable
 	Registries   []registry.Check
+	// Mirrors is nil unless the settings ask for them.
+	Mirrors *mirror.Mirrors
 }
 
 // Destination is a sink, with the setting that asked for it.

@@ -16,6 +16,7 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
 	"s3-loader/sink/iceberg"
+	"s3-loader/sink/iceberg/mirror"
 )
 
 // ShardReport is one row of the lease table.
@@ -37,7 +38,8 @@ type StatusReport struct {
 	Table  string        `json:"table"`
 	Shards []ShardReport `json:"shards"`
 	// Routed has the tables that a field in output.good.table has made.
-	Routed []iceberg.RoutedTable `json:"routedTables,omitempty"`
+	Routed  []iceberg.RoutedTable `json:"routedTables,omitempty"`
+	Mirrors []mirror.Status       `json:"mirrors,omitempty"`
 }
 
 // lagTimeout keeps one shard that does not answer from holding up the report.
@@ -98,6 +100,12 @@ func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
 			return err
 		})
 	}
+	if d.Mirrors != nil {
+		lags.Go(func() (err error) {
+			report.Mirrors, err = d.Mirrors.Describe(ctx)
+			return err
+		})
+	}
 	err = lags.Wait()
 	return report, err
 }
@@ -116,7 +124,7 @@ func leaseState(row checkpoint.Row, rows map[string]checkpoint.Row) string {
 	return "owned"
 }
 
-// WriteTable writes a line for each shard, and for each routed table.
+// WriteTable writes a line for each shard, each routed table and each mirror.
 func (r StatusReport) WriteTable(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SHARD\tSTATE\tOWNER\tCHECKPOINT\tLAG")
@@ -131,11 +139,15 @@ func (r StatusReport) WriteTable(out io.Writer) error {
 		fmt.Fprintln(table, "\nTABLE\tVALUES\tSTATE\tROWS\tLAST COMMIT")
 	}
 	for _, line := range r.Routed {
-		last := "-"
-		if line.LastCommit != nil {
-			last = line.LastCommit.Format(time.RFC3339)
-		}
-		fmt.Fprintf(table, "%s\t%q\t%s\t%d\t%s\n", line.Name, line.Values, line.State, line.Rows, last)
+		fmt.Fprintf(table, "%s\t%q\t%s\t%d\t%s\n", line.Name, line.Values, line.State, line.Rows, timeOrDash(line.LastCommit))
 	}
+	writeMirrors(table, r.Mirrors)
 	return table.Flush()
+}
+
+func timeOrDash(at *time.Time) string {
+	if at == nil {
+		return "-"
+	}
+	return at.UTC().Format(time.RFC3339)
 }

@@ -24,7 +24,7 @@ func (m *Monitor) reportEMF(_ context.Context, since baseline) error {
 	for _, metric := range since.advance(m.metrics(s)) {
 		if metric.emf != "" {
 			definitions = append(definitions, definition{metric.emf, metric.emfUnit()})
-			line[metric.emf] = metric.inBaseUnit(metric.sum())
+			line[metric.emf] = metric.inBaseUnit(metric.overall())
 		}
 	}
 	line["_aws"] = map[string]any{

@@ -54,6 +54,7 @@ type statusPage struct {
 	Shards           []shardEntry        `json:"shards"`
 	Destinations     []destinationStatus `json:"destinations"`
 	Tables           []tableStatus       `json:"tables,omitempty"`
+	Mirrors          []mirrorStatus      `json:"mirrors,omitempty"`
 }
 
 type shardEntry struct {
@@ -74,6 +75,7 @@ func (m *Monitor) statusPage(s snapshot) statusPage {
 		State: s.state, Reason: s.reason, Version: m.options.Version, Worker: input.WorkerIdentifier, Stream: input.BareStreamName(),
 		Started: m.began.UTC(), FreshnessSeconds: seconds(s.freshness), QueuedBytes: s.Backlog.Bytes,
 		Shards: []shardEntry{}, Destinations: append([]destinationStatus{}, s.destinations...), Tables: s.tables,
+		Mirrors: s.mirrors,
 	}
 	for _, shard := range s.Shards {
 		entry := shardEntry{shard.ID, "reading", seconds(age(shard.Unread, s.at)), shard.LastFetch.UTC(), shard.Stored.Sequence}

@@ -103,6 +103,9 @@ func (m *Monitor) metrics(s snapshot) []metric {
 	if m.options.Config.Output.HasTable() {
 		metrics = append(metrics, tableMetrics(s.tables)...)
 	}
+	if m.options.Config.Output.Mirror.IsSet() {
+		metrics = append(metrics, mirrorMetrics(s.mirrors)...)
+	}
 	if cfg := m.options.Config; cfg.Iglu.IsSet() || cfg.Output.Good.HasSchemaARN() {
 		metrics = append(metrics, metric{
 			"s3loader_schema_lookup_failures_total", "schema_lookup_failures", "SchemaLookupFailures", counter, "",
@@ -152,9 +155,14 @@ func (b baseline) advance(metrics []metric) []metric {
 	return metrics
 }
 
-func (m metric) sum() (total int64) {
+// overall is one figure for all labels: the longest of durations, and otherwise the sum.
+func (m metric) overall() (total int64) {
 	for _, v := range m.values {
-		total += v.amount
+		if m.kind == duration {
+			total = max(total, v.amount)
+		} else {
+			total += v.amount
+		}
 	}
 	return total
 }

@@ -44,6 +44,7 @@ type Monitor struct {
 	registry                                                           *prometheus.Registry
 	schemas                                                            *Registry
 	untimed                                                            untimed
+	mirrors                                                            mirrors
 
 	mu           sync.Mutex // guards the fields below
 	status       func() loader.Status
@@ -57,6 +58,7 @@ func New(options Options) *Monitor {
 		options: options, began: time.Now(), limits: newLimits(options.Config),
 		badRows: newCounters(badrow.Causes()), flushes: newCounters(batching.Reasons()),
 		retries: newCounters([]string{"kinesis", "dynamodb", "s3"}),
+		mirrors: mirrors{bySource: map[string]mirrorStatus{}},
 		schemas: &Registry{log: options.Log},
 		status:  func() loader.Status { return loader.Status{Phase: loader.Starting} },
 	}
@@ -83,6 +85,18 @@ func (m *Monitor) addDestination(named destinationStatus, log *zap.Logger) *dest
 	m.destinations = append(m.destinations, d)
 	return d
 }
+
+// ForMirrors returns the observer for the mergers' use of a destination that has been added.
+// What it hears counts in the destination's figures, and has no bearing on health.
+func (m *Monitor) ForMirrors(setting string) sink.Observer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at := slices.IndexFunc(m.destinations, func(d *destination) bool { return d.status().Setting == setting })
+	return aside{m.destinations[at]}
+}
+
+// Rejected counts a bad row that a mirror gave.
+func (m *Monitor) Rejected(cause badrow.Cause) { m.badRows.count(string(cause)) }
 
 // Fetched fulfils loader.Observer.
 func (m *Monitor) Fetched(fetch stream.Fetch) {
@@ -138,6 +152,7 @@ type snapshot struct {
 	at           time.Time
 	destinations []destinationStatus
 	tables       []tableStatus
+	mirrors      []mirrorStatus
 	// lookups is nil unless a schema's lookup is stalled.
 	lookups        *failing
 	lookupFailures int64
@@ -170,6 +185,7 @@ func (m *Monitor) snapshot() snapshot {
 	for _, t := range tables {
 		s.tables = append(s.tables, t.status())
 	}
+	s.mirrors = m.mirrors.status(s.at)
 	s.lookupFailures, s.lookups = m.schemas.status()
 	s.verdict = m.limits.judge(s, m.began)
 	return s

@@ -92,6 +92,22 @@ func (d *destination) status() destinationStatus {
 	return d.totals
 }
 
+// aside observes a destination's other user, which may give up after a failure and never come back to clear it.
+type aside struct{ *destination }
+
+func (a aside) Stored(receipt sink.Receipt) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.totals.add(amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes})
+}
+
+func (a aside) Failed(err error) {
+	a.log.Warn("cannot store a mirror's bad rows; trying again", zap.Error(err))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.totals.Failures++
+}
+
 // Registry observes the lookups of schemas. A loader has one source of them at most.
 type Registry struct {
 	log *zap.Logger

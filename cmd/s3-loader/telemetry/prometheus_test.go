@@ -128,8 +128,10 @@ func TestManualListsExactlyTheAddedSeriesAndTheirLabels(t *testing.T) {
 		withTables(cfg, opts)
 		cfg.Records.Envelope = config.CloudWatchLogs
 		cfg.Records.TimeField = "at"
+		withMirrors(cfg, opts)
 	})
 	r.busyTable()
+	r.Merged(busyMirror("shop.orders"))
 	r.Buffered(&decode.Output{Skipped: 3})
 	r.wantSeries(map[string]float64{"s3loader_control_messages_total": 3})
 	r.set(running(loader.ShardStatus{ID: "a", LastFetch: time.Now()}))

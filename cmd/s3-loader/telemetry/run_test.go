@@ -45,13 +45,16 @@ func (r *rig) get(what, path string) (int, string) {
 }
 
 // statsdRig's until returns the datagrams up to the first that starts with a prefix.
-func statsdRig(t *testing.T, change func(*config.Statsd)) (r *rig, until func(prefix string) []string) {
+func statsdRig(t *testing.T, change func(*config.Statsd), more ...func(*config.Config, *telemetry.Options)) (r *rig, until func(prefix string) []string) {
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	r = newRig(t, func(cfg *config.Config, _ *telemetry.Options) {
+	r = newRig(t, func(cfg *config.Config, options *telemetry.Options) {
+		for _, change := range more {
+			change(cfg, options)
+		}
 		statsd := &cfg.Monitoring.Metrics.Statsd
 		statsd.Hostname, statsd.Port = "127.0.0.1", conn.LocalAddr().(*net.UDPAddr).Port
 		change(statsd)

@@ -19,7 +19,7 @@ func (m *Monitor) reportStatsd(ctx context.Context, since baseline) error {
 	metrics := m.statsdPeriod(since)
 	var fields []zap.Field
 	for _, metric := range metrics {
-		fields = append(fields, zap.Int64(metric.statsd, metric.inStatsdUnit(metric.sum())))
+		fields = append(fields, zap.Int64(metric.statsd, metric.inStatsdUnit(metric.overall())))
 	}
 	m.options.Log.Info("metrics", fields...)
 
@@ -30,8 +30,8 @@ func (m *Monitor) reportStatsd(ctx context.Context, since baseline) error {
 	var datagrams []string
 	for _, metric := range metrics {
 		for _, v := range metric.values {
-			// Most causes and reasons never occur, and vendors charge for each series.
-			if metric.label == "" || v.amount != 0 {
+			// Most causes and reasons never occur, and vendors charge for each series. A gauge must be seen to return to 0.
+			if metric.label == "" || v.amount != 0 || metric.label == sourceLabel && !metric.kind.counts() {
 				datagrams = append(datagrams, datagram(settings.Prefix, settings.Tags, metric, v))
 			}
 		}
@@ -84,7 +84,7 @@ func datagram(prefix string, tags map[string]string, m metric, v value) string {
 		pairs = append(pairs, notInTagName.ReplaceAllString(renamed, "_")+":"+notInTagValue.ReplaceAllString(tags[name], "_"))
 	}
 	if m.label != "" {
-		pairs = append(pairs, m.label+":"+v.label)
+		pairs = append(pairs, m.label+":"+notInTagValue.ReplaceAllString(v.label, "_"))
 	}
 	statsdType := "g"
 	if m.kind.counts() {

@@ -63,7 +63,10 @@ func (t *Table) Watch(stats func() iceberg.Stats) {
 func (t *Table) Maintained(round maintain.Report) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	total := &t.maintenance
+	t.maintenance.add(round)
+}
+
+func (total *maintenanceStatus) add(round maintain.Report) {
 	total.Rounds++
 	total.FilesCompacted += round.FilesCompacted
 	total.FilesWritten += round.FilesWritten

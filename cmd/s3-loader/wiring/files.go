@@ -13,6 +13,7 @@ import (
 	"s3-loader/loader"
 	"s3-loader/loader/files"
 	"s3-loader/sink/iceberg/maintain"
+	"s3-loader/sink/iceberg/mirror"
 )
 
 // Files returns the files at some paths. badRows says that they are stored bad rows.
@@ -31,6 +32,8 @@ type FileLoading struct {
 	files.Options
 	// BadTable is nil unless the settings name one.
 	BadTable files.BadTable
+	// Mirrors is nil unless the settings ask for them.
+	Mirrors *mirror.Mirrors
 	// These get rows. routed may be nil.
 	named  []*Table
 	routed *routedTables
@@ -47,6 +50,7 @@ func (w Wiring) FileLoading(source *files.Source, out *Outputs) (*FileLoading, e
 	load := &FileLoading{named: out.tablesIn(plan), routed: out.routed, lists: map[string]*maintain.Maintainer{}}
 	load.PipelineOptions = w.pipeline(out, plan, nil)
 	load.Untimed = w.Monitor.Untimed
+	load.Mirrors = w.mirrors(out, nil)
 	if out.badTable != nil {
 		load.BadTable = out.badTable.Sink
 	}

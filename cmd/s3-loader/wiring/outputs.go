@@ -16,8 +16,15 @@ import (
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/mirror"
 	"s3-loader/sink/kinesis"
 	"s3-loader/sink/s3"
+)
+
+const (
+	badTableSetting  = "output.bad.table"
+	badPathSetting   = "output.bad.path"
+	badStreamSetting = "output.bad.streamName"
 )
 
 // Outputs are the destinations that the settings ask for.
@@ -36,6 +43,8 @@ type Outputs struct {
 	catalog *catalog.Catalog
 	stream  iceberg.Stream
 	schemas schemas
+	// mirrorOptions is nil unless the settings ask for mirrors.
+	mirrorOptions *mirror.Options
 }
 
 type plainDestination struct {
@@ -56,38 +65,28 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 		}
 	}
 
-	// Of the destinations that can keep a row too large for the stream, the last one named here does.
-	var oversized kinesis.Keeper
 	if good.Path != "" {
-		out.goodPath, err = w.newPath("output.good.path", good, w.goodNote())
+		out.goodPath, err = w.newPath(good, w.goodNote(), w.Monitor.Destination("output.good.path", good.Path))
 		if err != nil {
 			return nil, err
 		}
-		oversized = out.goodPath
 	}
 	if bad.Table != "" {
-		out.badTable, err = w.addTable(out, "output.bad.table", bad.Table, iceberg.Options{Shape: columns.BadRows})
+		out.badTable, err = w.addTable(out, badTableSetting, bad.Table, iceberg.Options{Shape: columns.BadRows})
 		if err != nil {
 			return nil, err
 		}
 		out.plan.BadTable = out.badTable.Sink
-		oversized = kinesis.InTable(bad.Table)
 	}
-	if bad.Path != "" {
-		settings := config.Good{Path: bad.Path, KMSKeyID: bad.KMSKeyID, CompressionLevel: good.CompressionLevel}
-		badPath, err := w.newPath("output.bad.path", settings, envelope.Note{})
-		if err != nil {
-			return nil, err
-		}
-		out.plan.BadPath = out.addPlain("output.bad.path", bad.Path, badPath)
-		oversized = badPath
+	badPath, badStream, err := w.plainBadSinks(out, w.Monitor.Destination)
+	if err != nil {
+		return nil, err
 	}
-	if bad.StreamName != "" {
-		out.plan.BadStream = out.addPlain("output.bad.streamName", bad.StreamName, kinesis.New(w.badClient(), kinesis.Options{
-			Stream: bad.StreamName, RecordLimit: bad.RecordLimit, ByteLimit: bad.ByteLimit, MaxRecordSize: bad.MaxRecordSize,
-			Oversized: oversized, Backoff: backoff(bad.ThrottledBackoffPolicy), Version: w.Version,
-			Observer: w.Monitor.Destination("output.bad.streamName", bad.StreamName),
-		}))
+	if badPath != nil {
+		out.plan.BadPath = out.addPlain(badPathSetting, bad.Path, badPath)
+	}
+	if badStream != nil {
+		out.plan.BadStream = out.addPlain(badStreamSetting, bad.StreamName, badStream)
 	}
 	if out.goodPath != nil {
 		out.plan.Objects = out.addPlain("output.good.path", good.Path, out.goodPath)
@@ -97,17 +96,52 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 			return nil, err
 		}
 	}
+	if w.Config.Output.Mirror.IsSet() {
+		if out.mirrorOptions, err = w.mirrorOptions(out); err != nil {
+			return nil, err
+		}
+	}
 	return out, nil
 }
 
-func (w Wiring) newPath(setting string, path config.Good, note envelope.Note) (*s3.Sink, error) {
+// plainBadSinks makes the bad path and the bad stream. Each is nil unless the settings name it.
+func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address string) sink.Observer) (path, stream checkedSink, _ error) {
+	bad := w.Config.Output.Bad
+	// Of the destinations that can keep a row too large for the stream, the last one named here does.
+	var oversized kinesis.Keeper
+	if out.goodPath != nil {
+		oversized = out.goodPath
+	}
+	if bad.Table != "" {
+		oversized = kinesis.InTable(bad.Table)
+	}
+	if bad.Path != "" {
+		settings := config.Good{Path: bad.Path, KMSKeyID: bad.KMSKeyID, CompressionLevel: w.Config.Output.Good.CompressionLevel}
+		objects, err := w.newPath(settings, envelope.Note{}, observer(badPathSetting, bad.Path))
+		if err != nil {
+			return nil, nil, err
+		}
+		path = objects
+		oversized = objects
+	}
+	if bad.StreamName != "" {
+		stream = kinesis.New(w.badClient(), kinesis.Options{
+			Stream: bad.StreamName, RecordLimit: bad.RecordLimit, ByteLimit: bad.ByteLimit, MaxRecordSize: bad.MaxRecordSize,
+			Oversized: oversized, Backoff: backoff(bad.ThrottledBackoffPolicy), Version: w.Version,
+			Observer: observer(badStreamSetting, bad.StreamName),
+		})
+	}
+	return path, stream, nil
+}
+
+func (w Wiring) newPath(path config.Good, note envelope.Note, observer sink.Observer) (*s3.Sink, error) {
 	keys, fields, err := path.Layout(w.Config.Purpose)
 	if err != nil {
 		return nil, err
 	}
 	return s3.New(w.Cloud, s3.Options{
 		Layout: keys, Fields: fields, PartitionTime: s3.PartitionTime(path.PartitionTime), Level: path.CompressionLevel, Note: note,
-		Storage: w.storage(path.KMSKeyID), Observer: w.Monitor.Destination(setting, path.Path),
+		Storage: w.storage(path.KMSKeyID), Observer: observer,
 	}), nil
 }
 

@@ -66,15 +66,22 @@ func readSchemaFile(path string, overrides []typed.Override) (*registry.File, er
 	return file, nil
 }
 
-func (w Wiring) recordSchema() (schemas, error) {
-	good := w.Config.Output.Good
-	var overrides []typed.Override
-	for _, entry := range good.ColumnTypes {
+func parseColumnTypes(entries []config.ColumnType) (overrides []typed.Override, _ error) {
+	for _, entry := range entries {
 		override, err := typed.ParseOverride(entry.Match, entry.Type)
 		if err != nil {
-			return schemas{}, err
+			return nil, err
 		}
 		overrides = append(overrides, override)
+	}
+	return overrides, nil
+}
+
+func (w Wiring) recordSchema() (schemas, error) {
+	good := w.Config.Output.Good
+	overrides, err := parseColumnTypes(good.ColumnTypes)
+	if err != nil {
+		return schemas{}, err
 	}
 	if good.Schema == config.InferSchema {
 		return schemas{columnTypes: overrides}, nil

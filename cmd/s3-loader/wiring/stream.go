@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"context"
 	"path/filepath"
 	"strings"
 
@@ -88,6 +89,10 @@ func (w Wiring) Loading(stream *kcl.Source, leases *checkpoint.Coordinator, out 
 		PipelineOptions: w.pipeline(out, out.plan, leases.Leads), Stream: stream, Leases: leases,
 		LeaseDuration: w.Config.Input.LeaseDuration, Observer: w.Monitor,
 	}
+	if mirrors := w.mirrors(out, leases.LeadsFor); mirrors != nil {
+		// The mergers need nothing that the log's own check does not try.
+		options.Checks = append(options.Checks, loader.Check{Try: func(context.Context) error { return nil }, Then: mirrors.Run})
+	}
 	if out.goodTable != nil {
 		options.GapStream = stream.Polling()
 		options.Table = out.goodTable
@@ -110,6 +115,7 @@ func (w Wiring) Deployment() (deployment inspect.Deployment, release func(), err
 		deployment.Destinations = append(deployment.Destinations, d.Destination)
 	}
 	deployment.IcebergTables = w.inspected(out, out.named)
+	deployment.Mirrors = w.mirrors(out, nil)
 	if out.routed != nil {
 		deployment.Router = out.routed.Router
 		deployment.RoutedTables = func() []inspect.IcebergTable { return w.inspected(out, out.routed.known()) }

@@ -116,10 +116,18 @@ func (o *Outputs) tablesIn(plan loader.Plan) []*Table {
 }
 
 func (w Wiring) maintainer(out *Outputs, t *Table, leads func() bool) *maintain.Maintainer {
+	options := w.maintenance()
+	options.Leader = leads
+	options.Observe = t.observer.Maintained
+	return maintain.New(out.catalog, t.id, options)
+}
+
+// maintenance is the options that all tables share.
+func (w Wiring) maintenance() maintain.Options {
 	settings := w.Config.Iceberg.Maintenance
-	return maintain.New(out.catalog, t.id, maintain.Options{
+	return maintain.Options{
 		Mode: maintain.Mode(settings.Enabled), Interval: settings.Interval, TargetFileSize: settings.TargetFileSize,
 		SnapshotMaxAge: settings.SnapshotMaxAge, MaxSnapshots: settings.MaxSnapshots, OrphanMinAge: settings.OrphanMinAge,
-		Leader: leads, Log: w.Log, Now: w.Now, Observe: t.observer.Maintained,
-	})
+		Log: w.Log, Now: w.Now,
+	}
 }

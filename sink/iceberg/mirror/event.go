@@ -149,6 +149,6 @@ func (e *event) rejection(source change.Source, cause badrow.Cause, column, mess
 	if column != badrow.WholeRecord {
 		message = column + ": " + message
 	}
-	message = "Can't mirror a change of " + source.String() + ": " + message
+	message = source.String() + ": " + message
 	return Rejection{origin, badrow.Failure{Cause: cause, Path: column, Message: message, Payload: line.AppendLine(nil)}}
 }

@@ -180,3 +180,23 @@ tests:
       - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
         eval_time: 36m
         exp_samples: []
+
+  - name: a mirror is stuck, and falls behind
+    interval: 1m
+    input_series:
+      - series: 's3loader_freshness_seconds{job="s3-loader/s3-loader", pod="a"}'
+        values: 60x90
+      - series: 's3loader_mirror_stuck{job="s3-loader/s3-loader", pod="a", source="shop.orders"}'
+        values: 1x12 0x40
+      - series: 's3loader_mirror_lag_seconds{job="s3-loader/s3-loader", pod="a", source="shop.orders"}'
+        values: 0+60x52
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 9m
+        exp_samples: []
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 11m
+        exp_samples: [{ labels: '{alertname="S3LoaderMirrorStuck"}', value: 1 }]
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 25m
+        exp_samples: [{ labels: '{alertname="S3LoaderMirrorBehind"}', value: 1 }]
