@@ -20,8 +20,8 @@ func (c *Change) AppendLine(to []byte) []byte {
 	if c.ID != "" {
 		to = appendText(to, "id", c.ID)
 	}
-	to = appendText(to, "time", c.Time.UTC().Format(time.RFC3339Nano))
-	to = appendText(to, "sent", c.Sent.UTC().Format(time.RFC3339Nano))
+	to = appendTime(to, "time", c.Time)
+	to = appendTime(to, "sent", c.Sent)
 	to = appendMember(to, "key", c.Key)
 	to = appendMember(to, "types", c.Types)
 	to = appendMember(to, "row", c.Row)
@@ -32,8 +32,30 @@ func (c *Change) AppendLine(to []byte) []byte {
 }
 
 func appendText(to []byte, name, text string) []byte {
-	quoted, _ := json.Marshal(text) // a string always marshals
-	return appendMember(to, name, quoted)
+	if needsEscapes(text) {
+		quoted, _ := json.Marshal(text) // a string always marshals
+		return appendMember(to, name, quoted)
+	}
+	to = append(appendName(to, name), '"')
+	return append(append(to, text...), `",`...)
+}
+
+func needsEscapes(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return true
+		}
+	}
+	return false
+}
+
+func appendTime(to []byte, name string, t time.Time) []byte {
+	to = append(appendName(to, name), '"')
+	return append(t.UTC().AppendFormat(to, time.RFC3339Nano), `",`...)
+}
+
+func appendName(to []byte, name string) []byte {
+	return append(append(append(to, '"'), name...), `":`...)
 }
 
 // appendMember ends with a comma. It leaves out a nil value.
@@ -41,6 +63,5 @@ func appendMember(to []byte, name string, value []byte) []byte {
 	if value == nil {
 		return to
 	}
-	to = append(append(append(to, '"'), name...), `":`...)
-	return append(append(to, value...), ',')
+	return append(append(appendName(to, name), value...), ',')
 }

@@ -1,7 +1,7 @@
 package change
 
 import (
-	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -45,7 +45,7 @@ type Type struct {
 func (t Type) String() string {
 	text := string(t.Kind)
 	if t.Kind == Decimal {
-		text = fmt.Sprintf("decimal(%d,%d)", t.Precision, t.Scale)
+		text = "decimal(" + strconv.Itoa(t.Precision) + "," + strconv.Itoa(t.Scale) + ")"
 	}
 	if t.IsList {
 		return "list<" + text + ">"
@@ -62,7 +62,10 @@ func ParseType(text string) (t Type, ok bool) {
 		return t, t.String() == text
 	}
 	t.Kind = Decimal
-	_, err := fmt.Sscanf(element, "decimal(%d,%d)", &t.Precision, &t.Scale)
+	// Anything but two numbers gives another String.
+	precision, scale, _ := strings.Cut(strings.TrimRight(strings.TrimPrefix(element, "decimal("), ")>"), ",")
+	t.Precision, _ = strconv.Atoi(precision)
+	t.Scale, _ = strconv.Atoi(scale)
 	inRange := 0 <= t.Scale && t.Scale <= t.Precision && 1 <= t.Precision && t.Precision <= MaxPrecision
-	return t, err == nil && inRange && t.String() == text
+	return t, inRange && t.String() == text
 }

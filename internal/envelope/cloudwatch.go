@@ -59,13 +59,13 @@ func (w *cloudWatch) open(u *Unwrapper, c content) (bool, error) {
 	defer func() { u.event, u.record.Details = nil, nil }()
 	for _, event := range message.events.Elements() {
 		if w.asText {
-			w.idAndTime = append(append(w.idAndTime[:0], memberOf(event, "id").Text()...), memberOf(event, "timestamp").Text()...)
+			w.idAndTime = append(append(w.idAndTime[:0], event.Member("id").Text()...), event.Member("timestamp").Text()...)
 			u.event = w.idAndTime
 			if u.options.Details {
 				w.details = message.appendDetails(w.details[:0], event)
 				u.record.Details = w.details
 			}
-			w.event, _ = jsonscan.AppendUnquoted(w.event[:0], memberOf(event, "message").Text())
+			w.event, _ = jsonscan.AppendUnquoted(w.event[:0], event.Member("message").Text())
 		} else {
 			w.event = message.appendRecord(w.event[:0], event)
 		}
@@ -85,7 +85,7 @@ func (w *cloudWatch) release() {
 }
 
 func readLogMessage(root jsonscan.Node) logMessage {
-	message := logMessage{kind: string(memberOf(root, "messageType").Unquoted()), events: memberOf(root, "logEvents")}
+	message := logMessage{kind: string(root.Member("messageType").Unquoted()), events: root.Member("logEvents")}
 	for name, value := range root.Members() {
 		for i, shared := range sharedMembers {
 			if string(name.Unquoted()) == shared {
@@ -99,7 +99,7 @@ func readLogMessage(root jsonscan.Node) logMessage {
 // holdsLogEvents refuses an event that has a messageType. A replay of its record would unwrap that a second time.
 func holdsLogEvents(events jsonscan.Node) bool {
 	for _, event := range events.Elements() {
-		if memberOf(event, "message").Kind() != '"' || memberOf(event, "messageType").Kind() != 0 {
+		if event.Member("message").Kind() != '"' || event.Member("messageType").Kind() != 0 {
 			return false
 		}
 	}
@@ -143,25 +143,11 @@ func (r *Record) PayloadWithDetails() []byte {
 	return fmt.Appendf(nil, `{"messageType":"DATA_MESSAGE","logEvents":[{"message":%s,%s}]}`, line, members)
 }
 
-// memberOf gives an object's last member of that name.
-func memberOf(object jsonscan.Node, name string) (found jsonscan.Node) {
-	for memberName, value := range object.Members() {
-		if string(memberName.Unquoted()) == name {
-			found = value
-		}
-	}
-	return found
-}
-
 // notFromCloudWatch makes a bad row of whatever cloudWatch does not open.
 type notFromCloudWatch struct{}
 
 func (notFromCloudWatch) open(u *Unwrapper, c content) (bool, error) {
-	u.setPayload(c.data)
-	place := u.record
-	u.record.Inner++
-	u.tally.Rejected++
-	return true, u.reject(place, badrow.Failure{
+	return true, u.rejectRecord(c.data, badrow.Failure{
 		Cause: badrow.CauseInvalidEnvelope,
 		Message: "Can't read a message of CloudWatch Logs: expected a JSON object with messageType and logEvents. " +
 			"For other records, set records.envelope to none",

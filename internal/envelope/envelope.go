@@ -96,7 +96,7 @@ type Receiver interface {
 type Result struct {
 	// LastSub is the index of the last user record.
 	LastSub int64
-	// Messages counts the Service's messages. Skipped counts the control messages among them, which hold no record.
+	// Messages counts the Service's messages that may hold many records. Skipped counts those that hold none, such as heartbeats.
 	Messages, Skipped int32
 	// Incomplete says that the Receiver missed records, since it had no room for them.
 	Incomplete bool
@@ -144,6 +144,8 @@ type progress struct {
 	// record has what the envelopes say of the next record.
 	record   Record
 	firstSub int64
+	// partitionKey is that of the user record. It holds a row's values, so it must never be stored.
+	partitionKey []byte
 	// made is the size of the lines so far, and inflated counts the bytes that were decompressed.
 	// They bound work as well as memory, so what is skipped or taken back counts too.
 	made, inflated int64
@@ -167,6 +169,11 @@ func New(options Options, receiver Receiver) *Unwrapper {
 		value = oneOf{events, notFromCloudWatch{}}
 		uncut = oneOf{newSplit(options, value), value}
 		afterRefusal = oneOf{events}
+	case options.Service.SendsChanges():
+		changes := newChanges(options.Service)
+		value = changes
+		uncut = oneOf{singleChange{changes}, newSplit(options, value), value}
+		afterRefusal = oneOf{storedChange{}, value}
 	case options.Purpose.IsJSON():
 		uncut = oneOf{singleValue{}, newSplit(options, value), value}
 	case options.Purpose == format.Text:
@@ -174,7 +181,8 @@ func New(options Options, receiver Receiver) *Unwrapper {
 	}
 
 	userRecord := oneOf{&compressed{inside: oneOf{frames{inside: uncut}, newSplit(options, value)}}}
-	if options.GlueHeaders {
+	// A header would take its record past the translation of changes.
+	if options.GlueHeaders && !options.Service.SendsChanges() {
 		header := glueHeader{inside: bare{}, zlib: &compressed{inside: whole{inside: bare{}}}}
 		userRecord = append(userRecord, header)
 		afterRefusal = append(afterRefusal, header)
@@ -193,6 +201,7 @@ func New(options Options, receiver Receiver) *Unwrapper {
 // Unwrap hands on the records inside one, from the user record with the index firstSub.
 func (u *Unwrapper) Unwrap(record *stream.Record, firstSub int64) Result {
 	u.firstSub = firstSub
+	u.partitionKey = record.PartitionKey
 	u.record.Borrowed = true
 	u.record.Details = record.Details
 	u.record.MayBeInner = record.Form == stream.AfterCut
@@ -230,6 +239,15 @@ func (u *Unwrapper) setPayload(data []byte) {
 	if !u.record.HasHeader {
 		u.record.Payload = data
 	}
+}
+
+// rejectRecord makes a bad row of what should have been a service's record.
+func (u *Unwrapper) rejectRecord(data []byte, failure badrow.Failure) error {
+	u.setPayload(data)
+	place := u.record
+	u.record.Inner++
+	u.tally.Rejected++
+	return u.reject(place, failure)
 }
 
 // reject makes a bad row of the envelope at the given place.

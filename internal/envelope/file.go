@@ -87,13 +87,19 @@ func (f *FileReader) Read(file io.Reader, visit Visit) (FileResult, error) {
 		return FileResult{}, f.explain(err)
 	}
 	options := f.u.options
-	if note.Unwrapped == options.Service {
+	if note.Unwrapped == options.Service || note.Unwrapped.SendsChanges() && options.Service.SendsChanges() {
 		options.Service = ""
 	}
 	var value step = visitor{file: f, form: stream.Unwrapped, compacts: options.Purpose.IsJSON()}
-	if options.Service == CloudWatchLogs {
+	asSent := visitor{file: f, form: stream.Indivisible, compacts: true}
+	switch {
+	case options.Service.SendsChanges() && f.isObject:
+		value = asSent
+	case options.Service.SendsChanges():
+		value = &fileOfChanges{asSent: asSent, asStored: value}
+	case options.Service == CloudWatchLogs:
 		// What is not a message is passed on, for the decoder to make a bad row of.
-		value = oneOf{newCloudWatch(options.Purpose, value), visitor{file: f, form: stream.Indivisible, compacts: true}}
+		value = oneOf{newCloudWatch(options.Purpose, value), asSent}
 	}
 	cuts := &watchedCutter{cutter: newCutter(options)}
 	err = (&split{cutter: cuts, inside: value}).cut(&f.u, &f.text)

@@ -36,7 +36,7 @@ func newSplit(options Options, inside step) *split {
 
 func newCutter(options Options) cutter {
 	switch {
-	case options.Service != "" || options.Purpose == format.JSON:
+	case options.Service != "" || options.Purpose == format.JSON || options.Purpose == format.Changes:
 		return &values{opensArrays: true}
 	case options.Purpose == format.SelfDescribing:
 		return &values{}

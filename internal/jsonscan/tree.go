@@ -141,11 +141,16 @@ func (n Node) Members() iter.Seq2[Node, Node] {
 	}
 }
 
-// Member gives an object's last member of that name.
+// Member gives an object's last member of that name. It is absent if there is none, and for other values.
 func (n Node) Member(name string) (found Node) {
-	for memberName, value := range n.Members() {
-		if string(memberName.Unquoted()) == name {
-			found = value
+	if n.Kind() != '{' {
+		return Node{}
+	}
+	tokens := n.tape.tokens[:n.tape.tokens[n.index].after]
+	for i := n.index + 1; int(i) < len(tokens); i = tokens[i+1].after {
+		mayMatch := tokens[i].escaped || int(tokens[i].end-tokens[i].start) == len(name)+len(`""`)
+		if mayMatch && string(Node{n.tape, i}.Unquoted()) == name {
+			found = Node{n.tape, i + 1}
 		}
 	}
 	return found

@@ -72,6 +72,8 @@ type Record struct {
 	Sequence string
 	Arrival  time.Time
 	Data     []byte
+	// PartitionKey is nil for a record that comes from a file or a bad row.
+	PartitionKey []byte
 	// Form is AsSent, unless the record comes from a file or a bad row.
 	Form Form
 	// Details are those of a line that a file's reader has taken out of a log event. See format.Doc.

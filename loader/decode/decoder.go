@@ -33,6 +33,7 @@ type Target struct {
 
 // Options configure a Decoder.
 type Options struct {
+	// Purpose is taken to be format.Changes if the Service sends changes.
 	Purpose format.Purpose
 	// Service is the one whose messages hold the records, if any.
 	Service envelope.Service
@@ -90,6 +91,9 @@ func New(options Options) *Decoder {
 	options.MaxBytesSinglePayload = cmp.Or(options.MaxBytesSinglePayload, DefaultMaxBytesSinglePayload)
 	options.MaxBytesPerRecord = cmp.Or(options.MaxBytesPerRecord, DefaultMaxBytesPerRecord)
 	options.BuildTrees = options.BuildTrees || options.NamesFields
+	if options.Service.SendsChanges() {
+		options.Purpose = format.Changes
+	}
 	if options.Now == nil {
 		options.Now = time.Now
 	}

@@ -14,7 +14,7 @@ type Output struct {
 	Units []batching.Unit
 	// Outcomes has one for each record inside the units, and one for each envelope that was rejected.
 	Outcomes []Outcome
-	// Messages counts the messages that records.envelope opened. Skipped counts the control messages among them.
+	// Messages and Skipped are as in an envelope.Result.
 	Messages, Skipped int
 	// Large says that a unit is beyond MaxBytesInBatch. Other calls with such a unit wait until emit returns.
 	Large bool

@@ -123,6 +123,15 @@ func (b *bucketRoot) file(info objectstore.Info) File {
 	file.open = func(ctx context.Context) (io.ReadCloser, error) {
 		return b.opts.S3.Object(b.bucket, info.Key, b.send).Download(ctx, info), nil
 	}
+	file.openAbove = func(ctx context.Context, name string) (io.ReadCloser, error) {
+		above := folderOf(strings.TrimSuffix(folderOf(info.Key), "/"))
+		object := b.opts.S3.Object(b.bucket, above+name, b.send)
+		found, err := object.Stat(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return object.Download(ctx, found), nil
+	}
 	return file
 }
 

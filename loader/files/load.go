@@ -26,6 +26,7 @@ func (j *Job) Load(ctx context.Context, source *Source) error {
 // eachWindow hands over the sound files of each window, and then sees their records stored.
 func (r *run) eachWindow(source *Source, unwrapping envelope.Options, visit func([]surveyed) error) error {
 	r.readers.New = func() any { return envelope.NewFileReader(unwrapping) }
+	source.hasExports = r.readsExports()
 	count, totalBytes, err := source.measure(r.reading)
 	if err != nil {
 		return err

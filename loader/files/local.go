@@ -43,7 +43,11 @@ func (l localRoot) visit(path string, above []fs.FileInfo, yield func(File, erro
 		return yield(File{Name: path}, withoutPath(err))
 	case info.Mode().IsRegular():
 		open := func(context.Context) (io.ReadCloser, error) { return openUnchanged(path, info) }
-		return yield(File{Name: path, Size: info.Size(), Modified: info.ModTime(), open: open}, nil)
+		openAbove := func(_ context.Context, name string) (io.ReadCloser, error) {
+			file, err := os.Open(filepath.Join(filepath.Dir(path), "..", name))
+			return file, withoutPath(err)
+		}
+		return yield(File{Name: path, Size: info.Size(), Modified: info.ModTime(), open: open, openAbove: openAbove}, nil)
 	case !info.IsDir() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
 		return yield(File{Name: path, skipped: true}, nil)
 	}

@@ -29,9 +29,12 @@ func (r *run) read(file File, byLines bool, work int64, visit envelope.Visit) (r
 	counted.from = body
 	reader := r.readers.Get().(*envelope.FileReader)
 	defer r.readers.Put(reader)
-	if byLines {
+	switch {
+	case byLines:
 		err = reader.ReadLines(counted, visit)
-	} else {
+	case r.readsExports():
+		result, err = r.readOfDynamoDB(reader, file, counted, visit)
+	default:
 		result, err = reader.Read(counted, visit)
 	}
 	return result, cmp.Or(err, checkNotCutShort(file, counted.bytes))

@@ -255,7 +255,8 @@ func (p *replay) holdsOtherRecords(payload []byte, output *decode.Output) bool {
 	if len(output.Outcomes) != 1 || output.Messages > 0 {
 		return true
 	}
-	isArray := p.pipeline.Decoder.Unwrapping().Purpose == format.JSON && bytes.HasPrefix(bytes.TrimSpace(payload), []byte("["))
+	purpose := p.pipeline.Decoder.Unwrapping().Purpose
+	isArray := (purpose == format.JSON || purpose == format.Changes) && bytes.HasPrefix(bytes.TrimSpace(payload), []byte("["))
 	return isArray && output.Outcomes[0].Cause == ""
 }
 

@@ -21,6 +21,8 @@ type File struct {
 	Modified time.Time
 
 	open func(context.Context) (io.ReadCloser, error)
+	// openAbove opens a file in the folder above the one that this file is in. It is nil for a pipe.
+	openAbove func(ctx context.Context, name string) (io.ReadCloser, error)
 	// skipped marks a file or folder that is passed over.
 	skipped bool
 	// hiddenFolder, if set, is the folder whose name is the reason.
@@ -51,6 +53,8 @@ type Source struct {
 
 	roots   []root
 	badRows bool
+	// hasExports says that the files may be those of DynamoDB's exports.
+	hasExports bool
 }
 
 // root is one path.
@@ -120,11 +124,18 @@ func (s *Source) Close() {
 func (s *Source) files(ctx context.Context) iter.Seq2[File, error] {
 	return func(yield func(File, error) bool) {
 		for _, r := range s.roots {
-			if !r.walk(ctx, yield) {
+			if !s.walk(ctx, r, yield) {
 				return
 			}
 		}
 	}
+}
+
+func (s *Source) walk(ctx context.Context, r root, yield func(File, error) bool) bool {
+	return r.walk(ctx, func(file File, err error) bool {
+		file.skipped = file.skipped || s.hasExports && isOtherManifest(file)
+		return yield(file, err)
+	})
 }
 
 // measure counts the files and their bytes. A path that gives none is probably mistyped, so nothing is loaded.
@@ -133,7 +144,7 @@ func (s *Source) measure(ctx context.Context) (count, size int64, err error) {
 		before := count
 		var problem error
 		var passed folderList
-		r.walk(ctx, func(file File, err error) bool {
+		s.walk(ctx, r, func(file File, err error) bool {
 			if err != nil {
 				problem = err
 			} else if !file.skipped {

@@ -66,7 +66,9 @@ func (r *run) surveyFile(file File) (s surveyed, err error) {
 		s.scrubbing, s.refusal = r.rulesForFile(result, search)
 	}
 	s.skippedMessages = int64(result.Skipped)
-	if err != nil || result.SameAsLines || r.opts.Table == nil {
+	// The first release loaded no changes.
+	isChanges := r.pipeline.Decoder.Unwrapping().Purpose == format.Changes
+	if err != nil || result.SameAsLines || r.opts.Table == nil || isChanges {
 		return s, err
 	}
 	s.asLines.byLines = true

@@ -96,10 +96,13 @@ func (p *page) takeRecords(reply []byte) (rest []byte, err error) {
 
 func (s *scratch) readRecord(object jsonscan.Node) (record stream.Record, _ error) {
 	var text []byte
+	var key jsonscan.Node
 	for name, value := range object.Members() {
 		switch string(name.Unquoted()) {
 		case "Data":
 			text = value.Unquoted()
+		case "PartitionKey":
+			key = value
 		case "SequenceNumber":
 			record.Sequence = string(value.Unquoted())
 		case "ApproximateArrivalTimestamp":
@@ -120,5 +123,16 @@ func (s *scratch) readRecord(object jsonscan.Node) (record stream.Record, _ erro
 		return record, err
 	}
 	record.Data = slices.Clip(text[:copy(text, s.data[:size])])
+	record.PartitionKey = s.unquoteInPlace(key)
 	return record, nil
+}
+
+// unquoteInPlace is Node.Unquoted without an allocation. It overwrites the string.
+func (s *scratch) unquoteInPlace(value jsonscan.Node) []byte {
+	if plain, isPlain := value.Plain(); isPlain || value.Kind() != '"' {
+		return slices.Clip(plain)
+	}
+	text := value.Text()
+	s.data, _ = jsonscan.AppendUnquoted(s.data[:0], text)
+	return slices.Clip(text[:copy(text, s.data)])
 }
