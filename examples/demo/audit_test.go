@@ -100,3 +100,24 @@ func TestAuditPassesOnlyAScrubbedOrderInItsOwnPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAuditPassesOnlyAMirrorThatEqualsTheDatabase(t *testing.T) {
+	row := func(id int64, name, plan string) tablerows.Row {
+		return tablerows.Row{"id": id, "name": name, "plan": plan}
+	}
+	ada, chen, log := row(1, "Ada", "pro"), row(3, "Chen", "team"), make([]tablerows.Row, 9)
+	for _, c := range []struct {
+		log, mirror []tablerows.Row
+		want        string
+	}{
+		{log, []tablerows.Row{chen, ada}, "<nil>"},
+		{log[1:], []tablerows.Row{chen, ada}, "the change log has 8 rows for 9 records"},
+		{log, []tablerows.Row{chen, row(1, "Ada", "team")}, "1 lost, 0 duplicated, 1 never sent"},
+		{log, []tablerows.Row{chen, ada, row(2, "Bruno", "free")}, "0 lost, 0 duplicated, 1 never sent"},
+		{log, []tablerows.Row{chen, ada, chen}, "0 lost, 1 duplicated, 0 never sent"},
+	} {
+		if err := auditMirror(io.Discard, 9, c.log, c.mirror); fmt.Sprint(err) != c.want {
+			t.Errorf("%v: got %v, want %s", c.mirror, err, c.want)
+		}
+	}
+}

@@ -1,6 +1,6 @@
 // Command demo runs the real s3-loader binary over loopback against embedded streams, buckets
 // and lease tables, and checks that every record arrives, in objects and in local Iceberg tables.
-// It loads Snowplow's enriched events, and then plain JSON that is routed by its own fields.
+// It loads Snowplow's enriched events, then plain JSON that is routed by its own fields, and then a database's changes into a mirror.
 // It needs only Go.
 package main
 
@@ -20,7 +20,7 @@ import (
 	"s3-loader/test/fakeaws"
 )
 
-//go:embed loader.hocon orders.hocon
+//go:embed loader.hocon orders.hocon customers.hocon
 var configs embed.FS
 
 // These names match loader.hocon.
@@ -81,7 +81,10 @@ func run(ctx context.Context) error {
 	if err := d.showEnriched(ctx); err != nil {
 		return err
 	}
-	return d.showOrders(ctx)
+	if err := d.showOrders(ctx); err != nil {
+		return err
+	}
+	return d.showCustomers(ctx)
 }
 
 // demo is the binary, the folder that it runs in, and the embedded services.
@@ -99,7 +102,7 @@ func (d demo) showEnriched(ctx context.Context) error {
 	stream.Split(stream.OpenShards()[0])
 	putEvents(stream, eventsPerRound)
 
-	if err := d.load(ctx, "loader.hocon", leaseTable, stream); err != nil {
+	if err := d.load(ctx, "loader.hocon", func() bool { return caughtUp(d.cloud, leaseTable, stream) }); err != nil {
 		return err
 	}
 
@@ -121,7 +124,7 @@ func (d demo) showOrders(ctx context.Context) error {
 		fmt.Printf("%s\n", record.Data)
 	}
 
-	if err := d.load(ctx, "orders.hocon", ordersLeases, stream); err != nil {
+	if err := d.load(ctx, "orders.hocon", func() bool { return caughtUp(d.cloud, ordersLeases, stream) }); err != nil {
 		return err
 	}
 
@@ -138,10 +141,10 @@ func (d demo) showOrders(ctx context.Context) error {
 	return auditOrderTables(os.Stdout, orders, tables)
 }
 
-// load runs the loader until it has stored the whole stream, and then shows its status.
-func (d demo) load(ctx context.Context, config, leases string, stream *fakeaws.Stream) error {
+// load runs the loader until it is done, and then shows its status.
+func (d demo) load(ctx context.Context, config string, done func() bool) error {
 	step("Running s3-loader with examples/demo/%s, then sending it SIGTERM", config)
-	if err := runUntil(d.command(ctx, "--config", config), func() bool { return caughtUp(d.cloud, leases, stream) }); err != nil {
+	if err := runUntil(d.command(ctx, "--config", config), done); err != nil {
 		return err
 	}
 
