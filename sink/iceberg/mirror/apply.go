@@ -111,7 +111,7 @@ func (j *job) rejectUnusable(e *event, lacking string) error {
 	case !e.is(fresh):
 	case !j.next.truncates(e):
 		return j.reject(e, badrow.CauseMissingKey, lacking, missingKey)
-	case e.time(timePart).After(j.next.TruncateTime) && e.time(sentPart).After(j.next.TruncateSent):
+	case e.isLaterThan(j.next.TruncateTime, j.next.TruncateSent):
 		return j.reject(e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
 	}
 	return nil

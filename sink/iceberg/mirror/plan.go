@@ -68,6 +68,7 @@ func (m *mirror) newPlan(ctx context.Context, log *changeLog) (p *plan, err erro
 	p.history = log.historyOf(m.source.String(), cursor)
 	p.isAhead = p.before.Log == log.id() && p.before.Cursor > log.table.Metadata().LastSequenceNumber()
 	p.next = p.before
+	p.next.Mode = m.opts.Mode
 	p.next.Log, p.next.Cursor, p.next.LogSnapshot = log.id(), log.head().SequenceNumber, log.head().SnapshotID
 	return p, nil
 }
@@ -81,7 +82,7 @@ func later(a, b time.Time) time.Time {
 
 // hasWork is false if neither the log, the mirror nor the settings have changed.
 func (p *plan) hasWork() bool {
-	return p.found != intact || p.history.hasNewFiles() || p.gone.Sequence > p.before.Cursor ||
+	return p.found != intact || p.history.hasNewFiles() || p.gone.Sequence > p.before.Cursor || p.next.Mode != p.before.Mode ||
 		p.override.ReloadedAt.After(p.before.Reloaded) || !sameKey(p.keyOf(p.before), p.before.Key)
 }
 

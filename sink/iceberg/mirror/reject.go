@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"s3-loader/internal/badrow"
+	"s3-loader/internal/change"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 	valueLost = "the row has null here, as the producer left the value out as unchanged and no earlier row is known; " +
 		"the row is mended if its earlier changes still come. To have every value sent, give the table REPLICA IDENTITY FULL, or the like"
 	sourceReset = "it lost to a change that was made and sent before it, as happens when a failover resets the source's positions, " +
-		"or in a second initial load; " + reloadRemedy
+		"or in a second initial load; if the row stays wrong, " + reloadRemedy
 	noRoom = "it has no column, as the mirror has output.good.maxColumns of them; the value is in _unmapped"
 )
 
@@ -89,6 +90,17 @@ type suspect struct {
 	change, row []byte
 }
 
+// loadOverlap is how long after a change a row of the same initial load may be sent, and still be older.
+const loadOverlap = time.Hour
+
+// isLaterThan compares a change with another's times, at the source and at the producer.
+func (e *event) isLaterThan(made, sent time.Time) bool {
+	if e.op() == change.Load {
+		made = made.Add(loadOverlap)
+	}
+	return e.time(timePart).After(made) && e.time(sentPart).After(sent)
+}
+
 // watchOrder is called before a change is applied.
 func (f *folder) watchOrder(next *event) {
 	if !f.reports || len(f.last) == 0 {
@@ -97,7 +109,7 @@ func (f *folder) watchOrder(next *event) {
 	isAfterNext := func(data []byte) bool {
 		var e event
 		e.parse(data)
-		return e.is(fresh) && e.number(timePart) > next.number(timePart) && e.number(sentPart) > next.number(sentPart)
+		return e.is(fresh) && e.isLaterThan(next.time(timePart), next.time(sentPart))
 	}
 	switch {
 	case isAfterNext(f.last):

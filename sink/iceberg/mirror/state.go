@@ -40,6 +40,8 @@ type state struct {
 	Key     []string `json:"key"`
 	Hashing string   `json:"hashing,omitempty"`
 
+	// Mode is that of the last merge.
+	Mode Mode `json:"mode"`
 	// LastMove is the highest version of any move. See moves.go.
 	LastMove string `json:"lastMove,omitempty"`
 	// Retypes counts the times that a column got a new field, since Iceberg could not change its type.

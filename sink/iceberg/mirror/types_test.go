@@ -1,0 +1,120 @@
+package mirror_test
+
+import (
+	"testing"
+
+	"s3-loader/internal/badrow"
+	"s3-loader/internal/change"
+	"s3-loader/internal/columns"
+	jsontypes "s3-loader/internal/typed"
+	"s3-loader/sink/iceberg/mirror"
+)
+
+func TestDeclaredTypesAreExact(t *testing.T) {
+	r := newRig(t)
+	r.merge(insert(1,
+		`{"id":"9007199254740993","Paid":"true","total":12345678901234567890.123456,"day":"0001-01-01","at":"2026-03-04T10:00:00.25+01:00",`+
+			`"local":"2026-03-04T10:00:00.000001","blob":"0x00ff","empty":"","doc":{"a":[1]},"tags":["a",null],"none":[],"big":123456789012345680000}`,
+		typed(`{"id":"long","Paid":"boolean","total":"decimal(38,6)","day":"date","at":"timestamptz","local":"timestamp","blob":"binary",`+
+			`"empty":"string","doc":"json","tags":"list<string>","none":"list<long>","big":"double"}`)))
+	r.want(`at=2026-03-04T09:00:00.25Z big=1.2345678901234568e+20 blob=[0 255] day=0001-01-01T00:00:00Z doc={"a":[1]} empty= id=9007199254740993 ` +
+		`local=2026-03-04T10:00:00.000001Z none=[] paid=true tags=[a <nil>] total=12345678901234567890.123456`)
+	r.wantTypes("id:long paid:boolean total:decimal(38,6) day:date at:timestamptz local:timestamp blob:binary empty:string doc:string " +
+		"tags:list<string> none:list<long> big:double")
+	r.wantBad()
+}
+
+func TestUndeclaredTypesAreInferred(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{ColumnTypes: []jsontypes.Override{
+		must(jsontypes.ParseOverride("*_us", "epochMicros")), must(jsontypes.ParseOverride("day", "date")),
+	}}))
+	r.merge(insert(1, `{"id":1,"n":2,"at":"2026-03-04T10:00:00Z","o":{},"nothing":null,"made_us":1000000,"day":1}`, typed(`{}`)))
+	r.wantTypes("id:long n:double at:timestamptz o:string made_us:timestamptz day:date")
+	r.want("at=2026-03-04T10:00:00Z day=1970-01-02T00:00:00Z id=1 made_us=1970-01-01T00:00:01Z n=2 o={}")
+	if r.logs.FilterMessageSnippet("decimal.handling.mode").Len() != 1 {
+		t.Error("want one warning that names the producer's settings")
+	}
+}
+
+func TestAColumnWidensWhateverTheOrderAndWhetherOrNotTheLogIsWhole(t *testing.T) {
+	narrow := insert(1, `{"id":1,"n":7,"price":1.5,"scale":1.5,"mixed":5,"day":"2026-03-04"}`,
+		typed(`{"id":"int","n":"int","price":"decimal(4,2)","scale":"decimal(4,2)","mixed":"int","day":"date"}`))
+	wide := insert(2, `{"id":5000000000,"n":5000000000,"price":1000.5,"scale":0.125,"mixed":"five","day":"2026-03-05T10:00:00"}`,
+		typed(`{"id":"long","n":"long","price":"decimal(20,2)","scale":"decimal(4,3)","mixed":"string","day":"timestamp"}`))
+	for _, isTrimmed := range []bool{false, true} {
+		for _, order := range [][2]change.Change{{narrow, wide}, {wide, narrow}} {
+			r := newRig(t)
+			order[0].Version, order[1].Version = narrow.Version, wide.Version
+			r.merge(order[0])
+			if isTrimmed {
+				r.trim()
+			}
+			r.merge(order[1])
+			r.merge(update(3, string(narrow.Row), typed(string(narrow.Types))))
+			r.wantTypes("id:long n:long price:decimal(20,2) scale:decimal(5,3) mixed:string day:timestamp")
+			r.want("day=2026-03-04T00:00:00Z id=1 mixed=5 n=7 price=1.50 scale=1.500",
+				"day=2026-03-05T10:00:00Z id=5000000000 mixed=five n=5000000000 price=1000.50 scale=0.125")
+			r.wantBad()
+		}
+	}
+}
+
+func TestALateDefinitionReplacesInferredTypes(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{Key: []string{"id"}}))
+	r.merge(insert(2, `{"id":1,"total":12.5,"note":"2026-03-04T10:00:00+01:00"}`, bare))
+	r.merge(at(1, change.Define, "", typed(`{"id":"int","total":"decimal(6,2)","note":"string"}`)))
+	r.wantTypes("id:int total:decimal(6,2) note:string")
+	r.want("id=1 note=2026-03-04T10:00:00+01:00 total=12.50")
+}
+
+func TestAValueThatItsColumnCannotHoldIsKeptAndRejected(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{PartialImages: true}), func(o *mirror.Options) { o.MaxColumns = 3 })
+	r.merge(insert(1, `{"id":1,"day":"infinity","v":1,"more":"x"}`, typed(`{"id":"long","day":"date","v":"long"}`)))
+	r.wantBad(badrow.CauseValueUnfit)
+	r.merge(update(2, `{"id":1,"v":2}`))
+	r.want(`_unmapped={"day":"infinity","more":"x"} id=1 v=2`)
+
+	r.trim()
+	r.restart(overriding(mirror.Override{PartialImages: true, ColumnTypes: []jsontypes.Override{must(jsontypes.ParseOverride("day", "string"))}}))
+	r.merge(update(3, `{"id":1,"more":null}`))
+	r.want(`day=infinity id=1 v=2`)
+	r.wantBad()
+}
+
+func TestEveryColumnGetsANameOfItsOwn(t *testing.T) {
+	r := newRig(t)
+	r.merge(insert(1, `{"id":1,"Name":"a","name":"b","_version":"c","_unmapped":"d","unit price":"e"}`))
+	r.wantTypes("id:long name:string name_82a353:string _version_02bc8f:string _unmapped_:string unit_price:string")
+}
+
+func TestScrubbedColumnsHaveTheTypesOfWhatIsLeft(t *testing.T) {
+	scrubbing := func(key string) func(*mirror.Options) {
+		return func(o *mirror.Options) {
+			o.IsHashed = func(column string) bool { return column == "id" }
+			o.IsDropped = func(column string) bool { return column == "email" }
+			o.HashKey = key
+		}
+	}
+	r := newRig(t, scrubbing("one"))
+	r.merge(insert(1, `{"id":"ab12"}`, typed(`{"id":"long","email":"string"}`)))
+	r.wantTypes("id:string")
+
+	r.restart(scrubbing("another"))
+	r.send(update(2, `{"id":"cd34"}`))
+	r.wantStuck("records.hashKey", "reload")
+	r.merge(at(3, change.Reload, ""), at(4, change.Load, `{"id":"cd34"}`))
+	r.want("id=cd34")
+}
+
+func TestARowMovesBetweenPartitions(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{PartitionBy: []columns.Partition{
+		{Transform: columns.Day, Column: "at"}, {Transform: columns.Identity, Column: "Region"},
+	}}))
+	types := typed(`{"id":"long","at":"timestamp","Region":"string"}`)
+	r.merge(insert(1, `{"id":1,"at":"2026-03-04T10:00:00","Region":"a/b"}`, types), insert(2, `{"id":2}`), insert(3, `{"id":3,"Region":""}`))
+	r.merge(update(4, `{"id":1,"at":"2026-03-05T10:00:00","Region":"c"}`))
+	r.want("at=2026-03-05T10:00:00Z id=1 region=c", "id=2", "id=3 region=")
+	if files := r.files(mirrorName); len(files) != 3 {
+		t.Errorf("%d files for 3 partitions", len(files))
+	}
+}
