@@ -104,7 +104,7 @@ func (c *Catalog) connect(ctx context.Context) (*connection, error) {
 	case Glue:
 		return c.connectGlue()
 	case Local:
-		return c.connectLocal()
+		return c.connectLocal(ctx)
 	}
 	return c.connectREST(ctx)
 }

@@ -1,17 +1,21 @@
 package catalog
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	icesql "github.com/apache/iceberg-go/catalog/sql"
 	iceio "github.com/apache/iceberg-go/io"
 	_ "modernc.org/sqlite" // the driver
+
+	"s3-loader/internal/retry"
 )
 
 // sqliteOptions make writers queue in place of failing, and a commit survive a power cut.
@@ -19,7 +23,7 @@ const sqliteOptions = "?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_p
 
 func (c *Catalog) databasePath() string { return filepath.Join(c.opts.Warehouse, "catalog.db") }
 
-func (c *Catalog) connectLocal() (*connection, error) {
+func (c *Catalog) connectLocal(ctx context.Context) (*connection, error) {
 	if err := makeFolder(c.opts.Warehouse); err != nil {
 		return nil, err
 	}
@@ -35,7 +39,15 @@ func (c *Catalog) connectLocal() (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := icesql.NewCatalog(string(Local), db, icesql.SQLite, iceberg.Properties{"warehouse": c.opts.Warehouse})
+	// Writers that open a new database at once each switch it to WAL, and SQLite does not let those queue.
+	var opened *icesql.Catalog
+	err = retry.Backoff{Min: 5 * time.Millisecond, Max: 200 * time.Millisecond, Tries: 10}.Do(ctx, func() (err error) {
+		opened, err = icesql.NewCatalog(string(Local), db, icesql.SQLite, iceberg.Properties{"warehouse": c.opts.Warehouse})
+		if err != nil && !strings.Contains(err.Error(), "SQLITE_BUSY") {
+			return retry.Final(err)
+		}
+		return err
+	}, nil)
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

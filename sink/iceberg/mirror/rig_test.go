@@ -66,6 +66,8 @@ type rig struct {
 	mirrors *mirror.Mirrors
 	logs    *observer.ObservedLogs
 	records int
+	// folder is set for a local catalog in place of Glue.
+	folder string
 	// ahead is how far the clocks run ahead.
 	ahead time.Duration
 
@@ -96,6 +98,9 @@ func newRig(t testing.TB, settings ...func(*mirror.Options)) *rig {
 func (r *rig) now() time.Time { return time.Now().Add(r.ahead) }
 
 func (r *rig) open(caller string) *catalog.Catalog {
+	if r.folder != "" {
+		return must(catalog.New(catalog.Options{Type: catalog.Local, Warehouse: r.folder}))
+	}
 	return must(catalog.New(catalog.Options{
 		Type: catalog.Glue, Warehouse: "s3://lake/wh", AWS: r.cloud.Config(caller), Storage: catalog.Storage{PathStyle: true},
 	}))
