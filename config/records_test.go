@@ -1,11 +1,13 @@
 package config_test
 
 import (
+	"fmt"
 	"testing"
 
 	"s3-loader/config"
 	"s3-loader/internal/columns"
 	"s3-loader/internal/format"
+	"s3-loader/internal/scrub"
 )
 
 func TestTextIsAPurpose(t *testing.T) {
@@ -62,4 +64,23 @@ func TestAValueForSubstitutionsMayHaveASectionsName(t *testing.T) {
 		t.Errorf("maxRecords is %d", got)
 	}
 	wantMistake(t, minimal+"records = 500", "a section, not a value")
+}
+
+func TestChangesAreJSONAndFillAChangeLog(t *testing.T) {
+	const changes = minimal + `purpose = null, records.envelope = dms, output.good.table = lake.changes, iceberg.catalog { type = local, warehouse = w }` + "\n"
+	cfg := load(t, changes)
+	if cfg.Purpose != config.JSON || cfg.Shape() != columns.Changes || fmt.Sprint(cfg.Output.Good.PartitionBy) != "[source_table day(load_tstamp)]" {
+		t.Errorf("got %s, the shape %d and %s", cfg.Purpose, cfg.Shape(), cfg.Output.Good.PartitionBy)
+	}
+	if shape := load(t, changes+"output.good.schema = infer").Shape(); shape != columns.JSON {
+		t.Errorf("with a schema, the shape is %d", shape)
+	}
+	wantMistake(t, changes+"purpose = TEXT", "records.envelope", "cannot be TEXT")
+	wantMistake(t, changes+"output.good.partitionBy = [operatoin]", "a table of changes", "operation")
+
+	rules := load(t, changes+`records.drop = ["*_token", "doc.email"]`).Scrubbing()
+	if !rules.AppliesToColumn(scrub.Drop, "API_Token") || rules.AppliesToColumn(scrub.Drop, "doc") || rules.AppliesToColumn(scrub.Hash, "a_token") {
+		t.Error("the rules name other columns than those that end in _token")
+	}
+	wantMistake(t, changes+`records.drop = [tenant], output.good.table = "lake.{.row.tenant}"`, "records.drop removes")
 }

@@ -1,4 +1,4 @@
-// Package workload gives benchmarks the made-up records of events.py and orders.py, and their schemas. It needs Python.
+// Package workload gives tests and benchmarks made-up records. Those of events.py and orders.py need Python.
 package workload
 
 import (

@@ -109,7 +109,7 @@ func TestNoFormOfThePlaceholderIsStored(t *testing.T) {
 	for _, form := range []string{
 		placeholder, inBase64, "[" + placeholder + "]", "[" + inBase64 + "]", `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
 		"{" + placeholder + ": " + placeholder + "}", fmt.Sprintf("%q", "{"+placeholder+":"+placeholder+"}"),
-		strings.ReplaceAll(fmt.Sprint([]byte(strings.Trim(placeholder, `"`))), " ", ", "),
+		strings.ReplaceAll(fmt.Sprint([]rune(strings.Trim(placeholder, `"`))), " ", ", "),
 	} {
 		row := `{"id":7,"v":` + form + `}`
 		update := event(postgres, "u", row, row)

@@ -42,10 +42,7 @@ type draft struct {
 	key, types, row, before, unchanged []byte
 }
 
-func (d *draft) begin() *change.Change {
-	d.change = change.Change{}
-	return &d.change
-}
+func (d *draft) begin() { d.change = change.Change{} }
 
 func (d *draft) finish(err error) (*change.Change, error) {
 	if err != nil {
