@@ -10,18 +10,30 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
 
+	"s3-loader/internal/badrow"
+	"s3-loader/internal/columns"
 	"s3-loader/sink/iceberg/filelog"
 )
 
-// idColumn names the column of a table that holds a row's id. It is empty for a rule's list, which holds no records.
-func idColumn(table string) string {
+// idColumn names the column of a table that holds a row's id. It is empty for a rule's list and a mirror, which hold no records.
+func (s settings) idColumn(table string) string {
 	switch {
-	case strings.HasSuffix(table, filelog.NameSuffix):
+	case strings.HasSuffix(table, filelog.NameSuffix), strings.HasPrefix(table, mirrorNamespace+"."):
 		return ""
+	case s.hasMirrors():
+		return columns.Sequence // a change that is sent again must be the same, so it cannot carry an id
 	case table == badTable:
 		return "payload"
 	}
 	return "data"
+}
+
+// idIn reads a value of idColumn.
+func (l *ledger) idIn(text []byte) (id lineID, found bool) {
+	if e := l.bySequence[string(text)]; e != nil {
+		return lineID{e.shard, e.index, 0}, true
+	}
+	return findID(text)
 }
 
 // commits is the ledger's view of the tables. It comes from their files, and owes nothing to the
@@ -65,13 +77,16 @@ func (c commits) tablesOf(id lineID) (tables []string) {
 
 // committed judges a table as an update to the catalog has left it.
 func (l *ledger) committed(process, table string, metadataLocation func() string) {
-	if idColumn(table) == "" {
+	if strings.HasPrefix(table, mirrorNamespace+".") {
+		l.judgeDeletes(table, metadataLocation)
+	}
+	if l.idColumn(table) == "" {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before, after := l.commits.rows[table], map[lineID]int{}
-	for _, id := range l.readTable(metadataLocation(), idColumn(table)) {
+	for _, id := range l.readTable(metadataLocation(), l.idColumn(table)) {
 		after[id]++
 	}
 	l.commits.rows[table] = after
@@ -133,6 +148,15 @@ func (l *ledger) tableFile(location string) *bytes.Reader {
 }
 
 func (l *ledger) readTable(metadataLocation, column string) (ids []lineID) {
+	for _, manifest := range l.currentManifests(metadataLocation) {
+		for _, path := range l.readManifest(manifest) {
+			ids = append(ids, l.readDataFile(path, column)...)
+		}
+	}
+	return ids
+}
+
+func (l *ledger) currentManifests(metadataLocation string) []iceberg.ManifestFile {
 	var metadata struct {
 		Current   int64 `json:"current-snapshot-id"`
 		Snapshots []struct {
@@ -144,16 +168,11 @@ func (l *ledger) readTable(metadataLocation, column string) (ids []lineID) {
 		panic(err)
 	}
 	for _, snapshot := range metadata.Snapshots {
-		if snapshot.ID != metadata.Current {
-			continue
-		}
-		for _, manifest := range must(iceberg.ReadManifestList(l.tableFile(snapshot.List))) {
-			for _, path := range l.readManifest(manifest) {
-				ids = append(ids, l.readDataFile(path, column)...)
-			}
+		if snapshot.ID == metadata.Current {
+			return must(iceberg.ReadManifestList(l.tableFile(snapshot.List)))
 		}
 	}
-	return ids
+	return nil
 }
 
 func (l *ledger) readManifest(manifest iceberg.ManifestFile) []string {
@@ -174,21 +193,30 @@ func (l *ledger) readDataFile(path, column string) []lineID {
 	}
 	reader := must(file.NewParquetReader(l.tableFile(path)))
 	defer reader.Close()
-	for i := range reader.NumRowGroups() {
-		group := reader.RowGroup(i)
-		values := make([]parquet.ByteArray, group.NumRows())
-		texts := must(group.Column(reader.MetaData().Schema.ColumnIndexByName(column))).(*file.ByteArrayColumnChunkReader)
-		if _, _, err := texts.ReadBatch(group.NumRows(), values, make([]int16, len(values)), nil); err != nil {
-			panic(err)
-		}
-		for _, text := range values {
-			if id, found := findID(text); found {
-				ids = append(ids, id)
-			} else {
-				l.broken(nothingExtra, "", "nobody put the row %q of %s", text, path)
-			}
+	causes := readTexts(reader, columns.FailureType)
+	for i, text := range readTexts(reader, column) {
+		switch id, found := l.idIn(text); {
+		case !found:
+			l.broken(nothingExtra, "", "nobody put the row %q of %s", text, path)
+		case causes == nil || !badrow.Cause(causes[i]).FromMirror():
+			ids = append(ids, id)
 		}
 	}
 	l.commits.files[path] = ids
 	return ids
+}
+
+// readTexts gives nil if the file has no such column.
+func readTexts(reader *file.Reader, column string) (all []parquet.ByteArray) {
+	index := reader.MetaData().Schema.ColumnIndexByName(column)
+	for i := 0; index >= 0 && i < reader.NumRowGroups(); i++ {
+		group := reader.RowGroup(i)
+		values := make([]parquet.ByteArray, group.NumRows())
+		texts := must(group.Column(index)).(*file.ByteArrayColumnChunkReader)
+		if _, _, err := texts.ReadBatch(group.NumRows(), values, make([]int16, len(values)), nil); err != nil {
+			panic(err)
+		}
+		all = append(all, values...)
+	}
+	return all
 }

@@ -12,12 +12,13 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 16, "run so many seeds")
-	firstSeed = flag.Uint64("first", 1, "begin with this seed")
-	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
-	allTables = flag.Bool("tables", false, "give every seed Iceberg tables")
-	allActs   = flag.Bool("operator", false, "give every seed Iceberg tables and an operator's acts")
-	allRouted = flag.Bool("routed", false, "give every seed routed Iceberg tables with inferred columns")
+	seeds      = flag.Uint64("seeds", 16, "run so many seeds")
+	firstSeed  = flag.Uint64("first", 1, "begin with this seed")
+	onlySeed   = flag.Uint64("seed", 0, "run only this seed")
+	allTables  = flag.Bool("tables", false, "give every seed Iceberg tables")
+	allActs    = flag.Bool("operator", false, "give every seed Iceberg tables and an operator's acts")
+	allRouted  = flag.Bool("routed", false, "give every seed routed Iceberg tables with inferred columns")
+	allMirrors = flag.Bool("mirrors", false, "give every seed a change stream and mirrors")
 )
 
 func TestMain(m *testing.M) {
@@ -50,12 +51,14 @@ func TestFleet(t *testing.T) {
 			// Half of those have an operator too.
 			operator := *allActs || seed%16 == 11 || seed%16 == 12
 			tables := operator || *allTables || *allRouted || seed%8 == 3 || seed%8 == 4
-			s := drawSchedule(seed, tables, operator, *allRouted || seed%3 == 1)
+			// One clean and one rough seed in sixteen have mirrors, which are dearer still.
+			mirrors := *allMirrors || !tables && (seed%16 == 7 || seed%16 == 8)
+			s := drawSchedule(seed, features{tables || mirrors, operator && !mirrors, *allRouted || seed%3 == 1, mirrors})
 			o := s.run(t, sabotage{})
 			switch {
 			case len(o.violations) > 0:
-				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t -operator=%t -routed=%t\n%s\n%s",
-					seed, s.Tables, s.Operator, s.Routed, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t -operator=%t -routed=%t -mirrors=%t\n%s\n%s",
+					seed, s.Tables, s.Operator, s.Routed, mirrors, s, o.explain())
 			case *onlySeed != 0:
 				t.Logf("%s\n%s", s, o.explain())
 			}
@@ -64,9 +67,12 @@ func TestFleet(t *testing.T) {
 			if s.clean {
 				kind = "clean runs"
 			}
-			if s.Routed {
+			switch {
+			case mirrors:
+				kind += " with mirrors"
+			case s.Routed:
 				kind += " with routed tables"
-			} else if s.Tables {
+			case s.Tables:
 				kind += " with tables"
 			}
 			if s.Operator {

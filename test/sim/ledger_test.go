@@ -42,6 +42,10 @@ const (
 	valuesKept              rule = "an inferred table keeps every value, and a price in its one column"
 	noFalseRollback         rule = "no rollback is seen where there was none"
 	intrudersRefused        rule = "another deployment with the same appName gets no lease"
+
+	mirrorsEqual   rule = "every mirror ends equal to its source table"
+	deletesFitMode rule = "a mirror has no equality deletes, and in the mode rewrite no deletes at all"
+	rejectedOnce   rule = "a change that no mirror can apply has its bad row, once in the bad table"
 )
 
 type violation struct {
@@ -78,6 +82,8 @@ type ledger struct {
 	tablesDue time.Time
 	// tablesBegun says that a lease row shows a record stored in the good table.
 	tablesBegun bool
+	// tallies go into the run's counts.
+	tallies map[string]int
 }
 
 // shardEnd stands for SHARD_END among counts of records.
@@ -116,7 +122,7 @@ func (e *entry) stored() bool {
 func newLedger(s settings, log *zap.Logger) *ledger {
 	l := &ledger{
 		settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}, commits: newCommits(),
-		hasTables: map[string]bool{},
+		hasTables: map[string]bool{}, tallies: map[string]int{},
 	}
 	switch s.Position {
 	case checkpoint.AtTimestamp:
@@ -159,12 +165,16 @@ func (l *ledger) shard(id string) *shardLedger {
 func (l *ledger) put(stream *fakeaws.Stream, d dice, id string) (sequence string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	shard := l.shard(id)
-	data, parts := drawRecord(d, l.settings, id, len(shard.entries))
+	data, parts := drawRecord(d, l.settings, id, len(l.shard(id).entries))
 	record := stream.PutTo(id, data)
-	e := &entry{shard: id, index: len(shard.entries), arrival: record.Arrival, copies: make([][]string, parts)}
-	shard.entries, l.bySequence[record.Sequence] = append(shard.entries, e), e
+	l.enter(record, parts)
 	return record.Sequence
+}
+
+func (l *ledger) enter(record fakeaws.Record, parts int) {
+	shard := l.shard(record.Shard)
+	e := &entry{shard: record.Shard, index: len(shard.entries), arrival: record.Arrival, copies: make([][]string, parts)}
+	shard.entries, l.bySequence[record.Sequence] = append(shard.entries, e), e
 }
 
 // reshard closes the parents in one step with the change that makes their children.
@@ -283,10 +293,16 @@ func (l *ledger) trace(w fakeaws.Write) {
 		w.Caller, w.Key, w.New.Text("leaseOwner"), w.New.Text("claimOwner"), w.New.Text("leaseCounter"), cmp.Or(at, "none"))
 }
 
-func (l *ledger) missing(e *entry) bool { return !e.arrival.Before(l.due) && !e.stored() }
+// missing is about the archive, which a run with mirrors lacks.
+func (l *ledger) missing(e *entry) bool {
+	return !l.hasMirrors() && !e.arrival.Before(l.due) && !e.stored()
+}
 
 // batched judges a batch that has been stored.
 func (l *ledger) batched(process string, batch *batching.Batch) {
+	if l.hasMirrors() {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	parts := map[*entry]int{}
@@ -316,8 +332,8 @@ func (l *ledger) stored(object fakeaws.Object) {
 		}
 		return
 	}
-	if l.objects[object.Key] = object.Body; strings.HasPrefix(object.Key, lakeFolder) {
-		return // a table's file counts once it is committed
+	if l.objects[object.Key] = object.Body; strings.HasPrefix(object.Key, lakeFolder) || l.hasMirrors() {
+		return // a table's file counts once it is committed, and the mirrors' bad rows at the end
 	}
 	ids, err := readObject(&l.unzip, bytes.NewReader(object.Body))
 	if err != nil {

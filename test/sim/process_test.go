@@ -94,8 +94,9 @@ type sabotage struct {
 	// sink wraps the sinks of objects, and table those of tables.
 	sink, table func(*world, sink.Destination) sink.Destination
 	// leasing and gaps change what a worker tells the lease table, and what it reads for a table that is behind.
-	leasing func(*checkpoint.Options)
-	gaps    func(loader.Stream) loader.Stream
+	leasing  func(*checkpoint.Options)
+	gaps     func(loader.Stream) loader.Stream
+	settings func(*config.Config)
 }
 
 // configure gives a worker its settings, with the default retries and timeouts.
@@ -145,6 +146,9 @@ func (w *world) configure(v version, name string) *config.Config {
 			add("output.good.schema = infer")
 		}
 	}
+	if w.hasMirrors() {
+		add("%s", w.mirrorSettings())
+	}
 	cfg, _, err := config.Parse("loader.hocon", []byte(strings.Join(lines, "\n")), nil)
 	if err != nil {
 		panic(err)
@@ -173,6 +177,9 @@ func (w *world) configure(v version, name string) *config.Config {
 	if w.MaintainEvery > 0 {
 		cfg.Iceberg.Maintenance.Interval = w.MaintainEvery
 		cfg.Iceberg.Maintenance.SnapshotMaxAge = w.MaintainEvery
+	}
+	if w.sabotage.settings != nil {
+		w.sabotage.settings(cfg)
 	}
 	return cfg
 }

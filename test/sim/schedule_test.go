@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"s3-loader/checkpoint"
+	"s3-loader/config"
 	"s3-loader/test/fakeaws"
 )
 
@@ -41,6 +42,11 @@ type settings struct {
 	Routed, ChangesRule bool
 	// With Operator, the tables come and go, the appName changes, and other deployments try to join.
 	Operator bool
+	// With an Envelope, the records are a database's changes, the good table is their log, and there is no archive.
+	// Mode and MergeEvery are the mirrors'.
+	Envelope   config.Envelope
+	Mode       string
+	MergeEvery time.Duration
 
 	// Latency is the longest that a request, or a reply, is under way.
 	Latency time.Duration
@@ -103,6 +109,8 @@ func (e event) String() string {
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
 	case pause, isolate:
 		return fmt.Sprintf("%s p%d for %s", e.do, e.process, e.lasts)
+	case compact:
+		return fmt.Sprintf("compact table %d, modulo their number", e.pick)
 	case split, merge:
 		return fmt.Sprintf("%s at open shard %d, modulo their number", e.do, e.pick)
 	}
@@ -153,7 +161,11 @@ type planner struct {
 	outageOver, stopsOver time.Duration
 }
 
-func drawSchedule(seed uint64, tables, operator, routed bool) schedule {
+// features are what a seed has beyond objects. The others need tables.
+type features struct{ tables, operator, routed, mirrors bool }
+
+func drawSchedule(seed uint64, with features) schedule {
+	tables, operator, routed := with.tables, with.operator, with.routed
 	d := newDice(seed, 0)
 	p := &planner{dice: d, schedule: schedule{seed: seed, clean: seed%2 == 0, settings: drawSettings(d)}}
 	if tables {
@@ -161,6 +173,9 @@ func drawSchedule(seed uint64, tables, operator, routed bool) schedule {
 		p.Typed = seed%3 == 0 && !routed
 		p.Routed = routed
 		p.ChangesRule = routed && !operator && p.chance(0.6)
+	}
+	if with.mirrors {
+		p.addMirrors()
 	}
 
 	// The stream has a past, so that the initial positions differ.
@@ -180,6 +195,9 @@ func drawSchedule(seed uint64, tables, operator, routed bool) schedule {
 		p.Operator = true
 		p.reconfigure(oneOf(d, usual, archiveOnly, unaware))
 		moves = append(moves, p.changeDestinations, p.changeDestinations, p.changeDestinations, p.changeDestinations, p.intrude, p.intrude, p.rename)
+	}
+	if with.mirrors {
+		moves = append(moves, p.compact, p.compact, p.compact, p.compact, p.compact)
 	}
 	if p.ChangesRule {
 		moves = append(moves, p.changeRule, p.changeRule, p.changeRule, p.changeRule)
@@ -323,7 +341,7 @@ func (p *planner) crash() {
 
 // writesPerBatch is roughly how many writes lie between two checkpoints.
 func (p *planner) writesPerBatch() int {
-	if p.Routed {
+	if p.Routed || p.hasMirrors() {
 		return 30
 	}
 	if p.Tables {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"s3-loader/internal/badrow"
+	"s3-loader/internal/columns"
 	"s3-loader/sink/iceberg/catalog"
 	"s3-loader/sink/iceberg/maintain"
 	"s3-loader/test/tablerows"
@@ -28,18 +30,24 @@ func openCatalog(cloud aws.Config) *catalog.Catalog {
 	}))
 }
 
-// maintenance is what a process's /status says of each table's.
-func (p *process) maintenance() (totals []maintain.Report) {
+// statusPage is the part of /status that the checks read.
+type statusPage struct {
+	Tables  []struct{ Maintenance maintain.Report }
+	Mirrors []mirrorStatus
+}
+
+type mirrorStatus struct {
+	Source, Table, Stuck      string
+	Led                       bool
+	LagSeconds                float64
+	Inserts, Updates, Deletes int
+}
+
+func (p *process) status() (page statusPage) {
 	reply := httptest.NewRecorder()
 	p.monitor.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/status", nil))
-	var status struct {
-		Tables []struct{ Maintenance maintain.Report }
-	}
-	must(0, json.Unmarshal(reply.Body.Bytes(), &status))
-	for _, table := range status.Tables {
-		totals = append(totals, table.Maintenance)
-	}
-	return totals
+	must(0, json.Unmarshal(reply.Body.Bytes(), &page))
+	return page
 }
 
 // auditTables reads the tables as a user would, so a file that was wrongly deleted shows too.
@@ -49,7 +57,7 @@ func (w *world) auditTables(counts map[string]int) {
 	copies := map[lineID][]string{}
 	for _, fullName := range w.cloud.GlueTables() {
 		name := strings.TrimPrefix(fullName, namespace+".")
-		column, kind := idColumn(name), goodTable
+		column, kind := w.idColumn(name), goodTable
 		if name == badTable {
 			kind = badTable
 		}
@@ -62,11 +70,14 @@ func (w *world) auditTables(counts map[string]int) {
 				w.ledger.report(rowsOnce, "", "the %s table cannot be read: %v", name, err)
 				break
 			}
+			if cause, _ := row[columns.FailureType].(string); badrow.Cause(cause).FromMirror() {
+				continue
+			}
 			text, isBinary := row[column].([]byte)
 			if !isBinary {
 				text = []byte(row[column].(string))
 			}
-			id, _ := findID(text)
+			id, _ := w.ledger.idIn(text)
 			copies[id] = append(copies[id], name)
 			counts["rows in the "+kind+" table"]++
 			if w.Routed && kind == goodTable {
@@ -75,6 +86,9 @@ func (w *world) auditTables(counts map[string]int) {
 		}
 	}
 	w.ledger.auditRows(copies)
+	if w.hasMirrors() {
+		w.auditMirrors(glue, counts)
+	}
 
 	for _, p := range w.processes {
 		for _, table := range p.tables() {
@@ -86,7 +100,8 @@ func (w *world) auditTables(counts map[string]int) {
 				w.ledger.report(noFalseRollback, "", "%s saw one", p.id)
 			}
 		}
-		for _, report := range p.maintenance() {
+		for _, table := range p.status().Tables {
+			report := table.Maintenance
 			counts["table files compacted"] += report.FilesCompacted
 			counts["table files deleted"] += report.FilesDeleted
 			counts["table snapshots expired"] += report.SnapshotsExpired

@@ -34,7 +34,9 @@ type world struct {
 	network   *network
 	ledger    *ledger
 	processes []*process
-	log       *zap.Logger
+	// producer is nil in a run with no mirrors. Only produceChanges touches it until the fleet settles.
+	producer *producer
+	log      *zap.Logger
 	// app and version are what the next worker starts with.
 	app       string
 	version   version
@@ -97,7 +99,12 @@ func newWorld(s schedule, broken sabotage, trace *bytes.Buffer) *world {
 
 	producing, cancel := context.WithCancel(context.Background())
 	w.stopProducing = cancel
-	w.background.Go(func() { w.produce(producing, newDice(s.seed, 2)) })
+	if s.hasMirrors() {
+		w.producer = newProducer(newDice(s.seed, 2), s.Envelope)
+		w.background.Go(func() { w.produceChanges(producing) })
+	} else {
+		w.background.Go(func() { w.produce(producing, newDice(s.seed, 2)) })
+	}
 	return w
 }
 
@@ -137,6 +144,8 @@ func (w *world) play(events []event) {
 			w.rename()
 		case intrude:
 			w.intrude(e.version)
+		case compact:
+			w.compact(e.pick)
 		case split, merge:
 			if e.do == split || len(open) == 1 {
 				w.split(open[e.pick%len(open)])
@@ -310,7 +319,7 @@ func (w *world) settle() {
 				progress, progressed = w.ledger.progress, time.Now()
 			}
 		})
-		why := cmp.Or(w.uneven(), w.behind(newest), w.stalled(), w.ledger.tableHole())
+		why := cmp.Or(w.uneven(), w.behind(newest), w.stalled(), w.ledger.tableHole(), w.unmerged())
 		if why == "" {
 			continue
 		}
@@ -324,6 +333,9 @@ func (w *world) settle() {
 
 func (w *world) finish() outcome {
 	w.settle()
+	if w.hasMirrors() {
+		w.awaitMirrors()
+	}
 	w.log.Info("EVENT stop all")
 	last := w.running()
 	for _, p := range last {
