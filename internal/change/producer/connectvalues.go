@@ -66,7 +66,7 @@ func fromInteger(format func(to []byte, n int64) []byte) converter {
 
 // Debezium sends these numbers for PostgreSQL's infinite dates and times. They become words, which no column takes for a date.
 var (
-	infiniteDays  = map[int64]string{-2147472692: "infinity", -2147472691: "-infinity"}
+	infiniteDays  = map[int64]string{2146033979: "infinity", -2147472692: "infinity", -2147472691: "-infinity"}
 	infiniteTimes = map[int64]string{
 		9223372036825200000: "infinity", -9223372036832400000: "-infinity",
 		9223372036825200: "infinity", -9223372036832400: "-infinity",

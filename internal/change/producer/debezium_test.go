@@ -80,7 +80,8 @@ func TestDebeziumTypesAndValues(t *testing.T) {
 		{variable, `{"scale":16000,"value":"AQ=="}`, "string", `"1E-16000"`},
 
 		{timed("Date"), "20516", "date", `"2026-03-04"`},
-		{timed("Date"), "-2147472692", "date", `"infinity"`},
+		{timed("Date"), "2146033979", "date", `"infinity"`},
+		{timed("Date"), "-2147472691", "date", `"-infinity"`},
 		{named("int32", "org.apache.kafka.connect.data.Date"), "-1", "date", `"1969-12-31"`},
 		{timed("Timestamp"), "1772618400250", "timestamp", `"2026-03-04T10:00:00.25"`},
 		{timed("Timestamp"), "9223372036825200", "timestamp", `"infinity"`},
