@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what the end-to-end tests run against into .tools/. A part whose inputs are unchanged is left alone.
-# With the argument "bench", it installs only kinesalite, dynalite and DuckDB. Otherwise it
+# With the argument "bench", it installs only kinesalite, dynalite, DuckDB and the Python packages. Otherwise it
 # needs Node.js with npm, Python 3 with venv, JDK 17 or later with Maven, and micromamba.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -56,39 +56,58 @@ build_javareader() {
 	build_javakcl
 }
 
+build_debezium() {
+	build_javakcl
+}
+
+make_conda() {
+	micromamba create --quiet --yes --prefix "$PWD/conda" --override-channels --channel conda-forge --file "$1"
+}
+
 build_seaweedfs() {
-	micromamba create --quiet --yes --prefix "$PWD/conda" --override-channels --channel conda-forge --file conda.txt
+	make_conda conda.txt
 }
 
 build_zstd() {
-	micromamba create --quiet --yes --prefix "$PWD/conda" --override-channels --channel conda-forge --file zstd.txt
+	make_conda zstd.txt
+}
+
+build_postgresql() {
+	make_conda postgresql.txt
 }
 
 tools=test/e2e/tools
-install_bench() {
+install_small() {
 	install node $tools/package.json $tools/package-lock.json $tools/serve.js
 	install duckdb $tools/duckdb.txt
 }
 
+install_python() {
+	install python $tools/requirements.txt $tools/duckdb.txt
+}
+
 need node npm python3
 if [ "${1:-}" = bench ]; then
-	install_bench
+	install_small
+	install_python
 	exit
 fi
 need java mvn micromamba
 # Much of the time goes on downloads, so the parts are installed side by side. Those that share a cache take turns.
-install_bench &
+install_small &
 jobs=$!
-install python $tools/requirements.txt $tools/duckdb.txt &
+install_python &
 jobs="$jobs $!"
 {
 	install seaweedfs $tools/conda.txt
 	install zstd $tools/zstd.txt
+	install postgresql $tools/postgresql.txt
 } &
 jobs="$jobs $!"
 {
 	install javakcl test/javakcl/pom.xml test/javakcl/Consumer.java
 	install javareader test/javareader/pom.xml test/javareader/Reader.java
+	install debezium test/debezium/pom.xml test/debezium/Producer.java
 } &
 status=0
 for job in $jobs $!; do

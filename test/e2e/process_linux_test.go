@@ -4,4 +4,6 @@ package e2e_test
 
 import "syscall"
 
-func init() { endWithTests = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+func init() {
+	endWithTests = func(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGKILL }
+}

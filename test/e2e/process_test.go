@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -82,7 +83,7 @@ type process struct {
 }
 
 // endWithTests, where the system can, ends a process after a panic or a timeout, which skip the clean-up.
-var endWithTests *syscall.SysProcAttr
+var endWithTests = func(*syscall.SysProcAttr) {}
 
 func launch(t *testing.T, name string, cmd *exec.Cmd) *process {
 	t.Helper()
@@ -90,7 +91,8 @@ func launch(t *testing.T, name string, cmd *exec.Cmd) *process {
 	stdout, stderr := must(os.Create(filepath.Join(p.dir, "stdout"))), must(os.Create(filepath.Join(p.dir, "stderr")))
 	defer stdout.Close()
 	defer stderr.Close()
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, endWithTests
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	endWithTests(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("start %s: %v", name, err)
 	}

@@ -71,11 +71,16 @@ func (s *site) put(payloads ...payload) []types.PutRecordsResultEntry {
 	return places
 }
 
-func (s *site) tryPut(payloads []payload) (places []types.PutRecordsResultEntry, err error) {
+func (s *site) tryPut(payloads []payload) ([]types.PutRecordsResultEntry, error) {
+	return s.tryPutUnder(payloads, func(int) string { return fmt.Sprint(s.serial.Add(1)) })
+}
+
+// tryPutUnder asks for the partition key of each payload, by its index.
+func (s *site) tryPutUnder(payloads []payload, partitionKey func(int) string) (places []types.PutRecordsResultEntry, err error) {
 	for chunk := range slices.Chunk(payloads, 500) {
 		in := &kinesis.PutRecordsInput{StreamName: &s.name}
-		for _, p := range chunk {
-			in.Records = append(in.Records, types.PutRecordsRequestEntry{Data: p.data, PartitionKey: new(fmt.Sprint(s.serial.Add(1)))})
+		for i, p := range chunk {
+			in.Records = append(in.Records, types.PutRecordsRequestEntry{Data: p.data, PartitionKey: new(partitionKey(len(places) + i))})
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		out, err := s.kinesis.PutRecords(ctx, in)

@@ -60,8 +60,15 @@ type scan struct {
 // scan reads a table with pyiceberg, Java and DuckDB, which must agree. Files is the greater of the first two's counts.
 func (l *lake) scan(table string, where ...condition) scan {
 	l.t.Helper()
+	return l.scanWith(table, arguments{"where": where})
+}
+
+// scanWith is scan with any of the arguments that tools/engine.py takes for it.
+func (l *lake) scanWith(table string, given arguments) scan {
+	l.t.Helper()
 	var python, java scan
-	l.engine("scan", table, arguments{"where": where}, &python)
+	where := given["where"]
+	l.engine("scan", table, given, &python)
 	l.ok(javaReader.ask(arguments{"metadata": python.Metadata, "s3": l.properties["s3.endpoint"], "where": where}, &java))
 	if diff := difference(withoutEmptyLists(java.Rows), withoutEmptyLists(python.Rows)); diff != "" {
 		l.t.Fatalf("%s where %v, as Java reads it against pyiceberg: %s", table, where, diff)

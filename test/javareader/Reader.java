@@ -10,6 +10,7 @@ import java.net.URI;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.LocalDate;
+import java.time.LocalDateTime;
 import java.time.OffsetDateTime;
 import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
@@ -19,6 +20,7 @@ import java.util.Map;
 import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.FileScanTask;
 import org.apache.iceberg.Files;
+import org.apache.iceberg.MetadataColumns;
 import org.apache.iceberg.StaticTableOperations;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.data.IcebergGenerics;
@@ -43,7 +45,7 @@ import software.amazon.awssdk.services.s3.S3Client;
  */
 public final class Reader {
   private static final ObjectMapper JSON = new ObjectMapper();
-  private static final DateTimeFormatter MICROSECONDS = DateTimeFormatter.ofPattern("uuuu-MM-dd'T'HH:mm:ss.SSSSSSxxx");
+  private static final DateTimeFormatter MICROSECONDS = DateTimeFormatter.ofPattern("uuuu-MM-dd'T'HH:mm:ss.SSSSSS[xxx]");
   private static final Map<String, S3Client> CLIENTS = new HashMap<>();
 
   public static void main(String[] args) throws IOException {
@@ -83,7 +85,10 @@ public final class Reader {
     List<Map<String, Object>> rows = new ArrayList<>();
     try (CloseableIterable<Record> records = IcebergGenerics.read(table).where(filter).build()) {
       for (Record record : records) {
-        rows.add(withoutNulls(record));
+        Map<String, Object> row = withoutNulls(record);
+        // The library adds this column to find deleted rows, and leaves it in.
+        row.remove(MetadataColumns.ROW_POSITION.name());
+        rows.add(row);
       }
     }
     return Map.of("files", files, "rows", rows);
@@ -103,6 +108,8 @@ public final class Reader {
   /** Jackson writes bytes as base64. */
   private static Object plain(Object value) {
     if (value instanceof OffsetDateTime time) {
+      return MICROSECONDS.format(time);
+    } else if (value instanceof LocalDateTime time) {
       return MICROSECONDS.format(time);
     } else if (value instanceof LocalDate date) {
       return date.toString();

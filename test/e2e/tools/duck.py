@@ -1,8 +1,8 @@
-"""DuckDB as a reader of tables. Its makers have no package of its iceberg extension on PyPI, so pyiceberg lists
-the snapshot's data files, and DuckDB reads and filters all of them, finding the columns by field id.
-"""
+"""DuckDB as a reader of tables, with its iceberg extension or without, and of folders of objects."""
 
 import json
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +27,7 @@ def sql_type(kind: IcebergType) -> str:
 
 
 def read(table: Table, where: list[dict]) -> list[dict]:
+    """Has pyiceberg list the snapshot's data files. DuckDB reads and filters all of them, finding the columns by field id."""
     columns = ", ".join(
         f"{field.field_id}: {{name: '{field.name}', type: '{sql_type(field.field_type)}', default_value: NULL}}"
         for field in table.schema().fields
@@ -45,6 +46,23 @@ def read(table: Table, where: list[dict]) -> list[dict]:
             return []
         query = f"FROM read_parquet({copies}, schema = MAP {{{columns}}}) WHERE {' AND '.join(conditions) or 'true'}"
         return DATABASE.execute(query, values).to_arrow_table().to_pylist()
+
+
+@cache
+def load_extensions() -> None:
+    for name in ("avro", "httpfs", "iceberg"):
+        DATABASE.load_extension(str(files(f"duckdb_extension_{name}") / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"))
+
+
+def read_with_extension(table: Table) -> list[dict]:
+    """Gives DuckDB only the metadata file, so it finds the data files and applies the delete files itself."""
+    load_extensions()
+    if endpoint := table.io.properties.get("s3.endpoint"):
+        DATABASE.execute(
+            f"""CREATE OR REPLACE SECRET files (TYPE s3, ENDPOINT '{endpoint.removeprefix("http://")}', USE_SSL false,
+                URL_STYLE 'path', REGION 'us-east-1', KEY_ID 'test', SECRET 'test')"""
+        )
+    return DATABASE.execute("FROM iceberg_scan(?)", [table.metadata_location]).to_arrow_table().to_pylist()
 
 
 def read_folders(folder: str) -> list[dict]:

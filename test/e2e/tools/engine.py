@@ -8,6 +8,7 @@ import base64
 import json
 import sys
 import traceback
+from collections import Counter
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
@@ -46,15 +47,25 @@ def comparable(value: object) -> object:
     return str(value) if isinstance(value, int) and abs(value) > 2**53 else value
 
 
-def scan(table: Table, where: list[dict] | None) -> dict:
+def scan(table: Table, where: list[dict] | None = None, extension: bool = False) -> dict:
     row_filter = expressions.AlwaysTrue()
     for condition in where or []:
         column, op = condition["column"], condition["op"]
         row_filter &= expressions.IsNull(column) if op == "IS_NULL" else OPERATIONS[op](column, condition["value"])
     query = table.scan(row_filter)
     rows = comparable(query.to_arrow().to_pylist())
-    duckdb_rows = comparable(duck.read(table, where or []))
+    duckdb_rows = comparable(duck.read_with_extension(table) if extension else duck.read(table, where or []))
     return {"metadata": table.metadata_location, "files": len(list(query.plan_files())), "rows": rows, "duckdb": duckdb_rows}
+
+
+def pyiceberg_rows(table: Table) -> dict:
+    return {"rows": comparable(table.scan().to_arrow().to_pylist())}
+
+
+def contents(table: Table) -> dict:
+    """Counts the current snapshot's files by what they hold: DATA, POSITION_DELETES or EQUALITY_DELETES."""
+    manifests = table.current_snapshot().manifests(table.io)
+    return Counter(entry.data_file.content.name for manifest in manifests for entry in manifest.fetch_manifest_entry(table.io))
 
 
 def rewrite(table: Table) -> None:
@@ -95,7 +106,7 @@ def roll_back(table: Table, snapshot: int) -> None:
     table.manage_snapshots().rollback_to_snapshot(snapshot).commit()
 
 
-ALL = (describe, scan, rewrite, optimize, empty, expire, add_column, repartition, roll_back)
+ALL = (describe, scan, pyiceberg_rows, contents, rewrite, optimize, empty, expire, add_column, repartition, roll_back)
 ACTIONS = {action.__name__: action for action in ALL}
 
 
@@ -117,6 +128,8 @@ def answer(action: str, catalog: dict, table: str, **arguments: object) -> dict:
 def plain(value: date | Decimal | bytes) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="microseconds")
+    if isinstance(value, Decimal):
+        return format(value, "f")
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
