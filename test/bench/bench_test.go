@@ -88,6 +88,19 @@ func TestTheReportComparesLoadsWithDuckDBAndShowsAMissedBound(t *testing.T) {
 	}
 }
 
+func TestAMirrorMayTakeATenthOfTheCPUOfPyiceberg(t *testing.T) {
+	cases, err := choose("mirror-scattered", false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for cpuSeconds, want := range map[float64]string{2: "[]", 3: "takes 0.15 of pyiceberg's CPU"} {
+		runs := []result{{cpuSeconds: cpuSeconds, peers: map[string]result{pyiceberg: {cpuSeconds: 20}, spark: {cpuSeconds: 1}}}}
+		if got := fmt.Sprint(checkSpeeds(cases, map[string][]result{"mirror-scattered": runs})); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestARunPastABoundFails(t *testing.T) {
 	c := benchCase{group: boundsGroup}
 	for want, r := range map[string]result{
@@ -103,7 +116,7 @@ func TestARunPastABoundFails(t *testing.T) {
 
 func TestACaseThatCannotRunIsRefused(t *testing.T) {
 	for _, name := range []string{"tables", "bento"} {
-		if _, err := choose(name, false); err == nil || !strings.Contains(err.Error(), "choose from all, stream, load, records, files, routing, bounds, gzip, enriched") {
+		if _, err := choose(name, false); err == nil || !strings.Contains(err.Error(), "choose from all, stream, load, records, files, routing, mirror, bounds, gzip, enriched") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

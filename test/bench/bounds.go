@@ -25,10 +25,17 @@ func (c benchCase) allowedMiB() float64 {
 	return float64(container.Workload{MaxBytes: maxBytes, Tables: c.toTable()}.Need()) / mib
 }
 
-// checkBounds fails if a run of boundsGroup took too much memory or time.
-func (c benchCase) checkBounds(r result) error {
+func (c benchCase) checkMemory(r result) error {
 	if r.peakMiB > c.allowedMiB() {
 		return fmt.Errorf("the peak of %.0f MiB is over the start-up sum", r.peakMiB)
+	}
+	return nil
+}
+
+// checkBounds fails if a run of boundsGroup took too much memory or time.
+func (c benchCase) checkBounds(r result) error {
+	if err := c.checkMemory(r); err != nil {
+		return err
 	}
 	if r.wallSeconds > shutdownTimeout.Seconds() {
 		return fmt.Errorf("%.1f seconds is over shutdownTimeout", r.wallSeconds)
@@ -36,11 +43,14 @@ func (c benchCase) checkBounds(r result) error {
 	return nil
 }
 
-// checkSpeeds fails for each case that is slower than its baseline allows.
+// checkSpeeds fails for each case that is slower than its baseline or pyiceberg allows.
 func checkSpeeds(cases []benchCase, results map[string][]result) (missed []error) {
 	for _, c := range cases {
 		if c.baseline != "" && c.share(results) < c.atLeast {
 			missed = append(missed, fmt.Errorf("%s has %.2f of the speed of %s, and needs %.2f", c.name, c.share(results), c.baseline, c.atLeast))
+		}
+		if runs := results[c.name]; c.withPeers && cpuShare(runs, pyiceberg) > upsertShare {
+			missed = append(missed, fmt.Errorf("%s takes %.2f of pyiceberg's CPU, and may take %.2f", c.name, cpuShare(runs, pyiceberg), upsertShare))
 		}
 	}
 	return missed

@@ -35,11 +35,13 @@ const (
 	filesGroup   group = "files"
 	// routingGroup fails if routing by fields costs more than it may.
 	routingGroup group = "routing"
+	// mirrorGroup fails if a mirror costs too much beside pyiceberg, or if its size costs more than it may.
+	mirrorGroup group = "mirror"
 	// boundsGroup fails if a hard case takes longer than shutdownTimeout, or more memory than the start-up sum.
 	boundsGroup group = "bounds"
 )
 
-var groups = []group{streamGroup, loadGroup, recordsGroup, filesGroup, routingGroup, boundsGroup}
+var groups = []group{streamGroup, loadGroup, recordsGroup, filesGroup, routingGroup, mirrorGroup, boundsGroup}
 
 // benchCase is one line of the report.
 type benchCase struct {
@@ -66,13 +68,16 @@ type benchCase struct {
 	// routing is nil unless the case is about that. Its zero value is for a case to compare with.
 	routing *routing
 	// fromFile gives a routing case's input to the load command, in place of a stream.
-	fromFile bool
+	fromFile  bool
+	mirroring mirroring
+	// withPeers has pyiceberg, and Spark if there is one, apply the same changes.
+	withPeers bool
 	// atLeast is the share of the baseline case's speed that this one must reach.
 	atLeast  float64
 	baseline string
 }
 
-const usualCases = "gzip,enriched,self-describing,table,load,routing,bounds"
+const usualCases = "gzip,enriched,self-describing,table,load,routing,mirror-scattered,bounds"
 
 var (
 	events = input{workload.Enriched, 100_000}
@@ -99,6 +104,11 @@ func onStream(c benchCase) benchCase {
 
 func onFile(c benchCase) benchCase {
 	c.group, c.input, c.fromFile, c.repeats = routingGroup, typedOrders, true, cmp.Or(c.repeats, 3)
+	return c
+}
+
+func onMirror(rows int, c benchCase) benchCase {
+	c.group, c.subject, c.input = mirrorGroup, loaderToTable, input{accountRows, rows}
 	return c
 }
 
@@ -151,6 +161,14 @@ var allCases = []benchCase{
 	// These are one batch, so they show what a start costs: creating the tables, and inferring their columns.
 	onFile(benchCase{name: "short-typed", subject: loaderToTable, routing: &routing{}, repeats: 1}),
 	onFile(benchCase{name: "short-inferred", subject: loaderToTable, routing: &routing{tables: true}, repeats: 1, baseline: "short-typed"}),
+
+	onMirror(2_000_000, benchCase{name: "mirror-scattered", mirroring: scatteredChanges, withPeers: true}),
+	onMirror(20_000_000, benchCase{name: "mirror-10x-scattered", mirroring: scatteredChanges}),
+	onMirror(2_000_000, benchCase{name: "mirror-recent", mirroring: recentChanges}),
+	onMirror(20_000_000, benchCase{name: "mirror-10x-recent", mirroring: recentChanges, atLeast: 0.67, baseline: "mirror-recent"}),
+	onMirror(500_000, benchCase{name: "mirror-load", mirroring: randomLoad}),
+	onMirror(2_000_000, benchCase{name: "mirror-4x-load", mirroring: randomLoad, atLeast: 0.67, baseline: "mirror-load"}),
+	onMirror(8_000_000, benchCase{name: "mirror-16x-load", mirroring: randomLoad, atLeast: 0.67, baseline: "mirror-load"}),
 
 	{
 		name: "drain", group: boundsGroup, subject: loaderToBoth, input: input{smallRows, 5_000_000},

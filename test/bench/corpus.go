@@ -22,6 +22,8 @@ const (
 	logEvents     workload.Kind = "logs"
 	// crowdedOrders have crowdedTypes types, each with crowdedTenants tenants.
 	crowdedOrders workload.Kind = "crowded"
+	// accountRows are too many for a corpus. A case writes them to a file as it needs them.
+	accountRows workload.Kind = "accounts"
 )
 
 const wideFields = 1500
@@ -44,6 +46,8 @@ func generate(ctx context.Context, in input, seed int) (c corpus, err error) {
 	switch in.kind {
 	case smallRows:
 		return generateSmallRows(in.size, seed), nil
+	case accountRows:
+		return corpus{}, nil
 	case wideList:
 		return generateWideList(in.size), nil
 	case untypedOrders, logEvents:

@@ -152,10 +152,15 @@ func (t trial) runLoad(ctx context.Context, dir string, job duckJob) (result, er
 		}
 		cmd.Args = append(cmd.Args, "--iglu-config", resolver)
 	}
-	cmd.Env = []string{"HOME=" + dir, "AWS_EC2_METADATA_DISABLED=true", fmt.Sprint("GOMAXPROCS=", loadThreads)}
+	cmd.Env = loadEnviron(dir)
 	r, err := runToEnd(ctx, cmd)
 	r.inputMB = megabytes(t.lines)
 	return r, err
+}
+
+// loadEnviron is for a load command that needs no service.
+func loadEnviron(home string) []string {
+	return []string{"HOME=" + home, "AWS_EC2_METADATA_DISABLED=true", fmt.Sprint("GOMAXPROCS=", loadThreads)}
 }
 
 // runDuckDB fails unless the job's rows are as many as the corpus has.

@@ -1,5 +1,5 @@
 // Bench measures the built loader as a process: a stream beside standard gzip and, if given one, Bento,
-// the load command beside DuckDB, routing beside none, and the hardest inputs against their bounds.
+// the load command beside DuckDB, routing beside none, mirrors beside pyiceberg, and the hardest inputs against their bounds.
 // It serves made-up records on loopback, and fails unless each is stored exactly once.
 // Run it with make bench, on Linux.
 package main
@@ -18,20 +18,25 @@ import (
 )
 
 type options struct {
-	// root is the repository, which holds dynalite and DuckDB.
+	// root is the repository, which holds dynalite, DuckDB and pyiceberg.
 	root          string
 	loader, bento string
-	cases         string
-	runs, seed    int
+	// spark is a Python that has pyspark, or empty.
+	spark      string
+	cases      string
+	runs, seed int
 	// scale multiplies the size of every input.
 	scale    float64
 	profiles string
 }
 
+func (o options) scaled(size int) int { return max(1, int(math.Round(float64(size)*o.scale))) }
+
 func main() {
 	o := options{root: "."}
 	flag.StringVar(&o.loader, "loader", "bin/s3-loader", "the binary to measure")
 	flag.StringVar(&o.bento, "bento", "", "a Bento binary to measure beside it")
+	flag.StringVar(&o.spark, "spark", "", "a Python whose pyspark has Iceberg's runtime, to measure beside a mirror")
 	flag.StringVar(&o.cases, "cases", "", `names with commas between them, or "all"; by default `+usualCases)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each case; those of bounds run once")
 	flag.IntVar(&o.seed, "seed", 1, "the seed of the made-up records")
@@ -58,7 +63,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	corpora := map[input]corpus{}
 	for i := range cases {
 		in := &cases[i].input
-		in.size = max(1, int(math.Round(float64(in.size)*o.scale)))
+		in.size = o.scaled(in.size)
 		if _, made := corpora[*in]; !made {
 			if corpora[*in], err = generate(ctx, *in, o.seed); err != nil {
 				return err
@@ -70,6 +75,11 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return err
 	}
 	defer stop()
+	mirrors := mirrorStore{saved: map[accounts]tally{}}
+	if mirrors.dir, err = os.MkdirTemp("", "s3-loader-mirrors"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(mirrors.dir)
 
 	results := map[string][]result{}
 	// A bound that is missed fails the benchmark at its end, so that the other figures are not lost.
@@ -79,7 +89,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 			if c.group == boundsGroup && round > 1 {
 				continue
 			}
-			t := trial{benchCase: c, corpus: corpora[c.input], options: o, leases: leases, leaseTable: fmt.Sprint(c.name, "-", round)}
+			t := trial{benchCase: c, corpus: corpora[c.input], options: o, mirrors: mirrors, leases: leases, leaseTable: fmt.Sprint(c.name, "-", round)}
 			r, err := t.measure(ctx)
 			if err != nil {
 				err = fmt.Errorf("run %d of %s: %w", round, c.name, err)

@@ -12,6 +12,7 @@ func (r result) packs() float64   { return r.inputMB / r.storedMB }
 func (r result) peak() float64    { return r.peakMiB }
 func (r result) own() float64     { return r.ownMiB }
 func (r result) cpu() float64     { return r.cpuSeconds }
+func (r result) wall() float64    { return r.wallSeconds }
 func (r result) cores() float64   { return r.cpuSeconds / r.wallSeconds }
 func (r result) written() float64 { return r.storedMB * 1e6 / mib }
 
@@ -20,7 +21,7 @@ func report(out io.Writer, cases []benchCase, results map[string][]result) error
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	printers := map[group]func(io.Writer, []benchCase, map[string][]result){
 		streamGroup: printStreams, loadGroup: printLoads, recordsGroup: printFramings, filesGroup: printFramings,
-		routingGroup: printRouting, boundsGroup: printBounds,
+		routingGroup: printRouting, mirrorGroup: printMirrors, boundsGroup: printBounds,
 	}
 	for _, g := range groups {
 		members := slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return c.group != g })
@@ -109,6 +110,30 @@ func printRouting(table io.Writer, cases []benchCase, results map[string][]resul
 		fmt.Fprintf(table, "%.2f\t%s\t", c.share(results), c.baseline)
 		if c.atLeast > 0 {
 			fmt.Fprintf(table, "%.2f", c.atLeast)
+		}
+	}
+}
+
+// printMirrors compares each case's CPU with its peers', and its speed with its baseline's.
+func printMirrors(table io.Writer, cases []benchCase, results map[string][]result) {
+	fmt.Fprint(table, "case\tCPU-s\trange\tseconds\tpeak MiB\trows\t")
+	figures := func(name string, runs []result) {
+		cpus := sorted(runs, result.cpu)
+		fmt.Fprintf(table, "\n%s\t%.2f\t%.2f to %.2f\t%.1f\t%.0f", name, median(cpus), cpus[0], cpus[len(cpus)-1],
+			median(sorted(runs, result.wall)), median(sorted(runs, result.peak)))
+	}
+	for _, c := range cases {
+		runs := results[c.name]
+		figures(c.name, runs)
+		fmt.Fprintf(table, " of %.0f\t%d\t", c.allowedMiB(), runs[0].rows)
+		if c.baseline != "" {
+			fmt.Fprintf(table, "%.2f of the speed of %s", c.share(results), c.baseline)
+		}
+		for _, engine := range []string{pyiceberg, spark} {
+			if peers := peerRuns(runs, engine); peers != nil {
+				figures("  "+engine, peers)
+				fmt.Fprintf(table, "\t\tthe loader takes %.3f of this CPU", cpuShare(runs, engine))
+			}
 		}
 	}
 }

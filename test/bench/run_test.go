@@ -15,7 +15,7 @@ import (
 // Only the audits are under test here. A few events say nothing of speed.
 func TestTheUsualCasesLoadExactly(t *testing.T) {
 	o := options{root: "../..", loader: filepath.Join(t.TempDir(), "s3-loader"), runs: 1, seed: 2, scale: 0.002}
-	o.cases = usualCases + ",files,records-pretty,records-cloudwatch"
+	o.cases = usualCases + ",files,mirror,records-pretty,records-cloudwatch"
 	if output, err := exec.Command("go", "build", "-o", o.loader, "s3-loader/cmd/s3-loader").CombinedOutput(); err != nil {
 		t.Fatalf("build the loader: %v\n%s", err, output)
 	}
@@ -28,6 +28,7 @@ func TestTheUsualCasesLoadExactly(t *testing.T) {
 		t.Fatal(err)
 	}
 	figures := map[group]string{streamGroup: `\d+ +\d+ to \d+ +[1-9]`, loadGroup: `[\d.]+ +[\d.]+ to .*\n +DuckDB +\d`, boundsGroup: `ok +[1-9]`}
+	figures[mirrorGroup] = `[\d.]+ +[\d.]+ to .* of \d+ +[1-9]`
 	for _, g := range []group{recordsGroup, filesGroup, routingGroup} {
 		figures[g] = figures[streamGroup]
 	}

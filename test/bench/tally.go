@@ -18,6 +18,11 @@ func (t *tally) add(record []byte) {
 	t.sum += maphash.Bytes(seed, record)
 }
 
+func (t *tally) remove(record []byte) {
+	t.count--
+	t.sum -= maphash.Bytes(seed, record)
+}
+
 func (t *tally) merge(other tally) {
 	t.count += other.count
 	t.sum += other.sum

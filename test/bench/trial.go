@@ -25,7 +25,7 @@ var (
 
 const (
 	// patience ends a run that never stores everything.
-	patience = 10 * time.Minute
+	patience = 20 * time.Minute
 	// settling is what an idle loader gets to take its leases.
 	settling = 10 * time.Second
 )
@@ -35,6 +35,7 @@ type trial struct {
 	benchCase
 	corpus
 	options            options
+	mirrors            mirrorStore
 	leases, leaseTable string
 }
 
@@ -49,6 +50,8 @@ type result struct {
 	rows int
 	// duckDB is the same work done by DuckDB, in loadGroup.
 	duckDB *result
+	// peers are the same work done by other engines, in mirrorGroup.
+	peers  map[string]result
 	failed bool
 }
 
@@ -72,6 +75,9 @@ func (t trial) measure(ctx context.Context) (result, error) {
 	}
 	defer os.RemoveAll(dir)
 
+	if t.group == mirrorGroup {
+		return t.measureMirror(ctx, dir)
+	}
 	if t.group == filesGroup {
 		return t.measureFile(ctx, dir)
 	}
