@@ -81,10 +81,13 @@ func (p *plan) draftSchema(ctx context.Context) (*draft, error) {
 	return d, d.addOwn()
 }
 
-// chosen gives the type that the settings choose for a column.
-func (d *draft) chosen(source, name string) (t change.Type, found bool) {
-	if d.opts.IsHashed(source) {
-		return change.Type{Kind: change.String}, true
+// chosen gives the type that the settings choose for a column, in place of the one that it would have.
+func (d *draft) chosen(source, name string, usual change.Type) (t change.Type, found bool) {
+	switch isHashed := d.opts.IsHashed(source); {
+	case isHashed && usual.Kind == change.JSON:
+		return usual, true
+	case isHashed:
+		return change.Type{Kind: change.String, IsList: usual.IsList}, true
 	}
 	if chosen := typed.Matching(d.override.ColumnTypes, source, name); chosen != nil {
 		return typeOf(chosen), true
@@ -94,7 +97,7 @@ func (d *draft) chosen(source, name string) (t change.Type, found bool) {
 
 // change gives a column that exists the type that it should have now.
 func (d *draft) change(c column) {
-	wanted, isKnown := d.chosen(c.source, c.field.Name)
+	wanted, isKnown := d.chosen(c.source, c.field.Name, c.t)
 	if !isKnown {
 		wanted, isKnown = d.declared.types[c.source]
 		if !c.isInferred {
@@ -136,7 +139,7 @@ func (d *draft) add(source string, t change.Type, isInferred bool) {
 	for d.isTaken(name) {
 		name, hashed = hashed, hashed+"_"
 	}
-	if chosen, found := d.chosen(source, name); found {
+	if chosen, found := d.chosen(source, name, t); found {
 		t, isInferred = chosen, false
 	}
 	field := d.newField(name, t)

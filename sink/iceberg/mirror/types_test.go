@@ -90,14 +90,14 @@ func TestEveryColumnGetsANameOfItsOwn(t *testing.T) {
 func TestScrubbedColumnsHaveTheTypesOfWhatIsLeft(t *testing.T) {
 	scrubbing := func(key string) func(*mirror.Options) {
 		return func(o *mirror.Options) {
-			o.IsHashed = func(column string) bool { return column == "id" }
+			o.IsHashed = func(column string) bool { return column == "id" || column == "phones" }
 			o.IsDropped = func(column string) bool { return column == "email" }
 			o.HashKey = key
 		}
 	}
 	r := newRig(t, scrubbing("one"))
-	r.merge(insert(1, `{"id":"ab12"}`, typed(`{"id":"long","email":"string"}`)))
-	r.wantTypes("id:string")
+	r.merge(insert(1, `{"id":"ab12"}`, typed(`{"id":"long","email":"string","phones":"list<long>"}`)))
+	r.wantTypes("id:string phones:list<string>")
 
 	r.restart(scrubbing("another"))
 	r.send(update(2, `{"id":"cd34"}`))
