@@ -13,7 +13,7 @@ import (
 
 // apply writes the rows that the pending changes lead to, and notes the rows that those replace.
 func (j *job) apply(ctx context.Context) error {
-	all := j.newEntries(ctx)
+	all := &entries{Sorter: j.newSorter(ctx, j.opts.SortMemory)}
 	defer all.Close()
 	keys := newKeySet(j.mostPending())
 	oldest, err := j.addPending(ctx, all, keys)

@@ -50,29 +50,26 @@ type entries struct {
 	order, value, data []byte
 }
 
-func (j *job) newEntries(ctx context.Context) *entries {
-	return &entries{Sorter: sorter.New(scratch{ctx, j.staged, j.catalog}, j.opts.SortMemory)}
+func (j *job) newSorter(ctx context.Context, memory int) *sorter.Sorter {
+	return sorter.New(scratch{ctx, j.staged, j.catalog}, memory)
 }
 
-// add takes the event of a changeEntry, and otherwise nil.
-func (s *entries) add(en entry, e *event) error {
-	s.order = append(s.order[:0], en.key...)
-	if en.kind != liveEntry {
-		s.order = append(append(append(s.order, 1), en.version...), 0)
-	}
-	s.order = append(s.order, byte(en.kind))
-	if e != nil {
-		s.order = e.appendTieBreak(s.order)
-	}
-	s.value = binary.AppendUvarint(append(s.value[:0], byte(en.kind)), uint64(len(en.key)))
-	s.value = append(binary.AppendUvarint(s.value, uint64(len(en.version))), en.version...)
-	s.value = append(s.value, en.data...)
+// newSideSorter is for any sorter but a merge's main one, which has all of Options.SortMemory.
+func (j *job) newSideSorter(ctx context.Context) *sorter.Sorter {
+	return j.newSorter(ctx, j.opts.SortMemory/8)
+}
+
+// add sorts an entry by its key, a byte that puts live rows first, its version, a zero and its kind.
+func (s *entries) add(en entry) error {
+	s.order = append(append(s.order[:0], en.key...), byte(min(en.kind, carryEntry)))
+	s.order = append(append(s.order, en.version...), 0, byte(en.kind))
+	s.value = append(binary.AppendUvarint(s.value[:0], uint64(len(en.key))), en.data...)
 	return s.Add(s.order, s.value)
 }
 
 func (s *entries) addChange(key []byte, e *event) error {
 	s.data = e.appendTo(s.data[:0])
-	return s.add(entry{key, changeEntry, e.version(), s.data}, e)
+	return s.add(entry{key, changeEntry, e.version(), s.data})
 }
 
 // addLive takes a nil row if its values are not needed.
@@ -81,7 +78,7 @@ func (s *entries) addLive(key, version []byte, at place, values *row) error {
 	if values != nil {
 		s.data = values.appendTo(s.data)
 	}
-	return s.add(entry{key, liveEntry, version, s.data}, nil)
+	return s.add(entry{key, liveEntry, version, s.data})
 }
 
 // live takes a liveEntry's data apart.
@@ -104,9 +101,9 @@ func (s *entries) each(ctx context.Context, visit func(entry) error) error {
 			return ctx.Err()
 		default:
 		}
-		keyBytes, rest := cutNumber(value[1:])
-		versionBytes, rest := cutNumber(rest)
-		return visit(entry{order[:keyBytes], entryKind(value[0]), rest[:versionBytes], rest[versionBytes:]})
+		keyBytes, data := cutNumber(value)
+		last := len(order) - 1
+		return visit(entry{key: order[:keyBytes], kind: entryKind(order[last]), version: order[keyBytes+1 : last-1], data: data})
 	})
 }
 

@@ -71,6 +71,9 @@ func (p *plan) draftSchema(ctx context.Context) (*draft, error) {
 	for _, name := range p.declared.names {
 		d.add(name, p.declared.types[name], false)
 	}
+	if !p.infers {
+		return d, d.addOwn()
+	}
 	inferred, err := d.infer(ctx)
 	if err != nil {
 		return nil, err

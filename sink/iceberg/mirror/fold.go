@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"s3-loader/internal/change"
 )
@@ -121,6 +122,7 @@ func (f *folder) applyTies() error {
 	ties := f.ties[:f.tieCount]
 	f.tieCount = 0
 	if len(ties) > 1 {
+		sortTies(ties)
 		ties = withoutRepeats(ties)
 	}
 	starts := f.hasCarry && bytes.Equal(f.carryVersion, f.sameVersion)
@@ -138,6 +140,19 @@ func (f *folder) applyTies() error {
 		}
 	}
 	return nil
+}
+
+// sortTies orders changes that the source has not, by when they were sent and then by their place in the stream.
+func sortTies(ties [][]byte) {
+	var e event
+	var ofA, ofB []byte
+	slices.SortFunc(ties, func(a, b []byte) int {
+		e.parse(a)
+		ofA = e.appendTieBreak(ofA[:0])
+		e.parse(b)
+		ofB = e.appendTieBreak(ofB[:0])
+		return bytes.Compare(ofA, ofB)
+	})
 }
 
 // withoutRepeats keeps the first copy of each change. That is only pending, or fresh, if all copies are.
@@ -182,6 +197,9 @@ func (f *folder) apply(e *event, data []byte) error {
 
 	next := f.spare
 	unfit, fits := f.images.read(next, e, f.basesOf(e))
+	if f.images.lackedColumn && !f.infers {
+		return errNewColumn
+	}
 	f.current, f.spare, f.other = next, f.other, next
 	if f.images.isPartial(e) && next.firstLost() != noColumn {
 		f.loser = append(f.loser[:0], data...)

@@ -13,6 +13,9 @@ type imageReader struct {
 	*layout
 	converter
 	partialImages bool
+	isDropped     func(column string) bool
+	// lackedColumn says that some value so far has had no column.
+	lackedColumn bool
 
 	tree, otherTree jsonscan.Tree
 	// isGiven says, for each column, whether the last image had it.
@@ -23,7 +26,7 @@ type imageReader struct {
 func (j *job) newImageReader() *imageReader {
 	return &imageReader{
 		layout: j.layout, converter: converter{zone: j.opts.TimeZone}, partialImages: j.override.PartialImages,
-		isGiven: make([]bool, len(j.layout.columns)),
+		isDropped: j.opts.IsDropped, isGiven: make([]bool, len(j.layout.columns)),
 	}
 }
 
@@ -66,6 +69,12 @@ func (r *imageReader) readMember(to *row, name []byte, value jsonscan.Node) (fit
 		if c.value != nil {
 			c.room = c.value
 		}
+	}
+	if !hasColumn && !fits {
+		if r.isDropped(string(name)) {
+			return true // the log has it from before records.drop named it
+		}
+		r.lackedColumn = true
 	}
 	if !fits {
 		to.unmapped[string(name)] = string(value.Text())

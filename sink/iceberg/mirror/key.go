@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"slices"
+	"sort"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
@@ -57,12 +58,21 @@ func newKeyFilter(keys int64) *keyFilter {
 	return &keyFilter{seed: maphash.MakeSeed(), words: make([]uint64, words)}
 }
 
-func (f *keyFilter) bitsOf(key []byte) (word *uint64, mask uint64) {
-	hash := maphash.Bytes(f.seed, key)
-	for shift := 0; shift < 24; shift += 6 {
-		mask |= 1 << (hash >> shift & 63)
+func (f *keyFilter) hash(key []byte) uint64 {
+	if len(key) != 8 {
+		return maphash.Bytes(f.seed, key)
 	}
-	return &f.words[int(hash>>33)&(len(f.words)-1)], mask
+	// Most keys are one number, and every row of the mirror may be asked about.
+	return mix(mix(binary.BigEndian.Uint64(key)))
+}
+
+// mix spreads a difference in any bit over the others.
+func mix(n uint64) uint64 { return (n ^ n>>32) * 0x9e3779b97f4a7c15 }
+
+func (f *keyFilter) bitsOf(key []byte) (word *uint64, mask uint64) {
+	hash := f.hash(key)
+	mask = 1<<(hash>>16&63) | 1<<(hash>>22&63) | 1<<(hash>>28&63) | 1<<(hash>>34&63)
+	return &f.words[int(hash>>40)&(len(f.words)-1)], mask
 }
 
 func (f *keyFilter) add(key []byte) {
@@ -78,34 +88,42 @@ func (f *keyFilter) mayHave(key []byte) bool {
 // keyRanges covers some keys with a bounded number of ranges, so that files and row groups outside them are not read.
 type keyRanges struct {
 	ranges []keyRange
-	sorted bool
+	// sorted is how many of the first ranges are in order, and do not overlap.
+	sorted int
 }
 
 type keyRange struct{ first, last string }
 
 const (
-	maxKeyRanges = 1 << 15
+	maxKeyRanges = 1 << 12
 	// maxRangeBytes is where a key is cut, so a range's last stands for every key that begins with it.
 	maxRangeBytes = 64
 )
 
-func cut(key []byte) string { return string(key[:min(len(key), maxRangeBytes)]) }
+func cut(key []byte) []byte { return key[:min(len(key), maxRangeBytes)] }
 
 func (r *keyRanges) add(key []byte) {
+	key = cut(key)
+	if i := r.firstReaching(key); i < r.sorted && r.ranges[i].first <= string(key) {
+		return
+	}
 	if len(r.ranges) == maxKeyRanges {
 		r.coarsen()
 	}
-	start := cut(key)
+	start := string(key)
 	r.ranges = append(r.ranges, keyRange{start, start})
-	r.sorted = false
+}
+
+// firstReaching finds the first of the sorted ranges that does not end before a key.
+func (r *keyRanges) firstReaching(key []byte) int {
+	return sort.Search(r.sorted, func(i int) bool { return r.ranges[i].last >= string(key) })
 }
 
 // sort also joins the ranges that overlap.
 func (r *keyRanges) sort() {
-	if r.sorted {
+	if r.sorted == len(r.ranges) {
 		return
 	}
-	r.sorted = true
 	slices.SortFunc(r.ranges, func(a, b keyRange) int { return strings.Compare(a.first, b.first) })
 	joined := r.ranges[:0]
 	for _, next := range r.ranges {
@@ -115,7 +133,7 @@ func (r *keyRanges) sort() {
 			joined = append(joined, next)
 		}
 	}
-	r.ranges = joined
+	r.ranges, r.sorted = joined, len(joined)
 }
 
 // coarsen keeps the widest gaps between the ranges, and closes the others. A gap is taken to be wide if its ends differ early.
@@ -138,7 +156,7 @@ func (r *keyRanges) coarsen() {
 			joined[len(joined)-1].last = next.last
 		}
 	}
-	r.ranges = joined
+	r.ranges, r.sorted = joined, len(joined)
 }
 
 func sharedBits(a, b string) int {
@@ -153,13 +171,13 @@ func sharedBits(a, b string) int {
 // overlap takes bounds of the key's first column, as appendKeyPart gives them.
 func (r *keyRanges) overlap(lower, upper []byte) bool {
 	r.sort()
-	i, _ := slices.BinarySearchFunc(r.ranges, cut(lower), func(kr keyRange, lower string) int { return strings.Compare(kr.last, lower) })
+	i := r.firstReaching(cut(lower))
 	if i == len(r.ranges) {
 		return false
 	}
 	// A key's other columns follow its first, so a key that begins with upper is within the bounds.
 	first, last := r.ranges[i].first, cut(upper)
-	return first[:min(len(first), len(last))] <= last
+	return first[:min(len(first), len(last))] <= string(last)
 }
 
 // keySet is the keys that a merge must look for.

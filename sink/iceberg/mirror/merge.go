@@ -39,9 +39,23 @@ type job struct {
 	total   Counts
 }
 
-// merge carries out a plan that is complete.
-func (p *plan) merge(ctx context.Context) (Counts, error) {
-	j := &job{plan: p, began: p.opts.Now(), horizon: p.highestGone(), deleted: map[int]*roaring64.Bitmap{}}
+// errNewColumn ends a job that has not inferred columns, and needs to.
+var errNewColumn = errors.New("a row has a value for which the mirror has no column")
+
+// merge carries out a plan that is complete. Most merges bring no new column, so they do not look for one until they meet it.
+func (p plan) merge(ctx context.Context) (Counts, error) {
+	p.infers = p.rebuilds != "" || len(p.files) == 0
+	counts, err := p.run(ctx)
+	if errors.Is(err, errNewColumn) {
+		p.infers = true
+		return p.run(ctx)
+	}
+	return counts, err
+}
+
+// run changes only its own copy of the plan.
+func (p plan) run(ctx context.Context) (Counts, error) {
+	j := &job{plan: &p, began: p.opts.Now(), horizon: p.highestGone(), deleted: map[int]*roaring64.Bitmap{}}
 	j.rejections = rejections{ctx: ctx, store: p.opts.Reject}
 	retypes, err := j.prepareTable(ctx)
 	if err != nil {
@@ -92,7 +106,7 @@ func (j *job) prepareTable(ctx context.Context) (retypes bool, err error) {
 	}
 	if d.retypes && j.rebuilds == "" && j.next.cover(j.gone) && j.found == intact {
 		// The log has each value as the source spelt it, which the old column may not.
-		j.rebuilds = "a column's type has changed"
+		j.rebuilds, j.infers = "a column's type has changed", true
 		if d, err = j.draftSchema(ctx); err != nil {
 			return false, err
 		}
@@ -204,7 +218,8 @@ func (j *job) warnOfGuesses() {
 	if j.layout.isKeyless() && !j.warned.keyless {
 		j.warned.keyless = true
 		j.log.Warn("the table has no key, so each change is appended as a row, with its operation in _op; " +
-			"to mirror it, set key in output.mirror.tables")
+			"to mirror it, set key in output.mirror.tables. From PostgreSQL, Debezium needs provide.transaction.metadata=true, " +
+			"or a change that it sends again is appended again")
 	}
 	for _, c := range j.layout.columns {
 		if c.isInferred && !j.warned.inferred {

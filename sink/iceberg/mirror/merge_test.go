@@ -203,7 +203,7 @@ func TestEveryTypeOfKeyFindsItsRow(t *testing.T) {
 
 func TestManyKeysFindTheirRowsThroughScratchFiles(t *testing.T) {
 	r := newRig(t, func(o *mirror.Options) { o.SortMemory = 256 << 10 })
-	const count = 40_000 // more than the ranges that a merge keeps
+	const count = 12_000 // more than the ranges that a merge keeps
 	var changes []change.Change
 	for part := range 4 {
 		changes = changes[:0]

@@ -46,7 +46,7 @@ func New(c *catalog.Catalog, opts Options) *Mirrors {
 	opts.Retention = cmp.Or(opts.Retention, 7*24*time.Hour)
 	opts.MaxTables = cmp.Or(opts.MaxTables, 1000)
 	opts.MaxColumns = cmp.Or(opts.MaxColumns, 2000)
-	opts.SortMemory = cmp.Or(opts.SortMemory, 16<<20)
+	opts.SortMemory = cmp.Or(opts.SortMemory, 48<<20)
 	opts.Logger = cmp.Or(opts.Logger, zap.NewNop())
 	opts.Maintenance.TargetFileSize = min(cmp.Or(opts.Maintenance.TargetFileSize, maxFileSize), maxFileSize)
 	opts.Maintenance.Interval = cmp.Or(opts.Maintenance.Interval, 10*time.Minute)

@@ -29,7 +29,7 @@ func (j *job) carryMoves(ctx context.Context, to *entries, keys *keySet, oldest 
 	deliver := func(en entry) error {
 		keys.add(en.key)
 		keys.needRow(en.key)
-		return to.add(en, nil)
+		return to.add(en)
 	}
 	// Most often the mirror still has the old key's row. If not, the whole log may.
 	complete, err := j.carry(ctx, carryEntry, oldest, oldest, deliver)
@@ -54,7 +54,7 @@ func (j *job) carry(ctx context.Context, kind entryKind, replayFrom, deliverFrom
 		oldKeys.add([]byte(m.from))
 		oldKeys.needRow([]byte(m.from))
 	}
-	known := j.newEntries(ctx)
+	known := &entries{Sorter: j.newSideSorter(ctx)}
 	defer known.Close()
 	err = j.eachKeyed(ctx, pick, nil, func(key []byte, e *event) error {
 		if movesFrom[string(key)] == nil {
@@ -74,7 +74,7 @@ func (j *job) carry(ctx context.Context, kind entryKind, replayFrom, deliverFrom
 		err = j.carryDepth(ctx, known, movesFrom, depth, func(en entry, isWhole bool) error {
 			en.kind = kind
 			if movesFrom[string(en.key)] != nil {
-				if err := known.add(en, nil); err != nil {
+				if err := known.add(en); err != nil {
 					return err
 				}
 			}
@@ -90,7 +90,7 @@ func (j *job) carry(ctx context.Context, kind entryKind, replayFrom, deliverFrom
 
 // carryDepth gives visit the row that each move of one depth carries, as an entry of its new key.
 func (j *job) carryDepth(ctx context.Context, known *entries, movesFrom map[string][]*move, depth int, visit func(en entry, isWhole bool) error) error {
-	carried := j.newEntries(ctx)
+	carried := &entries{Sorter: j.newSideSorter(ctx)}
 	defer carried.Close()
 	nothing := newRow(j.layout)
 	for i := range nothing.cells {
@@ -105,7 +105,7 @@ func (j *job) carryDepth(ctx context.Context, known *entries, movesFrom map[stri
 			if m.depth != depth || m.version != string(e.version()) {
 				continue
 			}
-			if err := carried.add(entry{[]byte(m.to), carryEntry, e.version(), cmp.Or(f.current, nothing).appendTo(nil)}, nil); err != nil {
+			if err := carried.add(entry{[]byte(m.to), carryEntry, e.version(), cmp.Or(f.current, nothing).appendTo(nil)}); err != nil {
 				return err
 			}
 		}

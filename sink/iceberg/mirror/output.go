@@ -39,7 +39,7 @@ type output struct {
 func (j *job) newOutput(ctx context.Context) *output {
 	o := &output{table: j.staged, fields: j.layout.fields()}
 	if spec := j.staged.Spec(); spec.NumFields() > 0 {
-		o.byPartition = j.newEntries(ctx).Sorter
+		o.byPartition = j.newSideSorter(ctx)
 	}
 	return o
 }

@@ -38,6 +38,8 @@ type plan struct {
 
 	// rebuilds says why all rows are replaced by what the log has above the floors. It is empty for an ordinary merge.
 	rebuilds string
+	// infers says that the rows are read once more beforehand, to find columns that no change declares.
+	infers bool
 	// declared has the types that the changes give, in the order in which they name the columns.
 	declared declarations
 	// tooLate are the truncates and reloads that the log can no longer honour.

@@ -67,8 +67,7 @@ func checksumOf(version []byte) uint64 {
 	hash := fnv.New64a()
 	hash.Write(version)
 	// FNV's sums over similar texts can agree, so its bits are mixed once more.
-	sum := hash.Sum64()
-	return (sum ^ sum>>32) * 0x9e3779b97f4a7c15
+	return mix(hash.Sum64())
 }
 
 // finding is what became of a mirror since its last merge.

@@ -31,6 +31,9 @@ func TestUndeclaredTypesAreInferred(t *testing.T) {
 	r.merge(insert(1, `{"id":1,"n":2,"at":"2026-03-04T10:00:00Z","o":{},"nothing":null,"made_us":1000000,"day":1}`, typed(`{}`)))
 	r.wantTypes("id:long n:double at:timestamptz o:string made_us:timestamptz day:date")
 	r.want("at=2026-03-04T10:00:00Z day=1970-01-02T00:00:00Z id=1 made_us=1970-01-01T00:00:01Z n=2 o={}")
+	r.merge(update(2, `{"id":1,"later":true}`, typed(`{}`)))
+	r.want("id=1 later=true")
+	r.wantBad()
 	if r.logs.FilterMessageSnippet("decimal.handling.mode").Len() != 1 {
 		t.Error("want one warning that names the producer's settings")
 	}
@@ -96,8 +99,9 @@ func TestScrubbedColumnsHaveTheTypesOfWhatIsLeft(t *testing.T) {
 		}
 	}
 	r := newRig(t, scrubbing("one"))
-	r.merge(insert(1, `{"id":"ab12"}`, typed(`{"id":"long","email":"string","phones":"list<long>"}`)))
+	r.merge(insert(1, `{"id":"ab12","email":"from before the setting"}`, typed(`{"id":"long","email":"string","phones":"list<long>"}`)))
 	r.wantTypes("id:string phones:list<string>")
+	r.want("id=ab12")
 
 	r.restart(scrubbing("another"))
 	r.send(update(2, `{"id":"cd34"}`))
