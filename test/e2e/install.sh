@@ -72,8 +72,10 @@ build_zstd() {
 	make_conda zstd.txt
 }
 
+# The packages and their list are kept, so that a test can install them again with no network.
 build_postgresql() {
-	make_conda postgresql.txt
+	CONDA_PKGS_DIRS=$PWD/packages make_conda postgresql.txt
+	micromamba env export --prefix "$PWD/conda" --explicit >packages.txt
 }
 
 tools=test/e2e/tools

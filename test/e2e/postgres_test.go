@@ -33,10 +33,13 @@ func startPostgres(t *testing.T) *postgres {
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	installed, account := tool("postgresql/conda"), &syscall.SysProcAttr{}
 	if os.Geteuid() == 0 {
-		// The checkout may be closed to other users, so the server runs from a copy.
-		run(t, exec.Command("cp", "-R", installed+"/bin", installed+"/lib", installed+"/share", home))
+		// The checkout may be closed to other users, and a copy of the server would still look for its files there.
+		installed = filepath.Join(home, "conda")
+		install := exec.Command("micromamba", "create", "--offline", "--yes", "--prefix", installed, "--file", tool("postgresql/packages.txt"))
+		install.Env = append(environment(t.TempDir()), "CONDA_PKGS_DIRS="+tool("postgresql/packages"))
+		run(t, install)
 		check(os.Chown(home, nobody, nobody))
-		installed, account.Credential = home, &syscall.Credential{Uid: nobody, Gid: nobody}
+		account.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	command := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(installed, "bin", program), args...)
