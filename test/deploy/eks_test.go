@@ -141,7 +141,7 @@ func TestThePodLoadsSurvivesAnOutageAndServesWhatItsAlertsWatch(t *testing.T) {
 	}
 	for _, series := range watched {
 		// This pod has no mirrors. The tests of the metrics hold the rules for those to their series.
-		if !strings.HasPrefix(series[1], "s3loader_mirror_") && !regexp.MustCompile(`(?m)^` + series[1] + `[ {]`).MatchString(metrics) {
+		if !strings.HasPrefix(series[1], "s3loader_mirror_") && !regexp.MustCompile(`(?m)^`+series[1]+`[ {]`).MatchString(metrics) {
 			t.Errorf("a rule watches %s, which /metrics lacks", series[1])
 		}
 	}

@@ -121,8 +121,8 @@ func grantsIn(t *testing.T, names string) (grants []need) {
 	return grants
 }
 
-// narrow is the only wildcards that a grant may have: below a prefix, and for a consumer's creation time.
-var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/\*$|/consumer/[^*]+:\*$`)
+// narrow is the only wildcards that a grant may have: below a prefix, for a consumer's creation time, and for the mirrors' names.
+var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/\*$|/consumer/[^*]+:\*$|:table/mirror/\*$`)
 
 // tableSuffix is the random end of a new table's folder, for which a grant has a ? in each place.
 var tableSuffix = regexp.MustCompile(`(\.db/\w+-)[0-9a-f]{8}/`)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"s3-loader/test/fakeaws"
 )
@@ -110,4 +111,34 @@ func TestTheGluePoliciesGrantWhatEachStageCallsAndNoMore(t *testing.T) {
 	load("compacted files to be deleted", swept,
 		"S3_LOADER_ICEBERG__MAINTENANCE__ENABLED=auto", "S3_LOADER_ICEBERG__MAINTENANCE__INTERVAL=1s", "S3_LOADER_ICEBERG__MAINTENANCE__SNAPSHOT_MAX_AGE=1s")
 	endStage("glue-maintenance", "base glue kms-objects")
+}
+
+// The change log and the mirrors' maintenance build on the other files.
+func TestTheMirrorsPolicyGrantsWhatTheMergersCall(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.cloud.CreateTable(appName, "leaseKey")
+	environment := slices.Concat(prompt, []string{
+		"S3_LOADER_RECORDS__ENVELOPE=dms", "S3_LOADER_INPUT__STREAM_NAME=" + streamName, "S3_LOADER_INPUT__APP_NAME=" + appName,
+		"S3_LOADER_OUTPUT__GOOD__TABLE=snowplow.events", "S3_LOADER_OUTPUT__BAD__TABLE=snowplow.loader_failures",
+		"S3_LOADER_OUTPUT__MIRROR__TABLE=mirror.{table}", "S3_LOADER_OUTPUT__MIRROR__INTERVAL=1s",
+		`S3_LOADER_OUTPUT__MIRROR__TABLES=[{ match = "*", key = [id] }]`,
+		"S3_LOADER_ICEBERG__CATALOG__TYPE=glue", "S3_LOADER_ICEBERG__CATALOG__WAREHOUSE=s3://" + bucket + "/warehouse",
+		"S3_LOADER_ICEBERG__MAINTENANCE__INTERVAL=1s", "S3_LOADER_ICEBERG__MAINTENANCE__SNAPSHOT_MAX_AGE=1s",
+	})
+	loader := start(t, s.command(environment, binary))
+	eventually(t, "a mirror's old file to be deleted", func() bool {
+		s.stream.Put("key", fmt.Appendf(nil, `{"data":{"id":1,"note":%q},"metadata":{"record-type":"data","operation":"update","schema-name":"shop",`+
+			`"table-name":"orders","timestamp":%q,"commit-timestamp":%[2]q,"transaction-record-id":1}}`, rand.Text(), time.Now().Format(time.RFC3339Nano)))
+		return slices.ContainsFunc(s.recorded(), func(call fakeaws.Call) bool {
+			return call.Action == "DeleteObject" && strings.HasPrefix(call.Key, "warehouse/mirror.db/")
+		})
+	})
+	loader.stop()
+	run(t, s.command(environment, binary, "check"))
+
+	// Only a file of several parts needs the abort, and mirrors write theirs as other tables do.
+	grants := grantsIn(t, "glue-mirrors")
+	exercised := slices.DeleteFunc(slices.Clone(grants), func(grant need) bool { return grant.action == "s3:AbortMultipartUpload" })
+	s.wantLeastPrivilege(exercised, "", grantsIn(t, "base glue glue-create glue-maintenance kms-objects")...)
 }
