@@ -164,28 +164,29 @@ func (w *world) awaitMirrors() {
 	}
 }
 
-func readRows(glue *catalog.Catalog, id ...string) (tbl *table.Table, rows []tablerows.Row, err error) {
+func readRows(glue *catalog.Catalog, id ...string) (rows []tablerows.Row, _ error) {
 	ctx := context.Background()
-	if tbl, err = glue.LoadTable(ctx, id); err != nil {
-		return nil, nil, err
+	tbl, err := glue.LoadTable(ctx, id)
+	if err != nil {
+		return nil, err
 	}
 	for row, err := range tablerows.Read(ctx, tbl) {
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		rows = append(rows, row)
 	}
-	return tbl, rows, nil
+	return rows, nil
 }
 
 // compareMirrors gives the first difference from the source, and counts the notes that are rightly missing.
 func (w *world) compareMirrors(glue *catalog.Catalog) (difference string, lostNotes int) {
-	_, bad, err := readRows(glue, namespace, badTable)
+	bad, err := readRows(glue, namespace, badTable)
 	if err != nil {
 		return err.Error(), 0
 	}
 	for _, t := range w.producer.tables() {
-		_, rows, err := readRows(glue, mirrorNamespace, t.name)
+		rows, err := readRows(glue, mirrorNamespace, t.name)
 		if err != nil && len(t.rows) > 0 {
 			return fmt.Sprintf("the mirror of %s cannot be read: %v", t.name, err), 0
 		}
@@ -260,7 +261,7 @@ func (l *ledger) judgeDeletes(name string, metadataLocation func() string) {
 
 // auditRejections holds the mirrors' rows in the bad table against the changes with a null key, and against the bad path.
 func (w *world) auditRejections(glue *catalog.Catalog, counts map[string]int) {
-	_, bad, err := readRows(glue, namespace, badTable)
+	bad, err := readRows(glue, namespace, badTable)
 	if err != nil {
 		return // compareMirrors has judged that
 	}

@@ -164,7 +164,7 @@ func dmsMessage(c sourceChange) message {
 			metadata["commit-timestamp"] = dmsTime(c.at)
 			metadata["transaction-id"] = c.position
 			metadata["transaction-record-id"] = 1
-			metadata["stream-position"] = fmt.Sprintf("00000004/%08X.1.00000004/%[1]08X", 8*c.position)
+			metadata["stream-position"] = fmt.Sprintf("00000004/%08X.1.00000004/%08[1]X", 8*c.position)
 		}
 		record := object{"data": row, "metadata": metadata}
 		if c.oldKey != nil {
