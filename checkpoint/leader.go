@@ -1,8 +1,7 @@
 package checkpoint
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
+	"hash/fnv"
 	"slices"
 )
 
@@ -37,13 +36,27 @@ func (c *Coordinator) holdsChosen(choose func(shards []string) string) bool {
 // Workers of different versions must agree on it.
 func rendezvous(name string, shards []string) (winner string) {
 	var highest uint64
+	ofName := hashOf(name)
 	for _, shard := range shards {
-		hash := sha256.Sum256([]byte(shard + " " + name))
-		if score := binary.BigEndian.Uint64(hash[:]); score >= highest {
+		if score := scramble(ofName ^ hashOf(shard)); score >= highest {
 			winner, highest = shard, score
 		}
 	}
 	return winner
+}
+
+func hashOf(text string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(text))
+	return scramble(hash.Sum64())
+}
+
+// scramble lets every bit of n change every bit of the result, which FNV alone does not do for texts that differ at their end.
+func scramble(n uint64) uint64 {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	n = (n ^ n>>32) * goldenRatio
+	n = (n ^ n>>32) * goldenRatio
+	return n ^ n>>32
 }
 
 // noteReadable takes the rows of a scan.

@@ -12,8 +12,9 @@ import (
 
 // mirrors has what this worker has merged, by source table. Nothing in it bears on health.
 type mirrors struct {
-	mu       sync.Mutex // guards bySource
+	mu       sync.Mutex // guards the fields below
 	bySource map[string]mirrorStatus
+	leads    func(source string) bool
 }
 
 // mirrorStatus is one mirror. Its counts are this worker's totals, and outlast its leading the mirror.
@@ -36,6 +37,13 @@ type mirrorStatus struct {
 	lag     time.Duration
 }
 
+// WatchLeads says whom to ask which mirrors this worker leads now. A merger that hangs cannot report that it has been replaced.
+func (m *Monitor) WatchLeads(leads func(source string) bool) {
+	m.mirrors.mu.Lock()
+	defer m.mirrors.mu.Unlock()
+	m.mirrors.leads = leads
+}
+
 // Merged is mirror.Options.Observe.
 func (m *Monitor) Merged(report mirror.Report) {
 	m.mirrors.mu.Lock()
@@ -46,7 +54,7 @@ func (m *Monitor) Merged(report mirror.Report) {
 	status.Led = report.Led
 	status.pending = report.Pending
 	status.Stuck = ""
-	if report.Led && report.Problem != nil {
+	if report.Problem != nil {
 		status.Stuck = report.Problem.Error()
 	}
 	status.Inserts += report.Inserts
@@ -65,9 +73,12 @@ func (m *mirrors) status(now time.Time) (all []mirrorStatus) {
 	defer m.mu.Unlock()
 	for _, source := range slices.Sorted(maps.Keys(m.bySource)) {
 		status := m.bySource[source]
+		status.Led = status.Led && m.leads(source)
 		if status.Led {
 			status.lag = age(status.pending, now)
 			status.LagSeconds = new(seconds(status.lag))
+		} else {
+			status.Stuck = ""
 		}
 		all = append(all, status)
 	}

@@ -51,13 +51,20 @@ func TestAMirrorsLagRisesBetweenReportsAndGoesWithItsLead(t *testing.T) {
 		r.Merged(mirror.Report{Source: "a.b", Led: true})
 		r.wantSeries(map[string]float64{lag: 0, stuck: 0})
 
-		r.Merged(mirror.Report{Source: "a.b"})
-		r.wantSeries(counts)
-		for name := range r.scrape() {
-			if name == lag || name == stuck {
-				t.Errorf("a worker that no longer leads has %s", name)
+		wantNoGauges := func(when string) {
+			r.wantSeries(counts)
+			for name := range r.scrape() {
+				if name == lag || name == stuck {
+					t.Errorf("%s, the worker still has %s", when, name)
+				}
 			}
 		}
+		r.Merged(mirror.Report{Source: "a.b"})
+		wantNoGauges("after its last report")
+
+		r.Merged(mirror.Report{Source: "a.b", Led: true})
+		r.WatchLeads(func(string) bool { return false })
+		wantNoGauges("after losing the lease")
 	})
 }
 

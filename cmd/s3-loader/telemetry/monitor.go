@@ -58,7 +58,7 @@ func New(options Options) *Monitor {
 		options: options, began: time.Now(), limits: newLimits(options.Config),
 		badRows: newCounters(badrow.Causes()), flushes: newCounters(batching.Reasons()),
 		retries: newCounters([]string{"kinesis", "dynamodb", "s3"}),
-		mirrors: mirrors{bySource: map[string]mirrorStatus{}},
+		mirrors: mirrors{bySource: map[string]mirrorStatus{}, leads: func(string) bool { return true }},
 		schemas: &Registry{log: options.Log},
 		status:  func() loader.Status { return loader.Status{Phase: loader.Starting} },
 	}

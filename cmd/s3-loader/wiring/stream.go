@@ -90,6 +90,7 @@ func (w Wiring) Loading(stream *kcl.Source, leases *checkpoint.Coordinator, out 
 		LeaseDuration: w.Config.Input.LeaseDuration, Observer: w.Monitor,
 	}
 	if mirrors := w.mirrors(out, leases.LeadsFor); mirrors != nil {
+		w.Monitor.WatchLeads(leases.LeadsFor)
 		// The mergers need nothing that the log's own check does not try.
 		options.Checks = append(options.Checks, loader.Check{Try: func(context.Context) error { return nil }, Then: mirrors.Run})
 	}
