@@ -221,6 +221,9 @@ func (w *world) auditMirrors(glue *catalog.Catalog, counts map[string]int) {
 	difference, lostNotes := w.compareMirrors(glue)
 	if difference != "" {
 		w.ledger.report(mirrorsEqual, "", "%s", difference)
+		for _, record := range w.stream.Records() {
+			w.log.Sugar().Infof("sent at %s: %s", record.Arrival.Sub(w.began), record.Data)
+		}
 	}
 	for _, t := range w.producer.tables() {
 		counts["rows in the mirrors"] += len(t.rows)
