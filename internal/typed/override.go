@@ -65,6 +65,9 @@ func ParseOverride(match, columnType string) (Override, error) {
 	return o, nil
 }
 
+// String differs between any two overrides that do.
+func (o Override) String() string { return fmt.Sprintf("%q: %s %d", o.match, &o.to, o.to.epoch) }
+
 // fieldNames are a field's names in the table and in the schema.
 type fieldNames struct {
 	column, member string

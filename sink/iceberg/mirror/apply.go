@@ -6,14 +6,13 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"s3-loader/internal/badrow"
 	"s3-loader/internal/change"
 	"s3-loader/internal/typed"
 )
 
 // apply writes the rows that the pending changes lead to, and notes the rows that those replace.
 func (j *job) apply(ctx context.Context) error {
-	all := &entries{Sorter: j.newSorter(ctx, j.opts.SortMemory)}
+	all := &entries{Sorter: j.newSorter(ctx, j.turn.sortMemory())}
 	defer all.Close()
 	keys := newKeySet(j.mostPending())
 	oldest, err := j.addPending(ctx, all, keys)
@@ -21,7 +20,7 @@ func (j *job) apply(ctx context.Context) error {
 		return err
 	}
 	if j.next.LastMove >= oldest {
-		if err := j.carryMoves(ctx, all, keys, oldest); err != nil {
+		if oldest, err = j.carryMoves(ctx, all, keys, oldest); err != nil {
 			return err
 		}
 	}
@@ -56,6 +55,9 @@ func (j *job) eachKeyed(
 	return j.history.each(ctx, pick, func(e *event) error {
 		if !e.op().HasRow() || len(e.version()) == 0 {
 			return nil
+		}
+		if j.judgesAll {
+			e.flags |= judged
 		}
 		lacking, ok := "", !j.next.truncates(e)
 		if ok {
@@ -92,6 +94,9 @@ func (j *job) addPending(ctx context.Context, to *entries, keys *keySet) (oldest
 		if e.is(arrives) {
 			j.next.LastMove = max(j.next.LastMove, string(e.version()))
 		}
+		if err := j.checkSurvivor(e); err != nil {
+			return err
+		}
 		keys.add(key)
 		return j.addChange(to, keys, key, e)
 	})
@@ -103,18 +108,6 @@ func (j *job) addChange(to *entries, keys *keySet, key []byte, e *event) error {
 		keys.needRow(key)
 	}
 	return to.addChange(key, e)
-}
-
-// rejectUnusable takes a change that a truncate has voided, or else one that lacks a column of its key.
-func (j *job) rejectUnusable(e *event, lacking string) error {
-	switch {
-	case !e.is(fresh):
-	case !j.next.truncates(e):
-		return j.reject(e, badrow.CauseMissingKey, lacking, missingKey)
-	case e.isLaterThan(j.next.TruncateTime, j.next.TruncateSent):
-		return j.reject(e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
-	}
-	return nil
 }
 
 // lookBack adds the merged changes that may follow a pending one. The rows of an initial load follow none.
@@ -136,7 +129,7 @@ func (f *folder) writeKey(ctx context.Context) error {
 	var last event
 	if bytes.Compare(f.version, f.liveVersion) < 0 {
 		// The log has lost the live row's own change, as in a rollback.
-		if last.parse(f.last); f.hasFresh {
+		if last.parse(f.last); f.isJudged {
 			return f.rejectTooLate(&last)
 		}
 		return nil

@@ -131,6 +131,12 @@ func widest(a, b change.Type) change.Type {
 	return wide
 }
 
+// respells reports whether values of two types, which are equal in the source, can differ in a column that holds both.
+func respells(a, b, column change.Type) bool {
+	plain := []change.Kind{change.Int, change.Long, change.String}
+	return column.Kind == change.String && a != b && (!slices.Contains(plain, a.Kind) || !slices.Contains(plain, b.Kind))
+}
+
 // canPromote reports whether Iceberg can change a field's type and keep its files.
 func canPromote(from, to change.Type) bool {
 	switch {

@@ -34,6 +34,8 @@ type entry struct {
 	version []byte
 	// data is an event, a row, or a live row's place and then perhaps the row.
 	data []byte
+	// step is what entries.appendStep gave.
+	step []byte
 }
 
 // place is where a row lies in the mirror.
@@ -46,6 +48,8 @@ type place struct {
 // entries brings together all that is known of each key.
 type entries struct {
 	*sorter.Sorter
+	// appendStep may be nil. It gives what entries are sorted by before their key.
+	appendStep func(to []byte, en entry) []byte
 	// These are room for one entry.
 	order, value, data []byte
 }
@@ -61,15 +65,20 @@ func (j *job) newSideSorter(ctx context.Context) *sorter.Sorter {
 
 // add sorts an entry by its key, a byte that puts live rows first, its version, a zero and its kind.
 func (s *entries) add(en entry) error {
-	s.order = append(append(s.order[:0], en.key...), byte(min(en.kind, carryEntry)))
+	s.order = s.order[:0]
+	if s.appendStep != nil {
+		s.order = s.appendStep(s.order, en)
+	}
+	s.value = binary.AppendUvarint(s.value[:0], uint64(len(s.order)))
+	s.value = append(binary.AppendUvarint(s.value, uint64(len(en.key))), en.data...)
+	s.order = append(append(s.order, en.key...), byte(min(en.kind, carryEntry)))
 	s.order = append(append(s.order, en.version...), 0, byte(en.kind))
-	s.value = append(binary.AppendUvarint(s.value[:0], uint64(len(en.key))), en.data...)
 	return s.Add(s.order, s.value)
 }
 
 func (s *entries) addChange(key []byte, e *event) error {
 	s.data = e.appendTo(s.data[:0])
-	return s.add(entry{key, changeEntry, e.version(), s.data})
+	return s.add(entry{key: key, kind: changeEntry, version: e.version(), data: s.data})
 }
 
 // addLive takes a nil row if its values are not needed.
@@ -78,7 +87,7 @@ func (s *entries) addLive(key, version []byte, at place, values *row) error {
 	if values != nil {
 		s.data = values.appendTo(s.data)
 	}
-	return s.add(entry{key, liveEntry, version, s.data})
+	return s.add(entry{key: key, kind: liveEntry, version: version, data: s.data})
 }
 
 // live takes a liveEntry's data apart.
@@ -101,9 +110,11 @@ func (s *entries) each(ctx context.Context, visit func(entry) error) error {
 			return ctx.Err()
 		default:
 		}
-		keyBytes, data := cutNumber(value)
+		stepBytes, rest := cutNumber(value)
+		keyBytes, data := cutNumber(rest)
+		step, order := order[:stepBytes], order[stepBytes:]
 		last := len(order) - 1
-		return visit(entry{key: order[:keyBytes], kind: entryKind(order[last]), version: order[keyBytes+1 : last-1], data: data})
+		return visit(entry{key: order[:keyBytes], kind: entryKind(order[last]), version: order[keyBytes+1 : last-1], data: data, step: step})
 	})
 }
 

@@ -56,8 +56,10 @@ var sortedParts = append([]part{idPart, rowPart, beforePart, unchangedPart}, ori
 type flags byte
 
 const (
-	// fresh changes reached the log after the last merge. Only they are counted, and only they give bad rows.
+	// fresh changes reached the log after the last merge. Only they are counted.
 	fresh flags = 1 << iota
+	// judged changes can give a bad row. They are the fresh ones or, if they are now read in another way, all.
+	judged
 	// pending changes are to be applied. They are the fresh ones or, in a rebuild, all.
 	pending
 	// leaves marks the copy of an update that stands for the key which its row had before.

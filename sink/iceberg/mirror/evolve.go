@@ -2,46 +2,19 @@ package mirror
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"s3-loader/internal/change"
 	"s3-loader/internal/columns"
 	"s3-loader/internal/fault"
-	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/typed"
 )
-
-// declarations are the types of some of a source's columns.
-type declarations struct {
-	names []string
-	types map[string]change.Type
-}
-
-// add takes a change's Types. It keeps at most so many columns.
-func (d *declarations) add(types []byte, most int) {
-	object, _ := new(jsonscan.Tree).Parse(types, jsonscan.StandardDepth) // what is not JSON declares nothing
-	for name, value := range object.Members() {
-		if t, ok := change.ParseType(string(value.Unquoted())); ok {
-			d.widen(string(name.Unquoted()), t, most)
-		}
-	}
-}
-
-func (d *declarations) widen(name string, t change.Type, most int) {
-	if d.types == nil {
-		d.types = map[string]change.Type{}
-	}
-	if earlier, known := d.types[name]; known {
-		d.types[name] = widest(earlier, t)
-	} else if len(d.names) < most {
-		d.names = append(d.names, name)
-		d.types[name] = t
-	}
-}
 
 // draft is a mirror's next schema.
 type draft struct {
@@ -51,15 +24,21 @@ type draft struct {
 	lastID int
 	// at has the place in fields of each of the source's columns.
 	at map[string]int
-	// retypes says that some column has got a new field, so that the rows must be written again.
-	retypes bool
+	// changesType says that some column's type changes. retypes says that it gets a new field, so that the rows must be written again.
+	changesType, retypes bool
+	// restores names a column that was dropped from the mirror, and comes back. It may be empty.
+	restores string
+	// formerSources are the columns that the mirror has ever had. It is filled on first need.
+	formerSources map[string]bool
+	// respeltKey names a column of the key whose values would no longer find their rows. It may be empty.
+	respeltKey string
 }
 
 // draftSchema makes room for the pending changes.
 func (p *plan) draftSchema(ctx context.Context) (*draft, error) {
 	d := &draft{plan: p, at: map[string]int{}}
 	if p.table != nil {
-		d.fields, d.lastID = p.table.Schema().Fields(), p.table.Metadata().LastColumnID()
+		d.fields, d.lastID = fieldsOf(p.table), p.table.Metadata().LastColumnID()
 	}
 	for i, field := range d.fields {
 		c, isSource := columnOf(field)
@@ -71,17 +50,48 @@ func (p *plan) draftSchema(ctx context.Context) (*draft, error) {
 	for _, name := range p.declared.names {
 		d.add(name, p.declared.types[name], false)
 	}
-	if !p.infers {
-		return d, d.addOwn()
+	if p.infers {
+		inferred, err := d.infer(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range inferred.names {
+			d.add(name, inferred.types[name], true)
+		}
 	}
-	inferred, err := d.infer(ctx)
-	if err != nil {
-		return nil, err
+	for _, name := range p.declared.respelt {
+		if _, isChosen := d.chosen(name, name, change.Type{}); d.isInKey([]byte(name)) && !isChosen {
+			d.respeltKey = name
+		}
 	}
-	for _, name := range inferred.names {
-		d.add(name, inferred.types[name], true)
+	if d.respeltKey != "" {
+		return nil, &fault.Mistake{
+			Problem: "the type of the key's column " + d.respeltKey + " has changed, so that changes would not find their rows", Remedy: reloadRemedy,
+		}
 	}
 	return d, d.addOwn()
+}
+
+// notedComments gives the value of sourcesProperty.
+func notedComments(tbl *table.Table) (byID map[int]string) {
+	_ = json.Unmarshal([]byte(tbl.Properties()[sourcesProperty]), &byID) // without it, the fields' own comments count
+	return byID
+}
+
+// fieldsOf gives a mirror's fields, with the loader's words put back into any comment that a user has replaced.
+func fieldsOf(tbl *table.Table) []ice.NestedField {
+	fields, noted := tbl.Schema().Fields(), notedComments(tbl)
+	for i, field := range fields {
+		if _, hasSource := columns.SourceIn(field.Doc); !hasSource && noted[field.ID] != "" {
+			fields[i].Doc = strings.TrimPrefix(field.Doc+"; "+noted[field.ID], "; ")
+		}
+	}
+	return fields
+}
+
+// layoutBefore is that of the rows which the mirror has.
+func (p *plan) layoutBefore() *layout {
+	return newLayout(ice.NewSchema(0, fieldsOf(p.table)...), p.next.Key, nil)
 }
 
 // chosen gives the type that the settings choose for a column, in place of the one that it would have.
@@ -100,12 +110,17 @@ func (d *draft) chosen(source, name string, usual change.Type) (t change.Type, f
 
 // change gives a column that exists the type that it should have now.
 func (d *draft) change(c column) {
-	wanted, isKnown := d.chosen(c.source, c.field.Name, c.t)
+	given, isKnown := d.chosen(c.source, c.field.Name, c.t)
+	wanted := given
 	if !isKnown {
-		wanted, isKnown = d.declared.types[c.source]
-		if !c.isInferred {
-			wanted = widest(c.t, wanted)
+		given, isKnown = d.declared.types[c.source]
+		wanted = given
+		if !c.isInferred && !d.isReloaded() {
+			wanted = widest(c.t, given)
 		}
+	}
+	if isKnown && respells(c.t, given, wanted) && d.isInKey([]byte(c.source)) && !d.isReloaded() {
+		d.respeltKey = c.source
 	}
 	field := &d.fields[d.at[c.source]]
 	switch {
@@ -119,6 +134,7 @@ func (d *draft) change(c column) {
 		*field = d.newField(field.Name, wanted)
 		d.retypes = true
 	}
+	d.changesType = d.changesType || wanted != c.t
 	field.Doc = comment(c.source, wanted, false)
 }
 
@@ -145,10 +161,24 @@ func (d *draft) add(source string, t change.Type, isInferred bool) {
 	if chosen, found := d.chosen(source, name, t); found {
 		t, isInferred = chosen, false
 	}
+	if d.table != nil && d.hadColumn(source) {
+		d.restores = source
+	}
 	field := d.newField(name, t)
 	field.Doc = comment(source, t, isInferred)
 	d.at[source] = len(d.fields)
 	d.fields = append(d.fields, field)
+}
+
+func (d *draft) hadColumn(source string) bool {
+	if d.formerSources == nil {
+		d.formerSources = map[string]bool{}
+		for _, comment := range notedComments(d.table) {
+			former, _ := columns.SourceIn(comment)
+			d.formerSources[former] = true
+		}
+	}
+	return d.formerSources[source]
 }
 
 func (d *draft) isTaken(name string) bool {
@@ -199,8 +229,7 @@ func (d *draft) addOwn() error {
 	if d.rebuilds != "" || len(d.files) == 0 {
 		return nil
 	}
-	before := newLayout(d.table.Schema(), d.next.Key, nil)
-	if i := slices.Index(before.key, noColumn); i >= 0 {
+	if i := slices.Index(d.layoutBefore().key, noColumn); i >= 0 {
 		return d.lostColumn(d.next.Key[i])
 	}
 	return nil
@@ -208,70 +237,7 @@ func (d *draft) addOwn() error {
 
 func (d *draft) lostColumn(name string) error {
 	return &fault.Mistake{
-		Problem: fmt.Sprintf("the mirror has lost its column %s, or that column's comment", name),
+		Problem: fmt.Sprintf("the mirror has lost its column %s", name),
 		Remedy:  "undo that, or drop the mirror so that it is rebuilt",
 	}
-}
-
-// surveyedPerColumn is how many new members a survey counts, for each column that the mirror may have.
-const surveyedPerColumn = 4
-
-// infer chooses a type for each member of the pending rows that has no column. It follows the rules of any inferred table,
-// but for the key, whose values must stay exact.
-func (d *draft) infer(ctx context.Context) (inferred declarations, err error) {
-	var known []typed.Field
-	for source := range d.at {
-		known = append(known, typed.Field{Members: []string{source}, Type: &typed.Type{Kind: typed.String}})
-	}
-	inference := typed.Inference{MaxColumns: d.opts.MaxColumns}
-	survey := inference.NewSurvey(typed.NewStruct(known), surveyedPerColumn*d.opts.MaxColumns)
-	// seen has the new members, as JSON text until the survey says better. It has nothing to say of {} or [].
-	var seen declarations
-	hasFraction := map[string]bool{}
-	var tree jsonscan.Tree
-	err = d.history.each(ctx, d.pending(rowPart), func(e *event) error {
-		if !e.op().HasRow() || d.next.truncates(e) {
-			return nil
-		}
-		row, _ := tree.Parse(e.parts[rowPart], jsonscan.StandardDepth) // what is not JSON has no key, and is rejected later
-		hasNew := false
-		for quoted, value := range row.Members() {
-			name := quoted.Unquoted()
-			if _, exists := d.at[string(name)]; exists || value.Kind() == 'n' {
-				continue
-			}
-			hasNew = true
-			if _, isSeen := seen.types[string(name)]; !isSeen {
-				seen.widen(string(name), change.Type{Kind: change.JSON}, d.opts.MaxColumns)
-			}
-			if d.isInKey(name) && strings.ContainsAny(string(value.Text()), ".eE") {
-				hasFraction[string(name)] = true
-			}
-		}
-		if hasNew {
-			survey.Add(row)
-		}
-		return nil
-	})
-	additions := survey.Additions()
-	if additions == nil {
-		return seen, err
-	}
-	for _, field := range additions.Fields {
-		name, t := field.Members[0], typeOf(field.Type)
-		switch isKey := d.isInKey([]byte(name)); {
-		case isKey && t.Kind == change.Double && !hasFraction[name]:
-			t.Kind = change.Long
-		case isKey && t.Kind == change.Instant:
-			t.Kind = change.String
-		}
-		if _, isSeen := seen.types[name]; isSeen {
-			seen.types[name] = t
-		}
-	}
-	return seen, err
-}
-
-func (d *draft) isInKey(member []byte) bool {
-	return slices.ContainsFunc(d.next.Key, func(name string) bool { return strings.EqualFold(name, string(member)) })
 }

@@ -3,7 +3,6 @@ package mirror
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"s3-loader/internal/change"
 )
@@ -30,7 +29,7 @@ type folder struct {
 	liveSums                                             uint64
 	ties                                                 [][]byte
 	tieCount                                             int
-	live, carry, spare, other                            *row
+	live, carry, loaded, spare, other                    *row
 	// last is the change that was applied last, and loser is the last that left a value lost.
 	last, loser []byte
 	suspect     suspect
@@ -38,17 +37,24 @@ type folder struct {
 
 // keyState is what starts afresh for each key.
 type keyState struct {
-	hasLiveValues, hasCarry bool
+	hasLiveValues, hasCarry, hasLoaded bool
+	// isLoaded says that current is a row of the initial load, with at most some partial images applied.
+	isLoaded bool
+	// loadTime is that of loaded, or zero if that is the live row.
+	loadTime int64
+	// lostName is a column that current has lost, and that the mirror does not have yet.
+	lostName string
 	// started says that a pending change has come. The merged ones before it are in the live row already.
 	started  bool
-	hasFresh bool
+	isJudged bool
 	// current is the row after the changes so far, or nil if there is none.
 	current *row
 	counts  Counts
 }
 
 func (j *job) newFolder() *folder {
-	return &folder{job: j, live: newRow(j.layout), carry: newRow(j.layout), spare: newRow(j.layout), other: newRow(j.layout)}
+	l := j.layout
+	return &folder{job: j, live: newRow(l), carry: newRow(l), loaded: newRow(l), spare: newRow(l), other: newRow(l)}
 }
 
 func (f *folder) run(ctx context.Context, all *entries) error {
@@ -76,9 +82,7 @@ func (f *folder) take(en entry) error {
 		f.sameVersion = append(f.sameVersion[:0], en.version...)
 	}
 	if en.kind != changeEntry {
-		f.hasCarry = true
-		f.carry.parse(en.data)
-		f.carryVersion = append(f.carryVersion[:0], en.version...)
+		f.takeCarry(en)
 		return nil
 	}
 	if f.tieCount == len(f.ties) {
@@ -104,6 +108,23 @@ func (f *folder) takeLive(en entry) {
 	}
 }
 
+// takeCarry lets a second carry of one move fill in what the first has lost.
+func (f *folder) takeCarry(en entry) {
+	if !f.hasCarry || !bytes.Equal(f.carryVersion, en.version) {
+		f.hasCarry = true
+		f.carry.parse(en.data)
+		f.carryVersion = append(f.carryVersion[:0], en.version...)
+		return
+	}
+	second := newRow(f.layout)
+	second.parse(en.data)
+	for i := range f.carry.cells {
+		if f.carry.cells[i].isLost {
+			f.carry.take(f.layout, i, second)
+		}
+	}
+}
+
 func (f *folder) isLive() bool { return len(f.places) > 0 }
 
 func (f *folder) endKey() error {
@@ -122,8 +143,7 @@ func (f *folder) applyTies() error {
 	ties := f.ties[:f.tieCount]
 	f.tieCount = 0
 	if len(ties) > 1 {
-		sortTies(ties)
-		ties = withoutRepeats(ties)
+		ties = f.orderTies(ties)
 	}
 	starts := f.hasCarry && bytes.Equal(f.carryVersion, f.sameVersion)
 	for _, data := range ties {
@@ -142,36 +162,6 @@ func (f *folder) applyTies() error {
 	return nil
 }
 
-// sortTies orders changes that the source has not, by when they were sent and then by their place in the stream.
-func sortTies(ties [][]byte) {
-	var e event
-	var ofA, ofB []byte
-	slices.SortFunc(ties, func(a, b []byte) int {
-		e.parse(a)
-		ofA = e.appendTieBreak(ofA[:0])
-		e.parse(b)
-		ofB = e.appendTieBreak(ofB[:0])
-		return bytes.Compare(ofA, ofB)
-	})
-}
-
-// withoutRepeats keeps the first copy of each change. That is only pending, or fresh, if all copies are.
-func withoutRepeats(ties [][]byte) (distinct [][]byte) {
-	first := make(map[string][]byte, len(ties))
-	var e event
-	for _, data := range ties {
-		e.parse(data)
-		identity := e.identity()
-		if kept, isRepeat := first[identity]; isRepeat {
-			kept[0] &= data[0]
-			continue
-		}
-		first[identity] = data
-		distinct = append(distinct, data)
-	}
-	return distinct
-}
-
 // apply takes an event together with the bytes that it was parsed from.
 func (f *folder) apply(e *event, data []byte) error {
 	if isHeld, err := f.holdBack(e); isHeld {
@@ -182,6 +172,7 @@ func (f *folder) apply(e *event, data []byte) error {
 		f.hasLiveValues = f.hasLiveValues && (f.trustsLive == nil || f.trustsLive())
 		if f.hasLiveValues {
 			f.current = f.live
+			f.noteLoaded(bytes.HasPrefix(f.liveVersion, []byte(change.LoadPrefix)))
 		}
 	}
 	f.watchOrder(e)
@@ -191,23 +182,55 @@ func (f *folder) apply(e *event, data []byte) error {
 		if f.leaving != nil {
 			err = f.leaving(e)
 		}
-		f.current = nil
+		f.current, f.isLoaded = nil, false
 		return err
 	}
 
-	next := f.spare
-	unfit, fits := f.images.read(next, e, f.basesOf(e))
+	next, bases := f.spare, f.basesOf(e)
+	unfit, fits := f.images.read(next, e, bases)
 	if f.images.lackedColumn && !f.infers {
 		return errNewColumn
 	}
 	f.current, f.spare, f.other = next, f.other, next
-	if f.images.isPartial(e) && next.firstLost() != noColumn {
-		f.loser = append(f.loser[:0], data...)
+	if f.images.isPartial(e) {
+		f.noteLosses(e, data, bases)
+	} else {
+		f.lostName = ""
+		f.noteLoaded(e.op() == change.Load)
+		if f.isLoaded {
+			f.loadTime = e.number(timePart)
+		}
 	}
-	if !fits && e.is(fresh) {
+	if !fits && e.is(judged) {
 		return f.rejectUnfit(e, unfit)
 	}
 	return nil
+}
+
+// noteLoaded keeps the key's row of the initial load, if some move may need it.
+func (f *folder) noteLoaded(isLoaded bool) {
+	f.isLoaded = isLoaded
+	if isLoaded && f.next.LastMove != "" {
+		f.hasLoaded = true
+		f.loaded.parse(f.current.appendTo(nil))
+	}
+}
+
+func (f *folder) noteLosses(e *event, data []byte, from bases) {
+	if from == (bases{}) {
+		f.lostName = f.images.unchangedWithNoColumn(e)
+	}
+	if f.lostColumn() != "" {
+		f.loser = append(f.loser[:0], data...)
+	}
+}
+
+// lostColumn names a column whose value the current row lacks, or is empty.
+func (f *folder) lostColumn() string {
+	if i := f.current.firstLost(); i != noColumn {
+		return f.layout.columns[i].source
+	}
+	return f.lostName
 }
 
 // holdBack is true for a change that the mirror has already, and for one that the log can no longer put in its place.
@@ -219,36 +242,51 @@ func (f *folder) holdBack(e *event) (isHeld bool, err error) {
 	case f.isLive() && order > 0:
 		return false, nil // nothing that was merged is newer than the live row
 	case string(e.version()) > f.horizon:
-		return e.op() == change.Load && bytes.HasPrefix(f.liveVersion, []byte(change.LoadPrefix)), nil
-	case !e.is(fresh), order == 0, e.removes() && !f.isLive():
+		isLoadOfLoaded := e.op() == change.Load && bytes.HasPrefix(f.liveVersion, []byte(change.LoadPrefix))
+		return isLoadOfLoaded && (order < 0 || e.is(fresh)), nil
+	case !e.is(judged), order == 0, e.removes() && !f.isLive():
 		return true, nil
 	}
 	return true, f.rejectTooLate(e)
 }
 
-// basesOf gives the rows that have what a partial image leaves out, the best first.
-func (f *folder) basesOf(e *event) (bases [2]*row) {
+// bases are the rows that may have what a partial image leaves out, the best first. Any may be nil.
+type bases [4]*row
+
+func (f *folder) basesOf(e *event) (b bases) {
 	if !e.is(arrives) {
-		return [2]*row{f.current}
+		return bases{f.current}
+	}
+	// A row that the load has at the new key, and that nothing has removed, was read after the move.
+	// What the load has at the old key is then another row.
+	// Debezium, whose moves are inserts, also says when it read the row. DMS says only when it sent it.
+	switch {
+	case f.isLoaded:
+		b[0] = f.current
+	case f.hasLoaded && e.op() == change.Insert && f.loadTime > e.number(timePart):
+		b[0] = f.loaded
 	}
 	if f.hasCarry && bytes.Equal(f.carryVersion, e.version()) {
-		bases[0] = f.carry
+		b[1] = f.carry
+	}
+	if f.hasLoaded && f.horizon == "" {
+		b[2] = f.loaded // if the load lacks the old key, it was also read after the move
 	}
 	// If the move was merged before, the live row has what it brought, though the old key's row may be gone by now.
 	mayBeMerged := !e.is(fresh) || f.history.stamps == nil
 	if mayBeMerged && f.hasLiveValues && bytes.Compare(f.liveVersion, e.version()) >= 0 {
-		bases[1] = f.live
+		b[3] = f.live
 	}
-	return bases
+	return b
 }
 
 func (f *folder) note(e *event, data []byte) {
 	f.last = append(f.last[:0], data...)
 	f.version = append(f.version[:0], e.version()...)
+	f.isJudged = f.isJudged || e.is(judged)
 	if !e.is(fresh) {
 		return
 	}
-	f.hasFresh = true
 	switch op := e.op(); {
 	case e.is(leaves):
 	case op == change.Update:

@@ -9,6 +9,7 @@ import (
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"s3-loader/internal/change"
 	"s3-loader/internal/typed"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/sink/iceberg/scan"
@@ -50,13 +51,32 @@ func (l *changeLog) stampsAfter(cursor int64) map[int64]bool {
 	return nil
 }
 
-// stillMerged lowers a cursor if the log has been rolled back since. The snapshots that it now has may never have been merged.
+// wasEdited reports whether the snapshots show that the log was rolled back, or that another writer has deleted from it.
+func (l *changeLog) wasEdited() bool {
+	expected := l.table.Metadata().LastSequenceNumber()
+	for _, snapshot := range l.lineage {
+		summary := summaryOf(snapshot)
+		keepsRows := summary.Operation == table.OpAppend || summary.Operation == table.OpReplace
+		if snapshot.SequenceNumber != expected || !keepsRows && summary.Properties[trimKey] == "" {
+			return true
+		}
+		expected--
+	}
+	return false
+}
+
+// stillMerged lowers a cursor if the log has been rolled back or restored since. The snapshots that it now has may never have been merged.
 func (l *changeLog) stillMerged(cursor, snapshotID int64) int64 {
 	inLineage := func(id int64) bool {
 		return slices.ContainsFunc(l.lineage, func(s table.Snapshot) bool { return s.SnapshotID == id })
 	}
 	if inLineage(snapshotID) {
 		return cursor
+	}
+	// A log that is restored from an earlier metadata file gives its sequence numbers again.
+	isReused := slices.ContainsFunc(l.lineage, func(s table.Snapshot) bool { return s.SequenceNumber == cursor })
+	if isReused || l.table.Metadata().LastSequenceNumber() < cursor {
+		return 0
 	}
 	for _, ancestor := range ancestorsOf(l.table, snapshotID) {
 		if inLineage(ancestor.SnapshotID) {
@@ -125,6 +145,19 @@ func (h *history) backlog() (bytes int64, since time.Time) {
 	return bytes, since
 }
 
+// mayHaveLoadSince reports whether some row of an initial load may have been sent at that time or later.
+func (h *history) mayHaveLoadSince(since time.Time) bool {
+	return slices.ContainsFunc(h.files(), func(file *scan.File) bool {
+		_, last, known := file.Bounds(h.log.fields[sentPart])
+		return h.log.mayHaveLoad(file) && (!known || last.Int() >= since.UnixMicro())
+	})
+}
+
+func (l *changeLog) mayHaveLoad(file *scan.File) bool {
+	lowest, _, known := file.Bounds(l.fields[versionPart])
+	return known && string(lowest) < change.ChangePrefix
+}
+
 // floors say which changes are void.
 type floors struct {
 	// Reloaded voids the changes that were sent before it.
@@ -186,7 +219,7 @@ func (h *history) each(ctx context.Context, pick selection, visit func(*event) e
 			case string(e.parts[sourcePart]) != h.source:
 			case e.number(sentPart) < sentFrom, string(e.version()) < pick.versionFrom:
 			case isFresh:
-				e.flags = fresh
+				e.flags = fresh | judged
 				return visit(&e)
 			default:
 				e.flags = 0

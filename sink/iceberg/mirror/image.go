@@ -40,7 +40,7 @@ func (r *imageReader) isPartial(e *event) bool {
 
 // read fills a row from a change's image. It returns the name of the first value that its column cannot hold in full, if any.
 // What the image leaves out as unchanged comes from the first of the earlier rows that has it.
-func (r *imageReader) read(to *row, e *event, earlier [2]*row) (unfit string, fits bool) {
+func (r *imageReader) read(to *row, e *event, earlier bases) (unfit string, fits bool) {
 	to.clear()
 	clear(r.isGiven)
 	image, _ := r.tree.Parse(e.parts[rowPart], jsonscan.StandardDepth) // it has given its key
@@ -111,6 +111,18 @@ func (r *imageReader) keepUnchanged(to *row, e *event, image jsonscan.Node, earl
 	}
 }
 
+// unchangedWithNoColumn names a value that a change lists as unchanged, and that no change so far has given. It may be empty.
+func (r *imageReader) unchangedWithNoColumn(e *event) string {
+	listed, _ := r.otherTree.Parse(e.parts[unchangedPart], jsonscan.StandardDepth) // it may be absent
+	for _, element := range listed.Elements() {
+		name := string(element.Unquoted())
+		if _, hasColumn := r.bySource[name]; !hasColumn && !r.isDropped(name) {
+			return name
+		}
+	}
+	return ""
+}
+
 // appendKeys appends the key of a change's row to key. If the change has moved the row, it appends its former key to former.
 // It reports false, with the name of a column of the key, if that has no usable value.
 func (r *imageReader) appendKeys(key, former []byte, e *event) (_, _ []byte, lacking string, ok bool) {
@@ -119,7 +131,8 @@ func (r *imageReader) appendKeys(key, former []byte, e *event) (_, _ []byte, lac
 	}
 	image, _ := r.tree.Parse(e.parts[rowPart], jsonscan.StandardDepth) // what is not JSON has no members
 	var before jsonscan.Node
-	if e.op() == change.Update && e.parts[beforePart] != nil {
+	op := e.op()
+	if (op == change.Update || op == change.Delete) && e.parts[beforePart] != nil {
 		before, _ = r.otherTree.Parse(e.parts[beforePart], jsonscan.StandardDepth)
 	}
 	for k, i := range r.key {
@@ -128,13 +141,13 @@ func (r *imageReader) appendKeys(key, former []byte, e *event) (_, _ []byte, lac
 		}
 		c := &r.columns[i]
 		now, then := image.Member(c.source), before.Member(c.source)
-		if now.Kind() == 0 && r.partialImages {
+		if now.Kind() == 0 && (r.partialImages || op == change.Delete) {
 			now = then
 		}
 		if key, ok = r.appendKeyValue(key, c, now); !ok {
 			return key, former, c.source, false
 		}
-		if before.Kind() == 0 {
+		if before.Kind() == 0 || op == change.Delete {
 			continue
 		}
 		// An old image may have only the columns that changed.

@@ -30,6 +30,10 @@ const (
 type reader struct {
 	Source string `json:"source"`
 	Table  string `json:"table"`
+	// Hashing is what records.hash has done to Key in the changes since Reloaded. That outlasts a drop of the mirror.
+	Key      []string  `json:"key"`
+	Hashing  string    `json:"hashing"`
+	Reloaded time.Time `json:"reloaded,omitzero"`
 }
 
 func (r reader) property() string { return readerPrefix + hashOf(r.Source, r.Table) }
@@ -134,6 +138,13 @@ func summaryOf(snapshot table.Snapshot) table.Summary {
 		return table.Summary{}
 	}
 	return *snapshot.Summary
+}
+
+// noteOn gives what the log has noted of a mirror.
+func (l *changeLog) noteOn(source, table string) (r reader, found bool) {
+	text := l.table.Properties()[reader{Source: source, Table: table}.property()]
+	err := json.Unmarshal([]byte(text), &r)
+	return r, err == nil
 }
 
 func readersIn(log *table.Table) map[string][]string {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go/table"
-	"go.uber.org/zap"
 
 	"s3-loader/sink/iceberg/rewrite"
 	"s3-loader/sink/iceberg/scan"
@@ -37,6 +36,8 @@ type job struct {
 	// deleted has the rows to remove, by the index of their file.
 	deleted map[int]*roaring64.Bitmap
 	total   Counts
+	// toldOfSurvivor keeps checkSurvivor to one bad row.
+	toldOfSurvivor bool
 }
 
 // errNewColumn ends a job that has not inferred columns, and needs to.
@@ -57,21 +58,22 @@ func (p plan) merge(ctx context.Context) (Counts, error) {
 func (p plan) run(ctx context.Context) (Counts, error) {
 	j := &job{plan: &p, began: p.opts.Now(), horizon: p.highestGone(), deleted: map[int]*roaring64.Bitmap{}}
 	j.rejections = rejections{ctx: ctx, store: p.opts.Reject}
-	retypes, err := j.prepareTable(ctx)
+	rewrites, err := j.prepareTable(ctx)
 	if err != nil {
 		return Counts{}, err
 	}
 	j.images = j.newImageReader()
 	j.output = j.newOutput(ctx)
 	defer j.output.close()
-	if retypes && j.rebuilds == "" {
+	if rewrites {
 		return Counts{}, j.commitRetyped(ctx)
 	}
 	if j.rebuilds != "" {
 		j.next.Checksum, j.next.LastMove = 0, ""
+		j.next.HasUnfit = j.next.HasUnfit && !j.judgesAll && !j.isReloaded()
 	}
 
-	for _, rejection := range j.tooLate {
+	for _, rejection := range j.refused {
 		if err := j.rejections.add(rejection); err != nil {
 			return Counts{}, err
 		}
@@ -83,6 +85,8 @@ func (p plan) run(ctx context.Context) (Counts, error) {
 	if swap.Added, err = j.output.finish(ctx); err != nil {
 		return Counts{}, err
 	}
+	// What follows takes little memory, but may wait long for its turn to copy files.
+	j.turn.end()
 	if err := j.removeRows(ctx, swap); err != nil {
 		return Counts{}, err
 	}
@@ -98,19 +102,25 @@ func (p plan) run(ctx context.Context) (Counts, error) {
 	return j.total, nil
 }
 
-// prepareTable creates the mirror, or stages the changes to its schema. It reports whether some column got a new field.
-func (j *job) prepareTable(ctx context.Context) (retypes bool, err error) {
+// prepareTable creates the mirror, or stages the changes to its schema. It reports whether those need every row written again.
+func (j *job) prepareTable(ctx context.Context) (rewrites bool, err error) {
 	d, err := j.draftSchema(ctx)
 	if err != nil {
 		return false, err
 	}
-	if d.retypes && j.rebuilds == "" && j.next.cover(j.gone) && j.found == intact {
+	mendsRows := d.changesType && j.before.HasUnfit
+	if isWorthIt := d.retypes || mendsRows || d.restores != ""; isWorthIt && j.rebuilds == "" && j.mayRebuild() {
 		// The log has each value as the source spelt it, which the old column may not.
-		j.rebuilds, j.infers = "a column's type has changed", true
+		j.rebuilds, j.infers, j.judgesAll = "a column has changed", true, true
 		if d, err = j.draftSchema(ctx); err != nil {
 			return false, err
 		}
 	}
+	rewrites = j.rebuilds == "" && (d.retypes || mendsRows)
+	if err := j.turn.fit(ctx, j.bytesToRead(rewrites)); err != nil {
+		return false, err
+	}
+	j.warnOfOldRows(d)
 	if d.retypes {
 		j.next.Retypes++
 	}
@@ -121,7 +131,7 @@ func (j *job) prepareTable(ctx context.Context) (retypes bool, err error) {
 		}
 		fields = j.table.Schema().Fields()
 	}
-	if err := j.register(ctx, j.history.log); err != nil {
+	if err := j.register(ctx); err != nil {
 		return false, err
 	}
 	j.updates = updatesFor(j.table, fields, j.next.Key)
@@ -130,7 +140,23 @@ func (j *job) prepareTable(ctx context.Context) (retypes bool, err error) {
 	}
 	j.layout = newLayout(j.staged.Schema(), j.next.Key, j.override.ColumnTypes)
 	j.warnOfGuesses()
-	return d.retypes, nil
+	return rewrites, nil
+}
+
+// bytesToRead leaves out the keys that are looked up, since those take little memory.
+func (j *job) bytesToRead(rewrites bool) (bytes int64) {
+	files := j.history.files()
+	switch {
+	case rewrites:
+		files = j.files
+	case j.rebuilds == "":
+		bytes, _ = j.history.backlog()
+		return bytes
+	}
+	for _, file := range files {
+		bytes += file.FileSizeBytes()
+	}
+	return bytes
 }
 
 // commitRetyped leaves the pending changes for the next merge, and so returns errAgain if all goes well.
@@ -197,35 +223,4 @@ func (j *job) removeFrom(ctx context.Context, swap *rewrite.Swap, file *scan.Fil
 		}
 		return err
 	})
-}
-
-func (j *job) logMerge() {
-	if j.found == edited {
-		j.log.Warn("another writer has changed the mirror's rows; they stay as they are until the source changes them")
-	}
-	if j.rebuilds != "" {
-		j.log.Info("built the mirror from the change log", zap.String("because", j.rebuilds))
-	}
-	if j.total.BadRows > 0 {
-		j.log.Warn("the mirror does not show some changes as they were sent; see the bad rows", zap.Int64("badRows", j.total.BadRows))
-	}
-	j.log.Info("merged changes", zap.Int64("inserts", j.total.Inserts), zap.Int64("updates", j.total.Updates),
-		zap.Int64("deletes", j.total.Deletes), zap.Duration("took", j.opts.Now().Sub(j.began)))
-}
-
-// warnOfGuesses tells, once, of what the source has not said.
-func (j *job) warnOfGuesses() {
-	if j.layout.isKeyless() && !j.warned.keyless {
-		j.warned.keyless = true
-		j.log.Warn("the table has no key, so each change is appended as a row, with its operation in _op; " +
-			"to mirror it, set key in output.mirror.tables. From PostgreSQL, Debezium needs provide.transaction.metadata=true, " +
-			"or a change that it sends again is appended again")
-	}
-	for _, c := range j.layout.columns {
-		if c.isInferred && !j.warned.inferred {
-			j.warned.inferred = true
-			j.log.Warn("the changes give some columns no type, so theirs are inferred; columnTypes in output.mirror.tables can choose them. " +
-				"From Debezium, turn schemas on, or else set decimal.handling.mode to string; from DMS, set IncludeControlDetails")
-		}
-	}
 }

@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,31 +75,6 @@ func TestEachModeRemovesRowsInItsOwnWay(t *testing.T) {
 	r.merge()
 	if len(r.rows(mirrorName)) != 15 || deleteFiles() != 0 {
 		t.Fatalf("after the change of mode: %d rows and %d delete files, want 15 and 0", len(r.rows(mirrorName)), deleteFiles())
-	}
-}
-
-func TestAMoveTakesItsValueFromTheOldRowEvenIfTheLogLacksThat(t *testing.T) {
-	r := newRig(t)
-	r.merge(insert(1, `{"id":1,"memo":"long"}`))
-	r.trim()
-	r.merge(remove(5, 1), insert(5, `{"id":2}`, memoUnchanged))
-	r.want("id=2 memo=long")
-
-	// The old row is gone now, so a second reading of the move must keep what the first brought.
-	r.merge(remove(4, 2))
-	r.want("id=2 memo=long")
-	r.wantBad()
-}
-
-func TestAMoveWhoseOldRowIsGoneKeepsANullAndSaysSo(t *testing.T) {
-	r := newRig(t)
-	r.merge(insert(1, `{"id":1,"memo":"long","v":1}`))
-	r.trim()
-	r.merge(remove(5, 1))
-	r.merge(insert(5, `{"id":2,"v":1}`, memoUnchanged))
-	r.want("id=2 v=1")
-	if failure := r.wantBad(badrow.CauseValueLost)[0].Failure; failure.Path != "memo" {
-		t.Errorf("the bad row is about %q", failure.Path)
 	}
 }
 
@@ -298,4 +274,43 @@ func TestALostReplyIsCountedOnce(t *testing.T) {
 		t.Errorf("counted %+v", got)
 	}
 	r.want("id=1")
+}
+
+func TestOldImagesOrderTheChangesOfOneVersion(t *testing.T) {
+	made, changed := insert(1, `{"id":1,"v":1}`), update(1, `{"id":1,"v":2}`, before(`{"v":1,"id":1}`))
+	deleted := func(row string) change.Change { return at(1, change.Delete, `{"id":1}`, before(row)) }
+	for _, test := range []struct {
+		inOrder []change.Change
+		want    []string
+	}{
+		{[]change.Change{made, deleted(`{"id":1,"v":1}`)}, nil},
+		{[]change.Change{made, changed, deleted(`{"id":1,"v":2}`)}, nil},
+		{[]change.Change{deleted(`{"id":1,"v":0}`), made, changed}, []string{"id=1 v=2"}},
+	} {
+		for range 2 {
+			r := newRig(t)
+			r.merge(test.inOrder...)
+			r.want(test.want...)
+			slices.Reverse(test.inOrder)
+		}
+	}
+}
+
+func TestADeleteFindsAChosenKeyInItsOldImage(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{Key: []string{"sku"}}))
+	r.merge(insert(1, `{"id":1,"sku":"a"}`), at(2, change.Delete, `{"id":1}`, before(`{"id":1,"sku":"a"}`)))
+	r.want()
+	r.wantBad()
+}
+
+func TestATruncateAfterAResetOfPositionsIsABadRow(t *testing.T) {
+	r := newRig(t)
+	low := func(version string) func(*change.Change) {
+		return func(c *change.Change) { c.Version = change.ChangePrefix + "0000000" + version }
+	}
+	r.merge(insert(50, `{"id":1}`), insert(51, `{"id":2}`))
+	r.merge(at(60, change.Truncate, "", low("2")))
+	r.wantBad(badrow.CauseSourceReset)
+	r.merge(at(70, change.Truncate, "", low("1")))
+	r.wantBad(badrow.CauseSourceReset)
 }

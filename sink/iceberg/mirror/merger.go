@@ -12,11 +12,17 @@ import (
 	"go.uber.org/zap"
 
 	"s3-loader/internal/change"
+	"s3-loader/internal/fault"
 	"s3-loader/sink/iceberg/maintain"
 )
 
-// maxPlans is how often a merge starts again at once, when other writers get in its way.
-const maxPlans = 4
+const (
+	// maxPlans is how often a merge starts again at once, when other writers get in its way.
+	maxPlans = 4
+	// A stuck mirror rests restFactor times as long as its last try took, up to maxRest.
+	restFactor = 10
+	maxRest    = 30 * time.Minute
+)
 
 // mirror is the merger of one source table.
 type mirror struct {
@@ -30,8 +36,10 @@ type mirror struct {
 	log        *zap.Logger
 	maintainer *maintain.Maintainer
 	nextTend   time.Time
-	isLed      bool
-	quiet      quiet
+	// nextTry keeps a mirror that only an operator can mend from reading its backlog again and again.
+	nextTry time.Time
+	isLed   bool
+	quiet   quiet
 	// cursor is the mirror's, as it was last seen.
 	cursor  int64
 	pending time.Time
@@ -82,6 +90,9 @@ func (m *mirror) tend(ctx context.Context, log *changeLog) {
 		}
 		return
 	}
+	if m.isLed && m.opts.Now().Before(m.nextTry) {
+		return
+	}
 	isDue := !m.opts.Now().Before(m.nextTend)
 	if m.isLed && m.problem == nil && !isDue && m.staysQuiet(log) {
 		return // most mirrors are idle most of the time, and need no call to the catalog
@@ -90,10 +101,10 @@ func (m *mirror) tend(ctx context.Context, log *changeLog) {
 	if !isDue {
 		return
 	}
-	m.nextTend = m.opts.Now().Add(m.opts.Maintenance.Interval)
-	// A mirror that is stuck may not be ours at all.
-	if m.problem == nil && m.slots.Acquire(ctx, 1) == nil {
-		defer m.slots.Release(1)
+	// A mirror that is stuck may not be ours at all. One that finds no room goes on merging, and asks again.
+	if m.problem == nil && m.tending.TryAcquire(1) {
+		defer m.tending.Release(1)
+		m.nextTend = m.opts.Now().Add(m.opts.Maintenance.Interval)
 		m.maintainer.Tend(ctx)
 	}
 }
@@ -152,56 +163,49 @@ func (m *mirror) tryMerge(ctx context.Context, log *changeLog) (_ Counts, err er
 			err = fmt.Errorf("panic of type %T", value)
 		}
 	}()
-	p, release, err := m.planInTurn(ctx, log)
+	t, err := m.takeTurn(ctx)
 	if err != nil {
 		return Counts{}, err
 	}
-	defer release()
+	defer t.end()
+	p, err := m.newPlan(ctx, log)
+	if err != nil {
+		return Counts{}, err
+	}
+	p.turn, m.cursor = t, p.history.cursor
+	m.noteBacklog(p.history)
 	if p.isAhead {
 		return Counts{}, nil
 	}
 	if !p.hasWork() {
 		m.quiet = quietAt(log, p.before.Cursor)
-		return Counts{}, m.register(ctx, log)
+		return Counts{}, nil
 	}
-	if err := p.complete(ctx); err != nil {
+	bytes, _ := p.history.backlog()
+	if err := t.fit(ctx, bytes); err != nil {
 		return Counts{}, err
 	}
-	counts, err := p.merge(ctx)
-	if err == nil {
+	began := m.opts.Now()
+	var counts Counts
+	if err = p.complete(ctx); err == nil {
+		counts, err = p.merge(ctx)
+	}
+	switch {
+	case err == nil:
 		m.quiet = quietAt(log, p.next.Cursor)
+	case fault.IsMistake(err):
+		m.nextTry = m.opts.Now().Add(min(restFactor*m.opts.Now().Sub(began), maxRest))
 	}
 	return counts, err
-}
-
-// planInTurn waits until there is room for the merge. The caller must call release.
-func (m *mirror) planInTurn(ctx context.Context, log *changeLog) (p *plan, release func(), err error) {
-	if err := m.slots.Acquire(ctx, 1); err != nil {
-		return nil, nil, err
-	}
-	p, err = m.newPlan(ctx, log)
-	if err != nil {
-		m.slots.Release(1)
-		return nil, nil, err
-	}
-	m.cursor = p.history.cursor
-	m.noteBacklog(p.history)
-	if bytes, _ := p.history.backlog(); bytes <= largeBytes {
-		return p, func() { m.slots.Release(1) }, nil
-	}
-	// The small merges must not wait for large ones, so those have a turn of their own.
-	m.slots.Release(1)
-	if err := m.large.Acquire(ctx, 1); err != nil {
-		return nil, nil, err
-	}
-	return p, func() { m.large.Release(1) }, nil
 }
 
 func (m *mirror) describe(ctx context.Context, log *changeLog) Status {
 	status := Status{Source: m.source.String(), State: "merging"}
 	p, err := m.newPlan(ctx, log)
 	if err == nil && p.hasWork() && !p.isAhead {
-		err = p.complete(ctx)
+		if err = p.complete(ctx); err == nil {
+			_, err = p.draftSchema(ctx)
+		}
 	}
 	if err != nil {
 		status.State = stuck(err)

@@ -22,21 +22,18 @@ import (
 	"s3-loader/sink/iceberg/catalog"
 )
 
-const (
-	// maxMerges run at once, beside one that has more than largeBytes of the log to read. That bounds their memory.
-	maxMerges  = 3
-	largeBytes = 1 << 20
-	// maxFileSize caps what compaction makes, since a few deleted rows can have a whole file copied.
-	maxFileSize = 64 << 20
-)
+// maxFileSize caps what compaction makes, since a few deleted rows can have a whole file copied.
+const maxFileSize = 64 << 20
 
 // Mirrors are those of one change log. Its methods must not overlap.
 type Mirrors struct {
-	catalog      *catalog.Catalog
-	opts         Options
-	opener       logOpener
-	bySource     map[change.Source]*mirror
-	slots, large *semaphore.Weighted
+	catalog  *catalog.Catalog
+	opts     Options
+	opener   logOpener
+	bySource map[change.Source]*mirror
+	turns    turns
+	// tending bounds the mirrors that are being maintained.
+	tending *semaphore.Weighted
 }
 
 // New calls nothing yet.
@@ -66,7 +63,7 @@ func New(c *catalog.Catalog, opts Options) *Mirrors {
 	}
 	return &Mirrors{
 		catalog: c, opts: opts, bySource: map[change.Source]*mirror{},
-		slots: semaphore.NewWeighted(maxMerges), large: semaphore.NewWeighted(1),
+		turns: newTurns(), tending: semaphore.NewWeighted(maxSmall),
 	}
 }
 
@@ -185,7 +182,7 @@ func (m *Mirrors) Describe(ctx context.Context) ([]Status, error) {
 	sources := log.sources()
 	described := make([]Status, len(sources))
 	var running errgroup.Group
-	running.SetLimit(maxMerges)
+	running.SetLimit(maxSmall)
 	for i, source := range sources {
 		described[i] = Status{Source: source.String(), State: "skipped"}
 		if one := m.bySource[source]; one != nil {

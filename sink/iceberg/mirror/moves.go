@@ -3,8 +3,8 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
+	"time"
 
 	"s3-loader/internal/change"
 )
@@ -20,110 +20,75 @@ type move struct {
 	version, to string
 	// from is empty until the delete is found, and stays so if there are several.
 	from string
-	// depth is how many earlier moves its row has made.
-	depth int
+	// made is when the source made it, in microseconds.
+	made int64
 }
 
-// carryMoves adds, for each move from the given version on, the row that it carries.
-func (j *job) carryMoves(ctx context.Context, to *entries, keys *keySet, oldest string) error {
-	deliver := func(en entry) error {
+// carryMoves adds, for each move from the oldest version on, the row that it carries.
+// It returns the oldest version that is pending then.
+func (j *job) carryMoves(ctx context.Context, to *entries, keys *keySet, oldest string) (string, error) {
+	kind, complete := carryEntry, true
+	deliver := func(en entry, isWhole bool) error {
+		if string(en.version) < oldest {
+			return nil
+		}
+		en.kind, complete = kind, complete && isWhole
 		keys.add(en.key)
 		keys.needRow(en.key)
 		return to.add(en)
 	}
-	// Most often the mirror still has the old key's row. If not, the whole log may.
-	complete, err := j.carry(ctx, carryEntry, oldest, oldest, deliver)
-	if err == nil && !complete && j.rebuilds == "" {
-		_, err = j.carry(ctx, deepCarryEntry, "", oldest, deliver)
+	moves, err := j.findMoves(ctx, oldest)
+	if err != nil || len(moves) == 0 {
+		return oldest, err
 	}
-	return err
+	earliest := slices.MinFunc(moves, func(a, b *move) int { return cmp.Compare(a.made, b.made) }).made
+	duringLoad := j.rebuilds == "" && j.history.mayHaveLoadSince(time.UnixMicro(earliest).Add(-loadOverlap))
+	if !duringLoad {
+		// Most often the mirror still has the old key's row. If not, the whole log may.
+		err := j.carry(ctx, moves, oldest, deliver)
+		if err != nil || complete || j.rebuilds != "" {
+			return oldest, err
+		}
+	}
+	if moves, err = j.findMoves(ctx, ""); err != nil {
+		return "", err
+	}
+	if duringLoad {
+		oldest = change.LoadPrefix
+		if err := j.addLoadsOf(ctx, to, keys, moves); err != nil {
+			return "", err
+		}
+	}
+	kind = deepCarryEntry
+	return oldest, j.carry(ctx, moves, "", deliver)
 }
 
-// carry replays the old keys' changes from one version on, and delivers what the moves from another on carry.
-// It reports whether that is all of their rows.
-func (j *job) carry(ctx context.Context, kind entryKind, replayFrom, deliverFrom string, deliver func(entry) error) (complete bool, err error) {
-	pick := selection{fresh: true, merged: true, sentFrom: j.next.Reloaded, versionFrom: replayFrom, parts: sortedParts}
-	moves, err := j.findMoves(ctx, pick)
-	if err != nil || len(moves) == 0 {
-		return true, err
-	}
-	movesFrom := map[string][]*move{}
-	oldKeys := newKeySet(int64(len(moves)))
+// since picks all changes from a version on.
+func (j *job) since(version string) selection {
+	return selection{fresh: true, merged: true, sentFrom: j.next.Reloaded, versionFrom: version, parts: sortedParts}
+}
+
+// addLoadsOf has the new keys start again from the initial load, which may have read a row only after its move.
+func (j *job) addLoadsOf(ctx context.Context, to *entries, keys *keySet, moves []*move) error {
+	newKeys := map[string]bool{}
 	for _, m := range moves {
-		movesFrom[m.from] = append(movesFrom[m.from], m)
-		oldKeys.add([]byte(m.from))
-		oldKeys.needRow([]byte(m.from))
+		newKeys[m.to] = true
 	}
-	known := &entries{Sorter: j.newSideSorter(ctx)}
-	defer known.Close()
-	err = j.eachKeyed(ctx, pick, nil, func(key []byte, e *event) error {
-		if movesFrom[string(key)] == nil {
+	return j.eachKeyed(ctx, j.since(""), nil, func(key []byte, e *event) error {
+		if e.is(fresh) || e.op() != change.Load || !newKeys[string(key)] {
 			return nil
 		}
 		e.flags |= pending
-		return known.addChange(key, e)
-	})
-	if err == nil {
-		err = j.addLiveRows(ctx, known, oldKeys)
-	}
-
-	complete = true
-	deepest := slices.MaxFunc(moves, func(a, b *move) int { return a.depth - b.depth }).depth
-	// A row that moves again must first have arrived, so each depth takes a pass.
-	for depth := 0; depth <= deepest && err == nil; depth++ {
-		err = j.carryDepth(ctx, known, movesFrom, depth, func(en entry, isWhole bool) error {
-			en.kind = kind
-			if movesFrom[string(en.key)] != nil {
-				if err := known.add(en); err != nil {
-					return err
-				}
-			}
-			if string(en.version) < deliverFrom {
-				return nil
-			}
-			complete = complete && isWhole
-			return deliver(en)
-		})
-	}
-	return complete, err
-}
-
-// carryDepth gives visit the row that each move of one depth carries, as an entry of its new key.
-func (j *job) carryDepth(ctx context.Context, known *entries, movesFrom map[string][]*move, depth int, visit func(en entry, isWhole bool) error) error {
-	carried := &entries{Sorter: j.newSideSorter(ctx)}
-	defer carried.Close()
-	nothing := newRow(j.layout)
-	for i := range nothing.cells {
-		nothing.cells[i].isLost = true
-	}
-	f := j.newFolder()
-	f.finish = func() error { return nil }
-	// A row that came after the move is another row.
-	f.trustsLive = func() bool { return string(f.liveVersion) < movesFrom[string(f.key)][0].version }
-	f.leaving = func(e *event) error {
-		for _, m := range movesFrom[string(f.key)] {
-			if m.depth != depth || m.version != string(e.version()) {
-				continue
-			}
-			if err := carried.add(entry{[]byte(m.to), carryEntry, e.version(), cmp.Or(f.current, nothing).appendTo(nil)}); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := f.run(ctx, known); err != nil {
-		return err
-	}
-	values := newRow(j.layout)
-	return carried.each(ctx, func(en entry) error {
-		values.parse(en.data)
-		return visit(en, values.firstLost() == noColumn)
+		keys.add(key)
+		return to.addChange(key, e)
 	})
 }
 
-// findMoves gives the moves whose old key is known, in the order of their versions.
-func (j *job) findMoves(ctx context.Context, pick selection) ([]*move, error) {
-	found := map[move]bool{}
+// findMoves gives the moves from a version on, in the order of their versions.
+func (j *job) findMoves(ctx context.Context, from string) ([]*move, error) {
+	pick := j.since(from)
+	// found has when each move was made.
+	found := map[move]int64{}
 	// deleted has, for the version of each move that came as an insert, the keys that were deleted at it.
 	deleted := map[string][]string{}
 	var former string
@@ -133,9 +98,9 @@ func (j *job) findMoves(ctx context.Context, pick selection) ([]*move, error) {
 			former = string(key)
 		case !e.is(arrives) || len(found) == maxMoves:
 		case e.op() == change.Update:
-			found[move{version: string(version), to: string(key), from: former}] = true
+			found[move{version: string(version), to: string(key), from: former}] = e.number(timePart)
 		default:
-			found[move{version: string(version), to: string(key)}] = true
+			found[move{version: string(version), to: string(key)}] = e.number(timePart)
 			deleted[string(version)] = nil
 		}
 		return nil
@@ -149,30 +114,25 @@ func (j *job) findMoves(ctx context.Context, pick selection) ([]*move, error) {
 			return nil
 		})
 	}
-	return linkMoves(slices.Collect(maps.Keys(found)), deleted), err
+	var moves []*move
+	for m, made := range found {
+		m.made = made
+		moves = append(moves, &m)
+	}
+	pairMoves(moves, deleted)
+	return moves, err
 }
 
-// linkMoves gives each move its old key and its depth.
-func linkMoves(found []move, deleted map[string][]string) (moves []*move) {
-	slices.SortFunc(found, func(a, b move) int { return cmp.Or(cmp.Compare(a.version, b.version), cmp.Compare(a.to, b.to)) })
+// pairMoves sorts the moves, and gives those that came as an insert their old key.
+func pairMoves(moves []*move, deleted map[string][]string) {
+	slices.SortFunc(moves, func(a, b *move) int { return cmp.Or(cmp.Compare(a.version, b.version), cmp.Compare(a.to, b.to)) })
 	sharing := map[string]int{}
-	for _, m := range found {
+	for _, m := range moves {
 		sharing[m.version]++
 	}
-	// depthAt is the depth of a move that takes a key's row away.
-	depthAt := map[string]int{}
-	for i := range found {
-		m := &found[i]
+	for _, m := range moves {
 		if keys := deleted[m.version]; m.from == "" && len(keys) == 1 && sharing[m.version] == 1 {
 			m.from = keys[0]
 		}
-		if m.from == "" {
-			continue
-		}
-		m.depth = depthAt[m.from]
-		delete(depthAt, m.from)
-		depthAt[m.to] = m.depth + 1
-		moves = append(moves, m)
 	}
-	return moves
 }

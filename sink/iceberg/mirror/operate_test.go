@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -286,5 +287,47 @@ func TestFilesAndManifestsStayLevelUnderSteadyUpdates(t *testing.T) {
 		if rows := len(r.rows(mirrorName)); rows != 400 || mostFiles > 25 || mostManifests > 45 {
 			t.Errorf("%d rows, and up to %d files and %d manifests after 120 merges", rows, mostFiles, mostManifests)
 		}
+	})
+}
+
+func TestTrimmingSparesWhatAStuckMirrorsBacklogNeeds(t *testing.T) {
+	r := newRig(t)
+	r.merge(update(5, `{"id":1,"v":5}`))
+	r.send(at(1, change.Load, `{"id":2}`), insert(4, `{"id":3}`)) // a moment later
+	r.trim()                                                      // the merger has been stuck meanwhile
+	r.merge()
+	r.want("id=1 v=5", "id=2", "id=3")
+}
+
+func TestMirrorsThatCopyManyFilesHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, rewriting, overriding(mirror.Override{Match: "big.*", PartitionBy: []columns.Partition{{Transform: columns.Identity, Column: "v"}}}))
+		var rows, deletes []change.Change
+		for _, name := range []string{"a", "b", "c", "d"} {
+			big := from(change.Source{Schema: "big", Table: name})
+			for id := range 40 { // 20 files
+				rows = append(rows, insert(1, fmt.Sprintf(`{"id":%d,"v":%d}`, id, id/2), big, typed(`{"id":"long","v":"long"}`)))
+				if id%2 == 0 {
+					deletes = append(deletes, at(2, change.Delete, fmt.Sprintf(`{"id":%d}`, id), big))
+				}
+			}
+		}
+		r.merge(append(rows, insert(1, `{"id":1}`))...)
+		r.send(deletes...)
+		r.cloud.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if call.Action == "PutObject" && strings.Contains(call.Key, "/big_") && strings.HasSuffix(call.Key, ".parquet") {
+				time.Sleep(5 * time.Second) // about what a large file takes to copy
+			}
+			return nil
+		})
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { r.mirrors.Run(ctx) })
+		defer running.Wait()
+		defer stop()
+		time.Sleep(90 * time.Second)
+		r.send(insert(2, `{"id":2}`))
+		time.Sleep(2 * time.Minute)
+		r.want("id=1", "id=2")
 	})
 }

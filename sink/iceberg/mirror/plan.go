@@ -1,9 +1,7 @@
 package mirror
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -12,8 +10,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"s3-loader/internal/badrow"
-	"s3-loader/internal/change"
 	"s3-loader/internal/fault"
 	"s3-loader/sink/iceberg/scan"
 )
@@ -40,10 +36,13 @@ type plan struct {
 	rebuilds string
 	// infers says that the rows are read once more beforehand, to find columns that no change declares.
 	infers bool
+	// judgesAll says that merged changes are read in another way than before, so they too can give bad rows.
+	judgesAll bool
 	// declared has the types that the changes give, in the order in which they name the columns.
 	declared declarations
-	// tooLate are the truncates and reloads that the log can no longer honour.
-	tooLate []Rejection
+	// refused are the truncates and reloads that cannot be honoured.
+	refused []Rejection
+	turn    *turn
 }
 
 // newPlan reads only metadata.
@@ -58,7 +57,11 @@ func (m *mirror) newPlan(ctx context.Context, log *changeLog) (p *plan, err erro
 	if p.gone, err = trimmedIn(log.table, m.source.String()); err != nil {
 		return nil, err
 	}
+	if p.isAhead, err = m.isAhead(ctx, p.before, log); err != nil {
+		return nil, err
+	}
 	cursor := log.stillMerged(p.before.Cursor, p.before.LogSnapshot)
+	logWasEdited := !p.isAhead && (cursor != p.before.Cursor || log.wasEdited())
 	if p.before.Log != log.id() && p.before.Log != "" {
 		// The log was replaced. Whatever the old one had is gone, merged or not.
 		cursor = 0
@@ -68,11 +71,23 @@ func (m *mirror) newPlan(ctx context.Context, log *changeLog) (p *plan, err erro
 		cursor = m.quiet.through
 	}
 	p.history = log.historyOf(m.source.String(), cursor)
-	p.isAhead = p.before.Log == log.id() && p.before.Cursor > log.table.Metadata().LastSequenceNumber()
+	if p.isAhead {
+		p.history = log.historyOf(m.source.String(), p.before.Cursor)
+	}
 	p.next = p.before
-	p.next.Mode = m.opts.Mode
+	p.next.LogWasEdited = p.before.LogWasEdited || logWasEdited
+	p.next.Mode, p.next.Reading = m.opts.Mode, hashOf(fmt.Sprint(m.override.PartialImages, m.override.ColumnTypes, m.opts.TimeZone))
 	p.next.Log, p.next.Cursor, p.next.LogSnapshot = log.id(), log.head().SequenceNumber, log.head().SnapshotID
 	return p, nil
+}
+
+// isAhead tells a mirror that is ahead of the snapshot at hand from one whose log has been restored to an earlier state.
+func (m *mirror) isAhead(ctx context.Context, s state, log *changeLog) (bool, error) {
+	if s.Log != log.id() || s.Cursor <= log.table.Metadata().LastSequenceNumber() {
+		return false, nil
+	}
+	now, err := m.catalog.LoadTable(ctx, m.opts.Log)
+	return err == nil && s.Cursor <= now.Metadata().LastSequenceNumber(), err
 }
 
 func later(a, b time.Time) time.Time {
@@ -84,8 +99,43 @@ func later(a, b time.Time) time.Time {
 
 // hasWork is false if neither the log, the mirror nor the settings have changed.
 func (p *plan) hasWork() bool {
-	return p.found != intact || p.history.hasNewFiles() || p.gone.Sequence > p.before.Cursor || p.next.Mode != p.before.Mode ||
-		p.override.ReloadedAt.After(p.before.Reloaded) || !sameKey(p.keyOf(p.before), p.before.Key)
+	settingsChanged := p.next.Mode != p.before.Mode || p.next.Reading != p.before.Reading ||
+		!sameKey(p.keyOf(p.before), p.before.Key) || p.hasNewReloadedAt()
+	if _, isNoted := p.history.log.noteOn(p.source.String(), p.name); !isNoted {
+		return true
+	}
+	return settingsChanged || p.found != intact || p.history.hasNewFiles() || p.gone.Sequence > p.before.Cursor
+}
+
+// hasNewReloadedAt is false once the setting is removed, since its reload has happened all the same.
+func (p *plan) hasNewReloadedAt() bool {
+	return !p.override.ReloadedAt.IsZero() && !p.override.ReloadedAt.Equal(p.before.ReloadedAt)
+}
+
+// takeReloadedAt raises the floor to the setting. If the setting has been lowered, so is the floor that it gave.
+func (p *plan) takeReloadedAt() error {
+	setting := p.override.ReloadedAt
+	if !p.hasNewReloadedAt() {
+		return nil
+	}
+	if setting.After(p.opts.Now()) {
+		return &fault.Mistake{
+			Problem: "reloadedAt in output.mirror.tables is in the future, so it would void every change until then", Remedy: "check its zone",
+		}
+	}
+	p.next.ReloadedAt = setting
+	if setting.After(p.next.Reloaded) || p.next.Reloaded.Equal(p.before.ReloadedAt) {
+		p.next.floors = floors{Reloaded: setting}
+	}
+	return nil
+}
+
+// isReloaded reports whether the merge starts the table afresh.
+func (p *plan) isReloaded() bool { return !p.next.Reloaded.Equal(p.before.Reloaded) }
+
+// mayRebuild reports whether the log is sure to give the rows that the mirror has.
+func (p *plan) mayRebuild() bool {
+	return p.next.cover(p.gone) && p.found == intact && !p.next.LogWasEdited
 }
 
 // complete reads what concerns the whole table, and decides whether to rebuild it. It fails if the mirror is stuck.
@@ -98,7 +148,9 @@ func (p *plan) complete(ctx context.Context) (err error) {
 	if err := p.checkRows(ctx); err != nil {
 		return err
 	}
-	p.raiseReload(p.override.ReloadedAt)
+	if err := p.takeReloadedAt(); err != nil {
+		return err
+	}
 	if err := p.readDefinitions(ctx, selection{fresh: true}); err != nil {
 		return err
 	}
@@ -106,6 +158,7 @@ func (p *plan) complete(ctx context.Context) (err error) {
 	// A reload that is found on the way voids what was read before it, so the reading is repeated.
 	for p.rebuilds != "" {
 		reloaded := p.next.Reloaded
+		p.declared = declarations{}
 		if err := p.readDefinitions(ctx, selection{fresh: true, merged: true}); err != nil {
 			return err
 		}
@@ -113,8 +166,11 @@ func (p *plan) complete(ctx context.Context) (err error) {
 			break
 		}
 	}
+	if p.isReloaded() {
+		p.next.LogWasEdited = p.history.log.wasEdited()
+	}
+	p.judgesAll = p.rebuilds != "" && p.next.Reading != p.before.Reading
 	p.next.Key = p.keyOf(p.next)
-	p.next.Hashing = p.hashingOf(p.next.Key)
 	return p.whyStuck()
 }
 
@@ -140,18 +196,19 @@ func (p *plan) whyRebuild() string {
 		return "the change log was replaced"
 	case p.gone.Sequence > p.before.Cursor:
 		return "it was rolled back"
-	case p.next.Reloaded.After(p.before.Reloaded):
+	case p.isReloaded():
 		return "its source is being loaded again"
 	case p.next.Truncated != p.before.Truncated:
 		return "its source was truncated"
 	case !sameKey(p.keyOf(p.next), p.before.Key):
 		return "its key has changed"
+	case p.next.Reading != p.before.Reading && p.mayRebuild():
+		return "its settings have changed"
 	}
 	return ""
 }
 
 func (p *plan) whyStuck() error {
-	isReloaded := p.next.Reloaded.After(p.before.Reloaded)
 	switch {
 	case p.rebuilds != "" && !p.next.cover(p.gone):
 		return &fault.Mistake{
@@ -165,7 +222,7 @@ func (p *plan) whyStuck() error {
 			Remedy: "set key in output.mirror.tables; or for DMS set IncludeControlDetails and reload the table, " +
 				"and for Debezium send each change's key as its partition key",
 		}
-	case p.before.Log != "" && p.next.Hashing != p.before.Hashing && sameKey(p.next.Key, p.before.Key) && !isReloaded:
+	case p.hashingChanged():
 		return &fault.Mistake{
 			Problem: "records.hash or records.hashKey has changed for the table's key, so changes would not find their rows",
 			Remedy:  "undo that, or " + reloadRemedy,
@@ -194,6 +251,11 @@ func normalKey(key []string) (normal []string) {
 	return normal
 }
 
+func (p *plan) hashingChanged() bool {
+	noted, found := p.history.log.noteOn(p.source.String(), p.name)
+	return found && sameKey(noted.Key, p.next.Key) && noted.Hashing != p.hashingOf(p.next.Key) && !p.next.Reloaded.After(noted.Reloaded)
+}
+
 func (p *plan) hashingOf(key []string) string {
 	hashed := slices.DeleteFunc(slices.Clone(key), func(name string) bool { return !p.opts.IsHashed(name) })
 	if len(hashed) == 0 {
@@ -205,67 +267,6 @@ func (p *plan) hashingOf(key []string) string {
 // pending picks the changes that the merge applies, and those that a truncate has voided.
 func (p *plan) pending(parts ...part) selection {
 	return selection{fresh: true, merged: p.rebuilds != "", sentFrom: p.next.Reloaded, parts: parts}
-}
-
-// readDefinitions takes in the keys, types, truncates and reloads.
-func (p *plan) readDefinitions(ctx context.Context, pick selection) error {
-	pick.sentFrom = p.next.Reloaded
-	pick.parts = []part{keyPart, typesPart}
-	var lastKey, lastTypes []byte
-	var key []string
-	hasFloors := false
-	err := p.history.each(ctx, pick, func(e *event) error {
-		hasFloors = hasFloors || !e.op().HasRow() && e.op() != change.Define
-		if types := e.parts[typesPart]; types != nil && !bytes.Equal(types, lastTypes) {
-			lastTypes = append(lastTypes[:0], types...)
-			p.declared.add(types, p.opts.MaxColumns)
-		}
-		named := e.parts[keyPart]
-		if named == nil || e.number(sentPart) <= p.next.KeySent.UnixMicro() {
-			return nil
-		}
-		if !bytes.Equal(named, lastKey) {
-			lastKey, key = append(lastKey[:0], named...), nil
-			_ = json.Unmarshal(named, &key) // what is no list of names says nothing
-		}
-		if key != nil {
-			p.next.SourceKey, p.next.KeySent = key, e.time(sentPart)
-		}
-		return nil
-	})
-	if err != nil || !hasFloors {
-		return err
-	}
-	return p.readFloors(ctx, pick)
-}
-
-func (p *plan) readFloors(ctx context.Context, pick selection) error {
-	pick.parts = originParts
-	p.tooLate = nil
-	return p.history.each(ctx, pick, func(e *event) error {
-		raised := p.next.floors
-		switch sent := e.time(sentPart); {
-		case e.op() == change.Reload && sent.After(raised.Reloaded):
-			raised = floors{Reloaded: sent}
-		case e.op() == change.Truncate && !sent.Before(raised.Reloaded) && string(e.version()) > raised.Truncated:
-			raised.Truncated, raised.TruncateTime, raised.TruncateSent = string(e.version()), e.time(timePart), sent
-		default:
-			return nil
-		}
-		switch {
-		case raised.cover(p.gone):
-			p.next.floors = raised
-		case e.is(fresh):
-			p.tooLate = append(p.tooLate, e.rejection(p.source, badrow.CauseTooLate, badrow.WholeRecord, tooLate))
-		}
-		return nil
-	})
-}
-
-func (p *plan) raiseReload(to time.Time) {
-	if to.After(p.next.Reloaded) {
-		p.next.floors = floors{Reloaded: to}
-	}
 }
 
 // highestGone is the highest version that has left the log and is not void.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/change"
@@ -19,7 +20,7 @@ import (
 	"s3-loader/test/fakeaws"
 )
 
-var seeds = flag.Int("seeds", 36, "how many histories TestAnyOrderEndsAtTheSource tries")
+var seeds = flag.Int("seeds", 36, "how many histories the property tests try")
 
 // dialect is how a producer leaves values out, and sends a change of key.
 type dialect int
@@ -119,15 +120,24 @@ func (s *source) update(key, to [2]int) {
 }
 
 func (s *source) step() {
-	s.clock++
-	key, other := s.anyKey(), s.anyKey()
 	switch n := s.IntN(100); {
 	case n < 2:
+		s.clock++
 		clear(s.rows)
 		s.emit(change.Truncate, nil)
 	case n < 4 && !s.extra:
+		s.clock++
 		s.extra = true
 		s.emit(change.Define, nil)
+	default:
+		s.changeRow()
+	}
+}
+
+func (s *source) changeRow() {
+	s.clock++
+	key, other := s.anyKey(), s.anyKey()
+	switch n := s.IntN(100); {
 	case s.rows[key] == nil:
 		s.insert(key)
 		s.emit(change.Insert, s.rows[key])
@@ -153,11 +163,8 @@ func (s *source) load(overlap int) {
 	s.clock++
 	s.emit(change.Define, nil)
 	for range overlap {
-		s.clock++
-		if key := s.anyKey(); s.rows[key] != nil {
-			s.overlaps = true
-			s.update(key, key)
-		}
+		s.overlaps = true
+		s.changeRow()
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(s.rows), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
 		s.emit(change.Load, s.rows[key])
@@ -190,10 +197,10 @@ func TestAnyOrderEndsAtTheSource(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 15))
 			s := &source{Rand: random, dialect: dialect(seed % 3), rows: map[[2]int]map[string]any{}}
-			s.load(random.IntN(4))
+			s.load(max(random.IntN(10)-3, 0))
 			for range 10 + random.IntN(50) {
 				if s.step(); random.IntN(80) == 0 {
-					s.load(random.IntN(4))
+					s.load(max(random.IntN(10)-3, 0))
 				}
 			}
 
@@ -277,6 +284,81 @@ func (r *rig) meddle(random *rand.Rand) {
 		r.beforeCommit(func(*fakeaws.Call) error {
 			must(mirror.New(r.open("rival"), r.opts).Merge(r.t.Context()))
 			return nil
+		})
+	}
+}
+
+// Once the log is trimmed, a late change may be past mending. The mirror may then differ only as its bad rows say.
+func TestWithATrimmedLogNothingIsWrongInSilence(t *testing.T) {
+	for seed := range uint64(*seeds / 3) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 99))
+			s := &source{Rand: random, dialect: dialect(1 + seed%2), rows: map[[2]int]map[string]any{}}
+			s.load(0)
+			loaded := len(s.sent)
+			for range 10 + random.IntN(40) {
+				s.step()
+			}
+			r := newRig(t, overriding(mirror.Override{PartialImages: s.dialect == partialImages}))
+			r.merge(s.sent[:loaded]...)
+			r.trim()
+			reach := []int{0, 3, 6, 12}[random.IntN(4)]
+			var trace []string
+			rest := s.sent[loaded:]
+			if reach > 0 {
+				rest = disorder(random, rest, reach)
+			}
+			for len(rest) > 0 {
+				size := min(1+random.IntN(10), len(rest))
+				if reach == 0 && size < len(rest) && rest[size].Version == rest[size-1].Version {
+					size++ // both halves of a move
+				}
+				if random.IntN(10) == 0 {
+					r.trim()
+					trace = append(trace, "trim")
+				}
+				r.send(rest[:size]...)
+				for _, c := range rest[:size] {
+					trace = append(trace, fmt.Sprintf("  %s %s %s %s %s", c.Version, c.Op, c.Row, c.Before, c.Unchanged))
+				}
+				rest = rest[size:]
+				switch random.IntN(12) {
+				case 0:
+					r.send(at(0, change.Define, "", keyed(`["region","id"]`), typed(`{"qty":"string"}`), func(c *change.Change) { c.Sent = epoch.Add(time.Hour) }))
+					trace = append(trace, "retype")
+				case 1:
+					r.compact(logName)
+					trace = append(trace, "compact")
+				case 2:
+					r.restart()
+				case 3:
+					if reach > 0 {
+						r.compact(logName)
+						r.expire(logName)
+						trace = append(trace, "expire")
+					}
+				}
+				r.merge()
+				trace = append(trace, fmt.Sprint("merge ", len(r.rejected)))
+			}
+			var want []string
+			for _, row := range s.rows {
+				want = append(want, show(row))
+			}
+			slices.Sort(want)
+			got := r.rows(mirrorName)
+			// With no change too late, only nulls may differ.
+			isSound := len(got) == len(want)
+			for _, row := range got {
+				isSound = isSound && slices.ContainsFunc(want, func(whole string) bool {
+					return !slices.ContainsFunc(strings.Fields(row), func(cell string) bool { return !slices.Contains(strings.Fields(whole), cell) })
+				})
+			}
+			isSound = isSound || slices.ContainsFunc(r.rejected, func(bad mirror.Rejection) bool { return bad.Failure.Cause == "too_late" })
+			if !isSound || !slices.Equal(got, want) && len(r.rejected) == 0 || reach == 0 && len(r.rejected) > 0 {
+				t.Errorf("reach %d, %d bad rows\ngot  %q\nwant %q\n%s", reach, len(r.rejected), got, want, strings.Join(trace, "\n"))
+			}
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/change"
+	"s3-loader/internal/fault"
 )
 
 const (
@@ -26,6 +27,8 @@ const (
 		"the row is mended if its earlier changes still come. To have every value sent, give the table REPLICA IDENTITY FULL, or the like"
 	sourceReset = "it lost to a change that was made and sent before it, as happens when a failover resets the source's positions, " +
 		"or in a second initial load; if the row stays wrong, " + reloadRemedy
+	survivor = "it has outlived a truncate that was made and sent after it, as happens when a failover resets the source's positions; " +
+		reloadRemedy
 	noRoom = "it has no column, as the mirror has output.good.maxColumns of them; the value is in _unmapped"
 )
 
@@ -62,6 +65,7 @@ func (r *rejections) flush() error {
 }
 
 func (j *job) reject(e *event, cause badrow.Cause, column, message string) error {
+	j.next.HasUnfit = j.next.HasUnfit || cause == badrow.CauseMissingKey || cause == badrow.CauseValueUnfit
 	return j.rejections.add(e.rejection(j.source, cause, column, message))
 }
 
@@ -79,7 +83,7 @@ func (f *folder) rejectUnfit(e *event, name string) error {
 	message := noRoom
 	if i, hasColumn := f.layout.bySource[name]; hasColumn {
 		message = fmt.Sprintf("a column of type %s cannot hold the value in full, so that is in _unmapped; "+
-			"columnTypes in output.mirror.tables can give the column another type", f.layout.columns[i].t)
+			"columnTypes in output.mirror.tables can give the column another type or, for a partition's source, a new mirror", f.layout.columns[i].t)
 	}
 	return f.reject(e, badrow.CauseValueUnfit, name, message)
 }
@@ -134,9 +138,37 @@ func (f *folder) rejectDoubts() error {
 		e.parse(f.suspect.change)
 		return f.reject(&e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
 	}
-	if !f.hasFresh || f.current == nil || len(f.loser) == 0 || f.current.firstLost() == noColumn {
+	if !f.isJudged || f.current == nil || len(f.loser) == 0 || f.lostColumn() == "" {
 		return nil
 	}
 	e.parse(f.loser)
-	return f.reject(&e, badrow.CauseValueLost, f.layout.columns[f.current.firstLost()].source, valueLost)
+	return f.reject(&e, badrow.CauseValueLost, f.lostColumn(), valueLost)
+}
+
+// rejectUnusable takes a change that a truncate has voided, or else one that lacks a column of its key.
+func (j *job) rejectUnusable(e *event, lacking string) error {
+	switch {
+	case j.next.truncates(e):
+		if e.is(fresh) && e.isLaterThan(j.next.TruncateTime, j.next.TruncateSent) {
+			return j.reject(e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
+		}
+	case !e.is(fresh) && !sameKey(j.next.Key, j.before.Key):
+		return &fault.Mistake{
+			Problem: "the table's key has changed, but earlier changes have no usable value for its column " + lacking,
+			Remedy:  "correct key in output.mirror.tables, or " + reloadRemedy,
+		}
+	case e.is(judged):
+		return j.reject(e, badrow.CauseMissingKey, lacking, missingKey)
+	}
+	return nil
+}
+
+// checkSurvivor gives one bad row if a new truncate spares changes that came before it.
+func (j *job) checkSurvivor(e *event) error {
+	isNew := j.next.Truncated != j.before.Truncated && !j.toldOfSurvivor
+	if !isNew || !j.next.TruncateTime.After(e.time(timePart)) || !j.next.TruncateSent.After(e.time(sentPart)) {
+		return nil
+	}
+	j.toldOfSurvivor = true
+	return j.reject(e, badrow.CauseSourceReset, badrow.WholeRecord, survivor)
 }

@@ -2,16 +2,18 @@ package mirror
 
 import (
 	"context"
+	"slices"
 
 	"go.uber.org/zap"
 
+	"s3-loader/internal/fault"
 	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/typed"
 )
 
 // retype writes every row again, for a change of type that Iceberg cannot make in place, such as more decimals.
 func (j *job) retype(ctx context.Context) error {
-	before := newLayout(j.table.Schema(), j.next.Key, nil)
+	before := j.layoutBefore()
 	old, next := newRow(before), newRow(j.layout)
 	var unfit int64
 	for _, file := range j.files {
@@ -19,6 +21,12 @@ func (j *job) retype(ctx context.Context) error {
 			old.setStored(values)
 			if !j.convert(next, before, old) {
 				unfit++
+			}
+			if i := slices.IndexFunc(j.layout.key, func(i int) bool { return next.hasUnfit(j.layout, i) }); i >= 0 {
+				return &fault.Mistake{
+					Problem: "the new type of the key's column " + j.next.Key[i] + " cannot hold all of its values",
+					Remedy:  "correct columnTypes in output.mirror.tables, or " + reloadRemedy,
+				}
 			}
 			own := values[len(before.columns):]
 			return j.output.add(ctx, next, own[0], own[2:]...)
@@ -43,7 +51,7 @@ func (j *job) convert(to *row, before *layout, from *row) (fits bool) {
 	for i, old := range before.columns {
 		at, value := j.layout.bySource[old.source], from.cells[i].value
 		text, isUnmapped := from.unmapped[old.source]
-		if j.layout.columns[at].field.ID == old.field.ID || value == nil && !isUnmapped {
+		if !isUnmapped && (value == nil || j.layout.columns[at].field.ID == old.field.ID) {
 			to.cells[at].set(value)
 			continue
 		}

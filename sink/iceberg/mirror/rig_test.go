@@ -22,6 +22,7 @@ import (
 	"s3-loader/internal/columns"
 	"s3-loader/internal/format"
 	"s3-loader/internal/stream"
+	jsontypes "s3-loader/internal/typed"
 	"s3-loader/loader/decode"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/catalog"
@@ -380,4 +381,18 @@ func bare(c *change.Change) { c.Key, c.Types = nil, nil }
 // setCurrent can also undo a rollback.
 func (r *rig) setCurrent(name string, snapshot int64) {
 	r.commit(r.load(name), &commit.Change{Updates: []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot, table.BranchRef, 0, 0, 0)}})
+}
+
+func choosing(pairs ...string) func(*mirror.Options) {
+	var types []jsontypes.Override
+	for pair := range slices.Chunk(pairs, 2) {
+		types = append(types, must(jsontypes.ParseOverride(pair[0], pair[1])))
+	}
+	return overriding(mirror.Override{ColumnTypes: types})
+}
+
+func (r *rig) editSchema(edit func([]ice.NestedField) []ice.NestedField) {
+	tbl := r.load(mirrorName)
+	next := ice.NewSchema(100, edit(tbl.Schema().Fields())...)
+	r.commit(tbl, &commit.Change{Updates: []table.Update{table.NewAddSchemaUpdate(next), table.NewSetCurrentSchemaUpdate(-1)}})
 }

@@ -58,6 +58,8 @@ func (r *row) take(l *layout, column int, from ...*row) {
 	r.cells[column].isLost = true
 }
 
+func (r *row) hasUnfit(l *layout, column int) bool { return r.unmapped[l.columns[column].source] != "" }
+
 // firstLost is noColumn if no value is lost.
 func (r *row) firstLost() int {
 	return slices.IndexFunc(r.cells, func(c cell) bool { return c.isLost })

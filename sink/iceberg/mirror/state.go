@@ -20,6 +20,8 @@ const (
 	// stateKey is both an entry in the summary of each merge's snapshot, and a property of the mirror.
 	// A rollback rewinds only the former, and expiry spares only the latter.
 	stateKey = catalog.PropertyPrefix + "mirror.state"
+	// sourcesProperty has the comment that the loader gave each field, by its id. So a user may write another.
+	sourcesProperty = catalog.PropertyPrefix + "mirror.columns"
 	// snapshotProperty is the snapshot of the last merge.
 	snapshotProperty = catalog.PropertyPrefix + "mirror.snapshot"
 )
@@ -36,12 +38,17 @@ type state struct {
 	// SourceKey is the key that the source named last, at KeySent. It is nil until the source names one.
 	SourceKey []string  `json:"sourceKey"`
 	KeySent   time.Time `json:"keySent,omitzero"`
-	// Key is what tells the rows apart, and Hashing is what records.hash did to it.
-	Key     []string `json:"key"`
-	Hashing string   `json:"hashing,omitempty"`
+	// Key is what tells the rows apart.
+	Key []string `json:"key"`
 
-	// Mode is that of the last merge.
-	Mode Mode `json:"mode"`
+	// Mode and ReloadedAt are the settings of the last merge. Reading is a hash of those that say how a change is read.
+	Mode       Mode      `json:"mode"`
+	ReloadedAt time.Time `json:"reloadedAt,omitzero"`
+	Reading    string    `json:"reading"`
+	// HasUnfit says that some value or key did not fit its column, so that a wider type may mend rows.
+	HasUnfit bool `json:"hasUnfit,omitempty"`
+	// LogWasEdited says that the log may lack merged changes that it never trimmed.
+	LogWasEdited bool `json:"logWasEdited,omitempty"`
 	// LastMove is the highest version of any move. See moves.go.
 	LastMove string `json:"lastMove,omitempty"`
 	// Retypes counts the times that a column got a new field, since Iceberg could not change its type.

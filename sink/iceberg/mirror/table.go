@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -115,15 +116,16 @@ func (j *job) create(ctx context.Context, fields []ice.NestedField) (*table.Tabl
 }
 
 // register has the log wait for the mirror before it is trimmed.
-func (m *mirror) register(ctx context.Context, log *changeLog) error {
-	r := reader{Source: m.source.String(), Table: m.name}
-	if slices.Contains(log.readers[r.Source], r.Table) {
+func (p *plan) register(ctx context.Context) error {
+	log := p.history.log
+	r := reader{Source: p.source.String(), Table: p.name, Key: p.next.Key, Hashing: p.hashingOf(p.next.Key), Reloaded: p.next.Reloaded}
+	value, _ := json.Marshal(r) // it has only plain values
+	if log.table.Properties()[r.property()] == string(value) {
 		return nil
 	}
-	value, _ := json.Marshal(r) // it has only text
 	note := new(commit.Change)
 	note.SetProperties(map[string]string{r.property(): string(value)})
-	target := commit.Target{Catalog: m.catalog, ID: m.opts.Log, Log: m.log}
+	target := commit.Target{Catalog: p.catalog, ID: p.opts.Log, Log: p.log}
 	isNoted := func() (bool, error) { return false, nil } // setting it twice does no harm
 	if err := commitLoop.Run(ctx, isNoted, func() error { return target.Send(ctx, log.table, note) }); err != nil {
 		return fmt.Errorf("note the mirror in the change log: %w", err)
@@ -147,6 +149,14 @@ func updatesFor(tbl *table.Table, fields []ice.NestedField, key []string) (updat
 		}
 	}
 	lacking := ice.Properties{}
+	comments := map[int]string{}
+	maps.Copy(comments, notedComments(tbl))
+	for _, c := range l.columns {
+		comments[c.field.ID] = comment(c.source, c.t, c.isInferred)
+	}
+	if noted, _ := json.Marshal(comments); string(noted) != tbl.Properties()[sourcesProperty] { // it has only text
+		lacking[sourcesProperty] = string(noted)
+	}
 	for _, field := range bounded {
 		if name := table.MetricsModeColumnConfPrefix + "." + field.Name; tbl.Properties()[name] == "" {
 			lacking[name] = "full"

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,8 +19,12 @@ import (
 	"s3-loader/sink/iceberg/scan"
 )
 
-// trimInterval is long because files pass their retention a day's partition at a time.
-const trimInterval = time.Hour
+const (
+	// trimInterval is long because files pass their retention a day's partition at a time.
+	trimInterval = time.Hour
+	// trimKey is in the summary of each snapshot that trims the log.
+	trimKey = catalog.PropertyPrefix + "trim"
+)
 
 // allowance is how far one source table's changes may be trimmed.
 type allowance struct {
@@ -27,6 +32,8 @@ type allowance struct {
 	through int64
 	// reloaded is the time before which its changes are void in all its mirrors.
 	reloaded time.Time
+	// cutoff is when the retention begins. It counts back from the oldest change that is not merged, which may yet need the others.
+	cutoff time.Time
 }
 
 // Trim removes the log's files that are past the retention, and that every mirror has merged.
@@ -39,43 +46,52 @@ func (m *Mirrors) Trim(ctx context.Context) error {
 }
 
 func (m *Mirrors) trim(ctx context.Context, log *changeLog) error {
-	cutoff := m.opts.Now().Add(-m.opts.Retention)
 	allowed := map[string]allowance{}
 	for _, source := range log.sources() {
-		if log.mayTrim(source.String(), cutoff) {
-			allowed[source.String()] = m.allowanceOf(ctx, log, source)
+		if !log.mayTrim(source.String(), m.opts.Now().Add(-m.opts.Retention)) {
+			continue
+		}
+		if a := m.allowanceOf(ctx, log, source); log.mayTrim(source.String(), a.cutoff) {
+			allowed[source.String()] = a
 		}
 	}
-	swap := &rewrite.Swap{Operation: table.OpDelete, Summary: map[string]string{catalog.PropertyPrefix + "trim": "true"}}
-	leaving := &changeLog{table: log.table, fields: log.fields, files: map[string][]*scan.File{}}
+	// A source table whose files cannot be read keeps them, and holds up no other.
+	var failures []error
+	gone := map[string]trimmed{}
+	for source, a := range allowed {
+		t, err := log.highest(ctx, source, log.leaving(source, allowed), a.reloaded)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("read the changes of %s: %w", source, err))
+			delete(allowed, source)
+		} else if t.Sequence > 0 {
+			gone[source] = t
+		}
+	}
+	swap := &rewrite.Swap{Operation: table.OpDelete, Summary: map[string]string{trimKey: "true"}}
 	for source := range allowed {
-		for _, file := range log.files[source] {
-			sources := log.sourcesOf[file.FilePath()]
-			isAwaited := slices.ContainsFunc(sources, func(source string) bool { return allowed[source].through < file.Sequence })
-			if isAwaited || !log.isOlder(file, cutoff) {
-				continue
-			}
-			leaving.files[source] = append(leaving.files[source], file)
-			if source == sources[0] {
+		for _, file := range log.leaving(source, allowed) {
+			if source == log.sourcesOf[file.FilePath()][0] {
 				swap.Removed = append(swap.Removed, file)
 			}
 		}
 	}
 	if len(swap.Removed) == 0 {
-		return nil
-	}
-	gone := map[string]trimmed{}
-	for source := range leaving.files {
-		var err error
-		if gone[source], err = leaving.highest(ctx, source, allowed[source].reloaded); err != nil {
-			return err
-		}
+		return errors.Join(failures...)
 	}
 	if err := m.commitTrim(ctx, log, swap, gone, allowed); err != nil {
 		return err
 	}
 	m.opts.Logger.Info("trimmed the change log", zap.Int("files", len(swap.Removed)), zap.Int("sourceTables", len(gone)))
-	return nil
+	return errors.Join(failures...)
+}
+
+// leaving gives those of a source table's files that every source table in them allows to go.
+func (l *changeLog) leaving(source string, allowed map[string]allowance) []*scan.File {
+	return slices.DeleteFunc(slices.Clone(l.files[source]), func(file *scan.File) bool {
+		return slices.ContainsFunc(l.sourcesOf[file.FilePath()], func(source string) bool {
+			return allowed[source].through < file.Sequence || !l.isOlder(file, allowed[source].cutoff)
+		})
+	})
 }
 
 func (l *changeLog) isOlder(file *scan.File, cutoff time.Time) bool {
@@ -88,7 +104,7 @@ func (l *changeLog) mayTrim(source string, cutoff time.Time) (hasOld bool) {
 	for _, file := range l.files[source] {
 		if l.isOlder(file, cutoff) {
 			hasOld = true
-		} else if lowest, _, known := file.Bounds(l.fields[versionPart]); known && string(lowest) < change.ChangePrefix {
+		} else if l.mayHaveLoad(file) {
 			return false
 		}
 	}
@@ -120,8 +136,11 @@ func (m *Mirrors) allowanceOf(ctx context.Context, log *changeLog, source change
 	if len(states) == 0 && !m.opts.overrideFor(source).Skip {
 		return allowance{}
 	}
-	allowed := allowance{through: math.MaxInt64}
+	allowed := allowance{through: math.MaxInt64, cutoff: m.opts.Now().Add(-m.opts.Retention)}
 	for i, s := range states {
+		if _, since := log.historyOf(source.String(), s.Cursor).backlog(); !since.IsZero() && since.Add(-m.opts.Retention).Before(allowed.cutoff) {
+			allowed.cutoff = since.Add(-m.opts.Retention)
+		}
 		allowed.through = min(allowed.through, s.Cursor)
 		if i == 0 || s.Reloaded.Before(allowed.reloaded) {
 			allowed.reloaded = s.Reloaded
@@ -130,12 +149,16 @@ func (m *Mirrors) allowanceOf(ctx context.Context, log *changeLog, source change
 	return allowed
 }
 
-// highest reads all of a source table's changes.
-func (l *changeLog) highest(ctx context.Context, source string, reloaded time.Time) (t trimmed, err error) {
-	for _, file := range l.files[source] {
+// highest reads a source table's changes in some files. It fails too if the note of what has left the log is damaged.
+func (l *changeLog) highest(ctx context.Context, source string, files []*scan.File, reloaded time.Time) (t trimmed, err error) {
+	if _, err := trimmedIn(l.table, source); err != nil {
+		return t, err
+	}
+	for _, file := range files {
 		t.Sequence = max(t.Sequence, file.Sequence)
 	}
-	all := &history{log: l, source: source, cursor: math.MaxInt64}
+	those := &changeLog{table: l.table, fields: l.fields, files: map[string][]*scan.File{source: files}}
+	all := &history{log: those, source: source, cursor: math.MaxInt64}
 	err = all.each(ctx, selection{merged: true}, func(e *event) error {
 		sent := e.time(sentPart)
 		t.Sent = later(t.Sent, sent)

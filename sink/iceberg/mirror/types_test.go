@@ -106,6 +106,8 @@ func TestScrubbedColumnsHaveTheTypesOfWhatIsLeft(t *testing.T) {
 	r.restart(scrubbing("another"))
 	r.send(update(2, `{"id":"cd34"}`))
 	r.wantStuck("records.hashKey", "reload")
+	r.drop(mirrorName)
+	r.wantStuck("records.hashKey") // the log has hashes of both keys
 	r.merge(at(3, change.Reload, ""), at(4, change.Load, `{"id":"cd34"}`))
 	r.want("id=cd34")
 }
@@ -120,5 +122,67 @@ func TestARowMovesBetweenPartitions(t *testing.T) {
 	r.want("at=2026-03-05T10:00:00Z id=1 region=c", "id=2", "id=3 region=")
 	if files := r.files(mirrorName); len(files) != 3 {
 		t.Errorf("%d files for 3 partitions", len(files))
+	}
+}
+
+func TestAWideningThatComesLateMendsItsRows(t *testing.T) {
+	define := func(n int, kind string) change.Change {
+		return at(n, change.Define, "", typed(`{"id":"`+kind+`","v":"`+kind+`"}`))
+	}
+	wideKey, wideValue := insert(4, `{"id":5000000000,"v":1}`, bare), insert(5, `{"id":1,"v":5000000000}`, bare)
+	for _, isTrimmed := range []bool{false, true} {
+		r := newRig(t)
+		r.merge(define(1, "int"), insert(2, `{"id":2}`, bare))
+		if isTrimmed {
+			r.trim()
+		}
+		r.merge(wideKey, wideValue)
+		r.wantBad(badrow.CauseMissingKey, badrow.CauseValueUnfit)
+		r.merge(define(3, "long"))
+		if isTrimmed {
+			r.want("id=1 v=5000000000", "id=2")
+			r.merge(wideKey) // as a replay of its bad row does
+		}
+		r.want("id=1 v=5000000000", "id=2", "id=5000000000 v=1")
+		r.wantBad()
+	}
+}
+
+func TestAKeyThatIsSpeltInANewWayNeedsAReload(t *testing.T) {
+	for _, isMergedFirst := range []bool{false, true} {
+		r := newRig(t)
+		zoned := typed(`{"id":"timestamptz"}`)
+		r.send(insert(1, `{"id":"2026-03-04T10:00:00"}`, typed(`{"id":"timestamp"}`)))
+		if isMergedFirst {
+			r.merge()
+		}
+		r.send(update(2, `{"id":"2026-03-04T10:00:00Z"}`, zoned))
+		r.wantStuck("the key's column id", "reload")
+		r.merge(at(3, change.Reload, "", bare), at(4, change.Load, `{"id":"2026-03-04T10:00:00Z"}`, zoned))
+		r.wantTypes("id:timestamptz")
+		r.want("id=2026-03-04T10:00:00Z")
+	}
+}
+
+func TestAKeysNewTypeMustHoldItsValues(t *testing.T) {
+	r := newRig(t)
+	r.merge(insert(1, `{"id":"a"}`, typed(`{"id":"string"}`)))
+	r.trim()
+	r.restart(choosing("id", "long"))
+	if problem := r.try().Problem; problem == nil {
+		t.Error("the mirror took a key that its rows do not fit")
+	}
+	r.want("id=a")
+}
+
+func TestAPartitionsSourceCanWiden(t *testing.T) {
+	r := newRig(t, overriding(mirror.Override{PartitionBy: []columns.Partition{{Transform: columns.Identity, Column: "v"}}}))
+	rows := inserts(20)
+	typed(`{"id":"long","v":"int"}`)(&rows[0])
+	r.merge(rows...)
+	r.merge(remove(29, 3))
+	r.merge(update(30, `{"id":1,"v":0}`, typed(`{"v":"long"}`)), remove(31, 2))
+	if got := r.rows(mirrorName); len(got) != 18 {
+		t.Errorf("the mirror has %q", got)
 	}
 }
