@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,7 +32,9 @@ records.envelope = debezium
 output.bad.table = bench.rejected
 output.mirror {
   table = "bench.{table}"
-  tables = [{ match = "shop.accounts", key = [id], columnTypes = [%s] }]
+  tables = [{ match = "shop.accounts", key = [id], columnTypes = [
+    { match = id, type = %s }, { match = balance, type = long }, { match = updated_at, type = timestamp }, { match = "*", type = string }
+  ] }]
 }
 monitoring.logging.level = warn
 `
@@ -104,10 +107,11 @@ func (t trial) restoreMirror(ctx context.Context, home string, source accounts) 
 	if err := os.Mkdir(home, 0o700); err != nil {
 		return tally{}, err
 	}
-	_, rows, err := t.loadSnapshot(ctx, home, source)
+	r, rows, err := t.loadSnapshot(ctx, home, source)
 	if err != nil {
 		return rows, fmt.Errorf("make the mirror: %w", err)
 	}
+	log.Printf("made a mirror of %d rows in %.1f CPU-s, peak %.0f MiB", source.rows, r.cpuSeconds, r.peakMiB)
 	t.mirrors.saved[source] = rows
 	return rows, os.CopyFS(saved, os.DirFS(home))
 }
@@ -126,12 +130,12 @@ func (t trial) loadSnapshot(ctx context.Context, home string, source accounts) (
 
 // loadChanges runs the load command, which writes the log and then merges. It fails if that takes too much memory.
 func (t trial) loadChanges(ctx context.Context, home string, source accounts, path string) (result, error) {
-	types := `{ match = balance, type = long }, { match = updated_at, type = timestamp }`
-	if !source.randomKeys {
-		types += `, { match = id, type = long }`
+	keyType := "long"
+	if source.randomKeys {
+		keyType = "string"
 	}
 	config := filepath.Join(home, "load.hocon")
-	if err := os.WriteFile(config, fmt.Appendf([]byte(warehouseIn(home).settings()), mirrorSettings, types), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf([]byte(warehouseIn(home).settings()), mirrorSettings, keyType), 0o600); err != nil {
 		return result{}, err
 	}
 	cmd := exec.Command(t.options.loader, "load", "--config", config, path)
