@@ -88,8 +88,11 @@ const WholeRecord = "the record"
 // TooManyFoldersOpening begins the Message of CauseTooManyFolders.
 const TooManyFoldersOpening = "Can't store the record: its Kinesis record names too many folders"
 
-// mirrorOpening begins the text of each row that a mirror gives. Its Message goes on with the source table.
-const mirrorOpening = "Can't mirror a change of "
+// One of these begins the text of each row that a mirror gives. Its Message goes on with the source table.
+const (
+	missingKeyOpening = "Can't find the key of a change of "
+	settledOpening    = "Can't mirror a change of "
+)
 
 // inBase64 ends the text of each of the table's rows whose payload JSON cannot hold as text.
 const inBase64 = ", so the payload is in base64"
@@ -147,8 +150,10 @@ func (f *Failure) describe() string {
 		return fmt.Sprintf("Payload will exceed maximum allowed size of %d after %s decompression; "+
 			"oversized records: %d, records loaded: %d, records in bad rows of their own: %d",
 			f.Limit, f.Compression, f.Inner.Oversized, f.Inner.Loaded, f.Inner.Rejected)
+	case f.Cause == CauseMissingKey:
+		return missingKeyOpening + f.Message
 	case f.Cause.FromMirror():
-		return mirrorOpening + f.Message
+		return settledOpening + f.Message
 	case !f.Cause.TableOnly():
 		return f.Message
 	case f.Cause == CauseFieldCount:

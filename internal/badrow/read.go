@@ -36,6 +36,8 @@ type Row struct {
 	// TableOnly says that only the good table rejected the record, so that the objects have it.
 	// FromMirror says that the change log has it too. With neither, nothing took it.
 	TableOnly, FromMirror bool
+	// Settled says that a mirror has applied the change or never can, so that a second copy would mend nothing.
+	Settled bool
 	// Unwrapped says that Payload is one record that has been taken out of its envelopes, though nothing took it.
 	Unwrapped bool
 	// Partial says that Payload is a compressed record, some of whose inner records were loaded or have their own rows.
@@ -68,7 +70,8 @@ func Read(line []byte) (Row, error) {
 	}
 	row.Scrubbed = string(stored.Scrubbed)
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)
-	row.FromMirror = !row.TableOnly && strings.HasPrefix(row.Text, mirrorOpening)
+	row.Settled = !row.TableOnly && strings.HasPrefix(row.Text, settledOpening)
+	row.FromMirror = row.Settled || !row.TableOnly && strings.HasPrefix(row.Text, missingKeyOpening)
 	row.Partial = !row.TableOnly && tallyEnding.MatchString(row.Text) && !strings.HasSuffix(row.Text, emptyTally)
 	if match := oversizedOpening.FindStringSubmatch(row.Text); match != nil {
 		row.InnerLimit, _ = strconv.Atoi(match[1])

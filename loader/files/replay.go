@@ -147,6 +147,10 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 		p.reject(name, causeUnreadable)
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
+	if row.Settled {
+		p.count(func(s *Summary) { s.Known++ })
+		return nil
+	}
 	// The objects have a mirror's change already.
 	row.TableOnly = row.TableOnly || row.FromMirror
 	p.rows = append(p.rows, badRow{row, name, place{fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), 1}, source})

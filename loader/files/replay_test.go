@@ -103,8 +103,9 @@ func TestAReplayPutsAMirrorsChangeInTheLogAgainOnce(t *testing.T) {
 	r := newRig(t)
 	r.table.claim(fileOfRows, 1, 1)
 	var rows storedRows
-	for _, cause := range []badrow.Cause{badrow.CauseValueLost, badrow.CauseValueUnfit} {
-		rows = append(rows, badrow.NewWriter("1.0.0", time.Now).Append(nil, &badrow.Failure{Cause: cause, Payload: []byte(`{"op":"update"}`)}))
+	for _, column := range []string{"id", "line"} {
+		failure := &badrow.Failure{Cause: badrow.CauseMissingKey, Message: column, Payload: []byte(`{"op":"update"}`)}
+		rows = append(rows, badrow.NewWriter("1.0.0", time.Now).Append(nil, failure))
 	}
 	for range 2 {
 		options := r.options()
@@ -113,4 +114,19 @@ func TestAReplayPutsAMirrorsChangeInTheLogAgainOnce(t *testing.T) {
 	}
 	r.table.want(t, []string{`{"op":"update"}`})
 	r.objects.want(t)
+}
+
+// A second copy in the log would be a second row in the mirror of a table with no key.
+func TestAReplayLeavesOutTheChangesThatAMirrorHasSettled(t *testing.T) {
+	r := newRig(t)
+	var rows storedRows
+	for _, cause := range []badrow.Cause{badrow.CauseValueLost, badrow.CauseValueUnfit, badrow.CauseTooLate, badrow.CauseSourceReset} {
+		rows = append(rows, badrow.NewWriter("1.0.0", time.Now).Append(nil, &badrow.Failure{Cause: cause, Payload: []byte(`{"op":"load"}`)}))
+	}
+	job := files.New(r.options())
+	must(0, job.ReplayTable(t.Context(), rows))
+	if summary := job.Summary(); summary.Known != int64(len(rows)) {
+		t.Errorf("got %+v", summary)
+	}
+	r.table.want(t)
 }
