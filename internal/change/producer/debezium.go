@@ -174,7 +174,9 @@ func (d *Debezium) setRow(e *debeziumEvent, image jsonscan.Node, onlyKey bool) (
 		column := e.columns.column(name)
 		if isPlaceholder(value) {
 			value = e.oldValue(name)
-			if isPlaceholder(value) || column.mayBePadding(value) {
+			// Only a schema tells a column's default from a real value.
+			mayBeDefault := e.connector.padsOldRows && e.columns == nil
+			if isPlaceholder(value) || column.mayBePadding(value) || mayBeDefault {
 				d.unchanged = append(append(d.unchanged, ','), name.Text()...)
 				continue
 			}

@@ -126,6 +126,13 @@ func TestNoFormOfThePlaceholderIsStored(t *testing.T) {
 	}
 }
 
+func TestWithoutASchemaNoOldValueOfPostgreSQLReplacesThePlaceholder(t *testing.T) {
+	for source, wanted := range map[string]string{postgres: `{} ["v"]`, mysql: `{"v":"old"} `} {
+		c := translate(t, new(producer.Debezium), event(source, "u", `{"v":"old"}`, `{"v":`+placeholder+`}`), "")
+		want(t, fmt.Sprintf("%s %s", c.Row, c.Unchanged), wanted)
+	}
+}
+
 func TestThePartitionKeyNamesTheKey(t *testing.T) {
 	debezium := new(producer.Debezium)
 	for key, wanted := range map[string]string{
