@@ -136,8 +136,10 @@ func TestEveryConfigInTheDocsLoads(t *testing.T) {
 			t.Run(fmt.Sprintf("%s/%d", filepath.Base(page), i+1), func(t *testing.T) {
 				// A fragment may be for any purpose.
 				const typedJSON = "JSON, output.good { table = a.b, schema = a.json }, iceberg.catalog.type = glue"
-				if err := loadBlock(t, block[1], block[2], "ENRICHED_EVENTS"); err != nil &&
-					loadBlock(t, block[1], block[2], "SELF_DESCRIBING") != nil && loadBlock(t, block[1], block[2], typedJSON) != nil {
+				const mirrored = "JSON, records.envelope = dms, output { good.table = a.b, mirror.table = a.c }, iceberg.catalog.type = glue"
+				loads := func(purpose string) bool { return loadBlock(t, block[1], block[2], purpose) == nil }
+				err := loadBlock(t, block[1], block[2], "ENRICHED_EVENTS")
+				if err != nil && !slices.ContainsFunc([]string{"SELF_DESCRIBING", typedJSON, mirrored}, loads) {
 					t.Errorf("%s\n%v", block[0], err)
 				}
 			})

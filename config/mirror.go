@@ -59,6 +59,11 @@ func (l *loader) validateMirror(c *Config) {
 	l.validateMirrorNames(c)
 	for i, entry := range c.Output.Mirror.Tables {
 		l.validateMirrorTable(entryKey(mirrorTablesKey, i), entry)
+		for k, column := range entry.Key {
+			if slices.Contains(c.Records.Drop, column) {
+				l.refuse(entryKey(entryKey(mirrorTablesKey, i)+".key", k), "%s is in records.drop, so no change would have its key; hash it instead", quote(column))
+			}
+		}
 	}
 }
 

@@ -68,6 +68,7 @@ func TestEachMistakeAboutMirrorsIsReportedOnce(t *testing.T) {
 		"output.mirror.tables = [{ skip = true }]":        "tables[0].match: missing",
 		"output.mirror.tables = [{ match = orders }]":     `"*.orders"`,
 		entry("partialImage = true"):                      "the nearest key is partialImages",
+		entry("key = [id]") + ", records.drop = [id]":     "is in records.drop",
 		entry("key = [id, ID]"):                           `tables[0].key[1]: "ID" is in the key twice`,
 		entry("partitionBy = [day(a), hour(a)]"):          "keep one",
 		entry("columnTypes = [{ match = a, type = b }]"):  "tables[0].columnTypes[0].type",

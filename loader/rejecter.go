@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"time"
 
 	"s3-loader/batching"
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/format"
+	"s3-loader/internal/scrub"
 	"s3-loader/internal/stream"
 )
 
@@ -22,8 +24,10 @@ type Rejection struct {
 type Rejecter struct {
 	// Plan has only bad destinations. Its table must take records in any order.
 	Plan Plan
-	// Version is the loader's, and Scrubbed is the mark of the scrubbing that the payloads have had.
-	Version, Scrubbed string
+	// Version is the loader's.
+	Version string
+	// Scrubbing is applied to the payloads again, since the log may have them from before some rule was set. It may be nil.
+	Scrubbing *scrub.Rules
 	// Now stamps the rows. Nil means time.Now.
 	Now func() time.Time
 	// Stored hears of each row once every destination has it.
@@ -99,10 +103,25 @@ func (r Rejecter) documents(rejections []Rejection) []format.Doc {
 	docs := make([]format.Doc, len(rejections))
 	for i, rejection := range rejections {
 		failure := &rejection.Failure
-		failure.Scrubbed = r.Scrubbed
+		r.scrubPayload(failure, rejection.Origin)
 		docs[i] = format.Doc{Origin: rejection.Origin, Line: rows.Append(nil, failure), Payload: failure.Payload, Failure: failure}
 	}
 	return docs
+}
+
+// scrubPayload leaves as they are the values that are hashes already.
+func (r Rejecter) scrubPayload(failure *badrow.Failure, origin stream.Origin) {
+	if r.Scrubbing == nil {
+		return
+	}
+	rules, _ := r.Scrubbing.After(r.Scrubbing.Mark()) // rules accept their own mark
+	parser := format.NewParser(format.Options{Purpose: format.Changes, Scrubber: rules.NewScrubber(math.MaxInt)})
+	var doc format.Doc
+	if parser.Parse(&doc, failure.Payload) != nil {
+		failure.Withhold(fmt.Sprintf("the change log, shard %s, sequence number %s", origin.Shard, origin.Sequence))
+		return
+	}
+	failure.Payload, failure.Scrubbed = doc.Line, rules.MarkText()
 }
 
 // marksOf gives each lane a mark that spans its rejections, and says where that is among the marks.

@@ -21,8 +21,7 @@ func mergeOnce(ctx context.Context, mirrors *mirror.Mirrors) (lines string, _ er
 	for _, r := range reports {
 		if r.Problem != nil {
 			stuck = append(stuck, fmt.Errorf("the mirror of %q is stuck: %w", r.Source, r.Problem))
-		}
-		if r.Table != "" {
+		} else {
 			lines += fmt.Sprintf("mirror:   %s took %d inserts, %d updates and %d deletes, and gave %d bad rows\n",
 				r.Table, r.Inserts, r.Updates, r.Deletes, r.BadRows)
 		}

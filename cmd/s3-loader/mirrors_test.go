@@ -169,3 +169,29 @@ func TestStatusAndCheckShowEachMirror(t *testing.T) {
 	})
 	want("check", true, `FAILED +mirror of "shop.orders".*denied`)
 }
+
+func TestAMirrorsBadRowIsScrubbedByARuleThatCameAfterItsChange(t *testing.T) {
+	s := newLoadSite(t)
+	const settings = withMirrors + "output.good.schema = null\n"
+	s.write("changes", someChanges[0])
+	s.load(settings+`output.mirror.tables = [{ match = "*", skip = true }]`, "changes", "exit 0")
+	s.load(settings+`records { hash = [email], hashKey = "0123456789abcdef" }`, "changes", "gave 1 bad rows", "exit 0")
+	var rows string
+	for _, object := range s.Objects("bucket") {
+		if strings.HasPrefix(object.Key, "bad/") {
+			rows += textOfObject(t, object)
+		}
+	}
+	if !strings.Contains(rows, "email") || strings.Contains(rows, "secret") {
+		t.Errorf("the bad rows are %q", rows)
+	}
+}
+
+func TestAnotherHashKeyForATablesKeyStopsItsMirror(t *testing.T) {
+	s := newLoadSite(t)
+	const settings = withMirrors + "output.good.schema = null, records.hash = [id]\n"
+	s.write("first", someChanges[4])
+	s.load(settings+`records.hashKey = "0123456789abcdef"`, "first", "took 1 inserts", "exit 0")
+	s.write("second", someChanges[2])
+	s.load(settings+`records.hashKey = "fedcba9876543210"`, "second", "would not find their rows", "exit 1")
+}

@@ -49,6 +49,7 @@ func (w Wiring) mirrorOptions(out *Outputs) (*mirror.Options, error) {
 		Overrides: overrides, MaxTables: settings.MaxTables, MaxColumns: cfg.Output.Good.MaxColumns, TimeZone: cfg.Records.Zone(),
 		IsDropped:   func(column string) bool { return scrubbing.AppliesToColumn(scrub.Drop, column) },
 		IsHashed:    func(column string) bool { return scrubbing.AppliesToColumn(scrub.Hash, column) },
+		HashKey:     scrubbing.Mark().Key,
 		Reject:      reject,
 		Maintenance: w.maintenance(), Observe: w.Monitor.Merged, Logger: w.Log, Now: w.Now,
 	}, nil
@@ -61,7 +62,7 @@ func (w Wiring) mirrorReject(out *Outputs) (func(context.Context, []mirror.Rejec
 		return nil, err
 	}
 	rejecter := loader.Rejecter{
-		Plan: loader.Plan{BadPath: path, BadStream: stream}, Version: w.Version, Scrubbed: w.Config.Scrubbing().MarkText(),
+		Plan: loader.Plan{BadPath: path, BadStream: stream}, Version: w.Version, Scrubbing: w.Config.Scrubbing(),
 		Now: w.Now, Stored: w.Monitor.Rejected,
 	}
 	if out.badTable != nil {

@@ -1,7 +1,10 @@
 package mirror
 
 import (
+	"bytes"
 	"encoding/hex"
+	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -199,6 +202,14 @@ func (v *converter) appendScalar(to typed.Value, c *column, node jsonscan.Node) 
 			return nil, false
 		}
 		return notNull(to), true
+	case change.Double:
+		if special, isSpecial := specialDoubles[string(node.Unquoted())]; isSpecial && !c.isInferred {
+			return typed.AppendFloat(to, special), true
+		}
+	case change.Long, change.Decimal:
+		if c.t.Scale == 0 && isRounded(node) {
+			return nil, false
+		}
 	case change.Date:
 		if !isText {
 			reading = daysReading // as Debezium sends a date without schemas
@@ -216,6 +227,20 @@ func (v *converter) appendScalar(to typed.Value, c *column, node jsonscan.Node) 
 	// The digits that a source's own double loses were never there.
 	isSourceDouble := c.t.Kind == change.Double && !c.isInferred
 	return notNull(append(to, value...)), leftover == nil || isSourceDouble
+}
+
+// specialDoubles come as strings, since JSON has no number for them.
+var specialDoubles = map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1)}
+
+// isRounded reports whether a whole number is written as DMS writes one that has lost digits, such as 1.234567890123457e+18.
+func isRounded(node jsonscan.Node) bool {
+	const leastRounded = 1e16
+	text := bytes.Trim(node.Text(), `"`)
+	if !bytes.ContainsAny(text, "eE") {
+		return false
+	}
+	number, err := strconv.ParseFloat(string(text), 64)
+	return err == nil && math.Abs(number) >= leastRounded
 }
 
 // notNull tells empty text, and an empty list, from null.
@@ -245,6 +270,8 @@ func (c *column) appendScalarJSON(to []byte, value typed.Value) []byte {
 	case value == nil:
 	case c.t.Kind == change.Binary:
 		return append(hex.AppendEncode(append(to, `"0x`...), value), '"')
+	case c.t.Kind == change.Double && (math.IsNaN(value.Float()) || math.IsInf(value.Float(), 0)):
+		return strconv.AppendQuote(to, strings.NewReplacer("+", "", "Inf", "Infinity").Replace(fmt.Sprint(value.Float())))
 	case c.t.Kind == change.LocalTime:
 		return time.UnixMicro(value.Int()).UTC().AppendFormat(to, `"2006-01-02T15:04:05.999999"`)
 	}

@@ -22,7 +22,7 @@ const (
 const (
 	tooLate    = "it was not applied, as the changes after it have left the change log; if the mirror lacks it, " + reloadRemedy
 	missingKey = "it was not applied, as this column of the key is absent, null or of another type; " +
-		"check key and columnTypes in output.mirror.tables, records.drop, and IncludeNullAndEmpty in DMS"
+		"check key and columnTypes in output.mirror.tables, records.drop, and in DMS IncludeNullAndEmpty and UseLargeIntegerValue"
 	valueLost = "the row has null here, as the producer left the value out as unchanged and no earlier row is known; " +
 		"the row is mended if its earlier changes still come. To have every value sent, give the table REPLICA IDENTITY FULL, or the like"
 	sourceReset = "it lost to a change that was made and sent before it, as happens when a failover resets the source's positions, " +
@@ -83,7 +83,8 @@ func (f *folder) rejectUnfit(e *event, name string) error {
 	message := noRoom
 	if i, hasColumn := f.layout.bySource[name]; hasColumn {
 		message = fmt.Sprintf("a column of type %s cannot hold the value in full, so that is in _unmapped; "+
-			"columnTypes in output.mirror.tables can give the column another type or, for a partition's source, a new mirror", f.layout.columns[i].t)
+			"columnTypes in output.mirror.tables can give the column another type or, for a partition's source, a new mirror. "+
+			"For large integers from DMS, set UseLargeIntegerValue", f.layout.columns[i].t)
 	}
 	return f.reject(e, badrow.CauseValueUnfit, name, message)
 }

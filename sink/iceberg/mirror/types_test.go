@@ -186,3 +186,21 @@ func TestAPartitionsSourceCanWiden(t *testing.T) {
 		t.Errorf("the mirror has %q", got)
 	}
 }
+
+func TestADoubleHoldsWhatJSONHasNoNumberFor(t *testing.T) {
+	r := newRig(t)
+	double := typed(`{"id":"long","v":"double"}`)
+	r.merge(insert(1, `{"id":1,"v":"NaN"}`, double), insert(2, `{"id":2,"v":"Infinity"}`), insert(3, `{"id":3,"v":"-Infinity"}`))
+	r.want("id=1 v=NaN", "id=2 v=+Inf", "id=3 v=-Inf")
+	r.trim()
+	r.merge(at(4, change.Define, "", typed(`{"v":"string"}`)))
+	r.want("id=1 v=NaN", "id=2 v=Infinity", "id=3 v=-Infinity")
+	r.wantBad()
+}
+
+func TestAnIntegerThatDMSHasRoundedIsNotBelieved(t *testing.T) {
+	r := newRig(t)
+	r.merge(insert(1, `{"id":1.234567890123457e+18}`), insert(2, `{"id":1e3,"v":1.234567890123457e+18}`, typed(`{"id":"long","v":"long"}`)))
+	r.want(`_unmapped={"v":1.234567890123457e+18} id=1000`)
+	r.wantBad(badrow.CauseMissingKey, badrow.CauseValueUnfit)
+}
