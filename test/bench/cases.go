@@ -77,7 +77,7 @@ type benchCase struct {
 	baseline string
 }
 
-const usualCases = "gzip,enriched,self-describing,table,load,routing,mirror-scattered,bounds"
+const usualCases = "gzip,enriched,self-describing,table,load,routing,bounds"
 
 var (
 	events = input{workload.Enriched, 100_000}

@@ -1,7 +1,7 @@
 """pyiceberg's upsert and Spark's MERGE, as the peers of a mirror. The one argument is a job, as JSON, and the reply is printed as JSON.
 
-The engine copies the mirror, as it was before the changes, into a table of its own, and parses the changes.
-Only applying them is timed. It then fails unless its table has the same rows as the mirror.
+The engine copies the mirror, as it was before the changes, into a table of its own.
+Only reading the file of changes and applying them is timed. It then fails unless its table has the same rows as the mirror.
 """
 
 import json
@@ -31,7 +31,7 @@ def measure(pid: int, work: Callable[[], object]) -> dict:
 
 
 def with_pyiceberg(job: dict) -> dict:
-    import pyarrow
+    import pyarrow.json
     from pyiceberg.catalog.sql import SqlCatalog
     from pyiceberg.table import StaticTable
 
@@ -44,10 +44,14 @@ def with_pyiceberg(job: dict) -> dict:
     before = read(job["before"])
     table = catalog.create_table("bench.accounts", before.schema)
     table.append(before)
-    with open(job["changes"]) as lines:
-        changes = pyarrow.Table.from_pylist([json.loads(line)["after"] for line in lines]).cast(before.schema)
 
-    figures = measure(os.getpid(), lambda: table.upsert(changes, join_cols=["id"]))
+    def upsert() -> None:
+        envelope = pyarrow.schema({"after": pyarrow.struct(before.schema)})
+        only_after = pyarrow.json.ParseOptions(explicit_schema=envelope, unexpected_field_behavior="ignore")
+        records = pyarrow.json.read_json(job["changes"], parse_options=only_after)
+        table.upsert(pyarrow.Table.from_struct_array(records["after"]), join_cols=["id"])
+
+    figures = measure(os.getpid(), upsert)
     if not read(table.metadata_location).cast(before.schema).equals(read(job["after"])):
         sys.exit("pyiceberg's rows are not the mirror's")
     return figures
@@ -70,8 +74,7 @@ def with_spark(job: dict) -> dict:
     spark = SparkSession.builder.master(f"local[{job['threads']}]").config(map=settings).getOrCreate()
     before, after = (spark.read.format("iceberg").load(job[moment]).select(*COLUMNS) for moment in ("before", "after"))
     before.writeTo("peer.bench.accounts").tableProperty("write.merge.mode", "merge-on-read").create()
-    changes = spark.read.schema(f"after {before.schema.simpleString()}").json(job["changes"]).select("after.*").cache()
-    changes.count()
+    changes = spark.read.schema(f"after {before.schema.simpleString()}").json(job["changes"]).select("after.*")
     changes.createTempView("changes")
 
     merge = """MERGE INTO peer.bench.accounts USING changes ON accounts.id = changes.id
