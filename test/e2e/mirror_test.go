@@ -51,7 +51,7 @@ var mirroredColumns = map[string]string{
 		"day date; clock string; local timestamp; local_millis timestamp; instant timestamptz; " +
 		"words string; code string; bytes binary; token string; document string; " +
 		"numbers list<int>; tags list<string>; prices list<decimal(6, 2)>; days list<date>; usual_text string; usual_number int",
-	"plain.customers": "id long; name string; active boolean; balance string; tier string; notes string; city string",
+	"plain.customers": "active boolean; balance string; city string; id long; name string; notes string; tier string",
 }
 
 // mirrorLake is a lake whose good table is a change log, and the loader that mirrors it.
@@ -127,6 +127,9 @@ func (m *mirrorLake) requireMirrors(tables map[string][]row) {
 				columns = append(columns, strings.TrimSuffix(column, " required"))
 			}
 		}
+		if strings.HasPrefix(source, "plain.") {
+			slices.Sort(columns) // inferred columns are in the order in which their first values came
+		}
 		if got := strings.Join(columns, "; "); got != mirroredColumns[source] {
 			m.t.Errorf("the mirror of %s has the columns\n%s\nwant\n%s", source, got, mirroredColumns[source])
 		}
@@ -171,10 +174,11 @@ func TestMirrorsEqualPostgreSQLThroughKillsOfTheLoaderAndOfDebezium(t *testing.T
 	}
 
 	execute("1-before-snapshot.sql")
-	shop := db.startDebezium("shop", slices.Concat(debeziumSettings, byLogicalRouter)...)
+	// No connector can start while a snapshot is held open, as that of shop will be.
 	plain := db.startDebezium("plain", slices.Concat(debeziumSettings, byRegexRouter, withoutSchemas)...)
-	shop.awaitBatch()
 	plain.awaitBatch()
+	shop := db.startDebezium("shop", slices.Concat(debeziumSettings, byLogicalRouter)...)
+	shop.awaitBatch()
 	execute("2-during-snapshot.sql")
 	// Most of the snapshot reaches the stream only after the changes that outdate it have been merged.
 	first := shop.catchUp(commitOffset)
