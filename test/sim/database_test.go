@@ -29,8 +29,6 @@ type sourceTable struct {
 	key []string
 	// rows are by a number that stands for their key.
 	rows map[int]sourceRow
-	// movedBeforeLoad has each note whose row changed its key before the initial load read it. Its old row is in no message.
-	movedBeforeLoad map[any]bool
 }
 
 // keyOf gives the key's columns for a number.
@@ -70,7 +68,7 @@ type database struct {
 func newDatabase(d dice, truncates bool) *database {
 	db := &database{dice: d, loadAt: 1 + d.IntN(30), truncates: truncates}
 	table := func(name string, key ...string) *sourceTable {
-		return &sourceTable{name: name, key: append([]string{}, key...), rows: map[int]sourceRow{}, movedBeforeLoad: map[any]bool{}}
+		return &sourceTable{name: name, key: append([]string{}, key...), rows: map[int]sourceRow{}}
 	}
 	db.orders, db.lines, db.visits = table("orders", "id"), table("lines", "id", "line"), table("visits")
 	for _, t := range []*sourceTable{db.orders, db.lines} {
@@ -158,9 +156,6 @@ func (db *database) update(t *sourceTable, from, to int) sourceChange {
 	}
 	if from != to {
 		c.oldKey = t.keyOf(from)
-		if !db.loaded {
-			t.movedBeforeLoad[c.row["note"]] = true
-		}
 	}
 	delete(t.rows, from)
 	t.rows[to] = c.row

@@ -157,7 +157,7 @@ func (w *world) unmerged() (why string) {
 func (w *world) awaitMirrors() {
 	glue := w.visitor("reader")
 	for range settleLimit {
-		if difference, _ := w.compareMirrors(glue); difference == "" {
+		if w.compareMirrors(glue) == "" {
 			return
 		}
 		time.Sleep(w.Lease)
@@ -179,37 +179,25 @@ func readRows(glue *catalog.Catalog, id ...string) (rows []tablerows.Row, _ erro
 	return rows, nil
 }
 
-// compareMirrors gives the first difference from the source, and counts the notes that are rightly missing.
-func (w *world) compareMirrors(glue *catalog.Catalog) (difference string, lostNotes int) {
-	bad, err := readRows(glue, namespace, badTable)
-	if err != nil {
-		return err.Error(), 0
-	}
+// compareMirrors gives the first difference from the source.
+func (w *world) compareMirrors(glue *catalog.Catalog) (difference string) {
 	for _, t := range w.producer.tables() {
 		rows, err := readRows(glue, mirrorNamespace, t.name)
 		if err != nil && len(t.rows) > 0 {
-			return fmt.Sprintf("the mirror of %s cannot be read: %v", t.name, err), 0
+			return fmt.Sprintf("the mirror of %s cannot be read: %v", t.name, err)
 		}
 		surplus := map[string]int{}
 		for _, row := range rows {
 			surplus[describeRow(sourceRow(row))]++
 		}
-		mayLoseNotes := slices.ContainsFunc(bad, func(row tablerows.Row) bool {
-			return row[columns.FailureType] == string(badrow.CauseValueLost) && bytes.Contains(row[columns.Payload].([]byte), []byte(`"`+t.name+`"`))
-		})
 		for _, row := range t.rows {
-			if surplus[describeRow(row)] == 0 && t.movedBeforeLoad[row["note"]] && mayLoseNotes {
-				row = maps.Clone(row)
-				row["note"] = nil
-				lostNotes++
-			}
 			surplus[describeRow(row)]--
 		}
 		if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
-			return fmt.Sprintf("the mirror of %s has too many (+) or too few (-) of %v", t.name, surplus), 0
+			return fmt.Sprintf("the mirror of %s has too many (+) or too few (-) of %v", t.name, surplus)
 		}
 	}
-	return "", lostNotes
+	return ""
 }
 
 func describeRow(row sourceRow) string {
@@ -218,8 +206,7 @@ func describeRow(row sourceRow) string {
 
 // auditMirrors reads the mirrors with iceberg-go's scan, which shares no code with the mergers.
 func (w *world) auditMirrors(glue *catalog.Catalog, counts map[string]int) {
-	difference, lostNotes := w.compareMirrors(glue)
-	if difference != "" {
+	if difference := w.compareMirrors(glue); difference != "" {
 		w.ledger.report(mirrorsEqual, "", "%s", difference)
 		for _, record := range w.stream.Records() {
 			w.log.Sugar().Infof("sent at %s: %s", record.Arrival.Sub(w.began), record.Data)
@@ -230,7 +217,6 @@ func (w *world) auditMirrors(glue *catalog.Catalog, counts map[string]int) {
 	}
 	w.auditRejections(glue, counts)
 
-	counts["notes lost in a change of key"] = lostNotes
 	counts["changes sent again"] = w.producer.resent
 	maps.Copy(counts, w.ledger.tallies)
 	for _, p := range w.processes {
@@ -266,7 +252,7 @@ func (l *ledger) judgeDeletes(name string, metadataLocation func() string) {
 func (w *world) auditRejections(glue *catalog.Catalog, counts map[string]int) {
 	bad, err := readRows(glue, namespace, badTable)
 	if err != nil {
-		return // compareMirrors has judged that
+		return // auditTables has judged that
 	}
 	inPath := w.badPayloads()
 	seen, withNullKey := map[string]bool{}, map[string]bool{}
@@ -285,7 +271,7 @@ func (w *world) auditRejections(glue *catalog.Catalog, counts map[string]int) {
 		case cause == badrow.CauseMissingKey && bytes.Contains(payload, []byte(`"id":null`)):
 			_, note, _ := bytes.Cut(payload, []byte(`"note":`))
 			withNullKey[string(note)] = true
-		case cause != badrow.CauseValueLost:
+		case cause != badrow.CauseValueLost: // that is right for as long as a row's earlier changes are held back
 			w.ledger.report(rejectedOnce, "", "nothing called for %s: %s", id, row["error"])
 		}
 		seen[id] = true
