@@ -14,6 +14,8 @@ const (
 	fanIn = 16
 	// itemBytes is the size of an item.
 	itemBytes = 24
+	// chunkBytes is how much memory is taken at a time.
+	chunkBytes = 256 << 10
 )
 
 // Scratch keeps files for a while.
@@ -32,9 +34,10 @@ type Visit func(key, value []byte) error
 type Sorter struct {
 	scratch Scratch
 	memory  int
-	// data has the key and value of each of items.
-	data  []byte
-	items []item
+	// chunks have the key and value of each of items. The first filled of them are in use, and hold size bytes.
+	chunks       [][]byte
+	filled, size int
+	items        []item
 	// runs never get longer towards the end.
 	runs []run
 }
@@ -43,7 +46,7 @@ type Sorter struct {
 type item struct {
 	// prefix is the start of the key, which settles most comparisons.
 	prefix               uint64
-	start                int
+	chunk, start         uint32
 	keyBytes, valueBytes uint32
 }
 
@@ -53,19 +56,42 @@ func New(scratch Scratch, memory int) *Sorter { return &Sorter{scratch: scratch,
 // Add copies an entry.
 func (s *Sorter) Add(key, value []byte) error {
 	size := len(key) + len(value)
-	if len(s.items) > 0 && len(s.data)+size+len(s.items)*itemBytes > s.memory {
+	if len(s.items) > 0 && s.size+size+len(s.items)*itemBytes > s.memory {
 		if err := s.spill(); err != nil {
 			return err
 		}
 	}
-	if needed := len(s.data) + size; needed > cap(s.data) {
-		s.data = append(make([]byte, 0, max(min(4*needed, s.memory), needed)), s.data...)
+	if len(s.items) == cap(s.items) {
+		s.items = slices.Grow(s.items, len(s.items)) // append would grow it by quarters, and copy it many times
 	}
+	chunk := s.roomFor(size)
 	var prefix [8]byte
 	copy(prefix[:], key)
-	s.items = append(s.items, item{binary.BigEndian.Uint64(prefix[:]), len(s.data), uint32(len(key)), uint32(len(value))})
-	s.data = append(append(s.data, key...), value...)
+	s.items = append(s.items, item{
+		prefix: binary.BigEndian.Uint64(prefix[:]), chunk: uint32(s.filled - 1), start: uint32(len(*chunk)),
+		keyBytes: uint32(len(key)), valueBytes: uint32(len(value)),
+	})
+	*chunk = append(append(*chunk, key...), value...)
+	s.size += size
 	return nil
+}
+
+// roomFor gives the last chunk in use, after taking another if need be. An entry that is longer than a chunk makes it grow.
+func (s *Sorter) roomFor(size int) *[]byte {
+	if s.filled == 0 || len(s.chunks[s.filled-1])+size > chunkBytes {
+		if s.filled > 0 {
+			s.size += max(chunkBytes-len(s.chunks[s.filled-1]), 0)
+		}
+		if s.filled == len(s.chunks) {
+			s.chunks = append(s.chunks, nil)
+		}
+		if cap(s.chunks[s.filled]) != chunkBytes {
+			s.chunks[s.filled] = make([]byte, chunkBytes)
+		}
+		s.chunks[s.filled] = s.chunks[s.filled][:0]
+		s.filled++
+	}
+	return &s.chunks[s.filled-1]
 }
 
 // Each visits all entries in the order of their keys, and stops at visit's first error. visit must not call Add.
@@ -98,11 +124,12 @@ func (s *Sorter) spill() error {
 	merged.level = level
 	s.remove(taken)
 	s.runs = append(s.runs[:kept], merged)
-	s.data, s.items = s.data[:0], s.items[:0]
+	s.items, s.filled, s.size = s.items[:0], 0, 0
+	s.chunks = slices.DeleteFunc(s.chunks, func(chunk []byte) bool { return cap(chunk) != chunkBytes })
 	return nil
 }
 
-func (s *Sorter) keyOf(it item) []byte { return s.data[it.start : it.start+int(it.keyBytes)] }
+func (s *Sorter) keyOf(it item) []byte { return s.chunks[it.chunk][it.start:][:it.keyBytes] }
 
 // inMemory sorts the entries that are in memory, and gives them in turn.
 func (s *Sorter) inMemory() source {
@@ -119,6 +146,6 @@ func (s *Sorter) inMemory() source {
 		}
 		it := rest[0]
 		rest = rest[1:]
-		return s.keyOf(it), s.data[it.start+int(it.keyBytes):][:it.valueBytes], nil
+		return s.keyOf(it), s.chunks[it.chunk][it.start+it.keyBytes:][:it.valueBytes], nil
 	}
 }

@@ -78,6 +78,24 @@ func TestEntriesComeInOrderWhateverTheMemory(t *testing.T) {
 	}
 }
 
+func TestAnEntryMayBeLongerThanTheMemory(t *testing.T) {
+	s := sorter.New(&scratch{files: map[string][]byte{}}, 1<<20)
+	sizes := []int{10, 300_000, 3 << 20, 0, 200_000, 200_000}
+	for i, size := range sizes {
+		if err := s.Add([]byte{byte(i)}, bytes.Repeat([]byte{byte(i)}, size)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var got []int
+	err := s.Each(func(key, value []byte) error {
+		got = append(got, bytes.Count(value, key))
+		return nil
+	})
+	if err != nil || !slices.Equal(got, sizes) {
+		t.Errorf("got values of %v bytes (%v)", got, err)
+	}
+}
+
 func TestTenTimesTheEntriesWriteLittleMoreThanTenTimesTheBytes(t *testing.T) {
 	written := func(count int) int {
 		files := &scratch{files: map[string][]byte{}}

@@ -126,11 +126,11 @@ func (j *job) lookBack(ctx context.Context, to *entries, keys *keySet, oldest st
 
 // writeKey puts the key's final row in the place of those that the mirror has.
 func (f *folder) writeKey(ctx context.Context) error {
-	var last event
+	last := &f.event
 	if bytes.Compare(f.version, f.liveVersion) < 0 {
 		// The log has lost the live row's own change, as in a rollback.
 		if last.parse(f.last); f.isJudged {
-			return f.rejectTooLate(&last)
+			return f.rejectTooLate(last)
 		}
 		return nil
 	}
@@ -153,5 +153,5 @@ func (f *folder) writeKey(ctx context.Context) error {
 		return f.output.add(ctx, f.current, f.version)
 	}
 	last.parse(f.last)
-	return f.output.add(ctx, f.current, f.version, typed.Value(changeID(&last)), last.parts[opPart])
+	return f.output.add(ctx, f.current, f.version, typed.Value(changeID(last)), last.parts[opPart])
 }

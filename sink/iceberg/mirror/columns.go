@@ -235,11 +235,11 @@ var specialDoubles = map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(
 // isRounded reports whether a whole number is written as DMS writes one that has lost digits, such as 1.234567890123457e+18.
 func isRounded(node jsonscan.Node) bool {
 	const leastRounded = 1e16
-	text := bytes.Trim(node.Text(), `"`)
-	if !bytes.ContainsAny(text, "eE") {
+	text := node.Text()
+	if bytes.IndexByte(text, 'e') < 0 && bytes.IndexByte(text, 'E') < 0 {
 		return false
 	}
-	number, err := strconv.ParseFloat(string(text), 64)
+	number, err := strconv.ParseFloat(strings.Trim(string(text), `"`), 64)
 	return err == nil && math.Abs(number) >= leastRounded
 }
 

@@ -33,6 +33,7 @@ type folder struct {
 	// last is the change that was applied last, and loser is the last that left a value lost.
 	last, loser []byte
 	suspect     suspect
+	event       event
 }
 
 // keyState is what starts afresh for each key.
@@ -152,10 +153,9 @@ func (f *folder) applyTies() error {
 	if len(ties) == 0 || !starts && !f.started {
 		return nil
 	}
-	var e event
 	for _, data := range ties {
-		e.parse(data)
-		if err := f.apply(&e, data); err != nil {
+		f.event.parse(data)
+		if err := f.apply(&f.event, data); err != nil {
 			return err
 		}
 	}
