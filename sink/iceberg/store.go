@@ -29,7 +29,7 @@ const (
 	maxStageWait = 5 * time.Second
 	// These bound the pause after a commit that lost a race.
 	minConflictPause = 20 * time.Millisecond
-	maxConflictPause = 10 * time.Second
+	maxConflictPause = 20 * time.Second
 )
 
 var (
@@ -207,7 +207,7 @@ func (s *Sink) giveWay(ctx context.Context, lost int, raceTime time.Duration) er
 	if lost == 1 {
 		return nil // one lost race is chance, and no crowd
 	}
-	longest := min(8*raceTime, maxConflictPause)
+	longest := min(16*raceTime, maxConflictPause)
 	pause := retry.Backoff{Min: min(2*raceTime, longest), Max: longest}.Delay(lost)
 	select {
 	case <-retry.NewTimer(pause).C:
