@@ -38,17 +38,17 @@ type carrier struct {
 	// nothing is what a move carries if its old key has no row.
 	nothing *row
 
-	// folders are those of the family at hand.
-	folders map[string]*folder
-	family  *oldKey
-	// waiting are the folders that hold changes of the step at hand.
-	waiting []*folder
+	// appliers are those of the family at hand.
+	appliers map[string]*applier
+	family   *oldKey
+	// waiting are the appliers that hold changes of the step at hand.
+	waiting []*applier
 	step    []byte
 }
 
 // carry replays from one version on. It takes the moves in the order of their versions.
 func (j *job) carry(ctx context.Context, moves []*move, replayFrom string, deliver func(en entry, isWhole bool) error) error {
-	c := &carrier{job: j, deliver: deliver, nothing: newRow(j.layout), folders: map[string]*folder{}}
+	c := &carrier{job: j, deliver: deliver, nothing: newRow(j.layout), appliers: map[string]*applier{}}
 	for i := range c.nothing.cells {
 		c.nothing.cells[i].isLost = true
 	}
@@ -128,37 +128,37 @@ func (c *carrier) take(en entry) error {
 		}
 	}
 	if key.family() != c.family {
-		c.family, c.folders = key.family(), map[string]*folder{}
+		c.family, c.appliers = key.family(), map[string]*applier{}
 	}
-	f := c.folderOf(en.key)
-	c.waiting = append(c.waiting, f)
-	return f.take(en)
+	a := c.applierOf(en.key)
+	c.waiting = append(c.waiting, a)
+	return a.take(en)
 }
 
 func (c *carrier) endStep() error {
 	waiting := c.waiting
 	c.waiting = nil
-	for _, f := range waiting {
-		if err := f.applyTies(); err != nil {
+	for _, a := range waiting {
+		if err := a.applyTies(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *carrier) folderOf(key []byte) *folder {
-	if f := c.folders[string(key)]; f != nil {
-		return f
+func (c *carrier) applierOf(key []byte) *applier {
+	if a := c.appliers[string(key)]; a != nil {
+		return a
 	}
-	f := c.newFolder()
+	a := c.newApplier()
 	// A row that came after the move is another row.
-	f.trustsLive = func() bool { return string(f.liveVersion) < c.oldKeys[string(f.key)].firstMove }
-	f.leaving = func(e *event) error { return c.leave(f, e) }
-	c.folders[string(key)] = f
-	return f
+	a.trustsLive = func() bool { return string(a.liveVersion) < c.oldKeys[string(a.key)].firstMove }
+	a.leaving = func(e *event) error { return c.leave(a, e) }
+	c.appliers[string(key)] = a
+	return a
 }
 
-func (c *carrier) leave(from *folder, e *event) error {
+func (c *carrier) leave(from *applier, e *event) error {
 	m := c.moves[departure{string(from.key), string(e.version())}]
 	if m == nil {
 		return nil
@@ -166,7 +166,7 @@ func (c *carrier) leave(from *folder, e *event) error {
 	carried := cmp.Or(from.current, c.nothing)
 	en := entry{key: []byte(m.to), kind: carryEntry, version: e.version(), data: carried.appendTo(nil)}
 	if next := c.oldKeys[m.to]; next != nil && next.family() == c.family {
-		if err := c.folderOf(en.key).take(en); err != nil {
+		if err := c.applierOf(en.key).take(en); err != nil {
 			return err
 		}
 	}

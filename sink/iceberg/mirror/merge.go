@@ -16,7 +16,7 @@ import (
 // errAgain says that the merge must be planned again, since the mirror has changed.
 var errAgain = errors.New("another writer changed the mirror during the merge")
 
-// rewriteShare is the part of a file's rows that may be deleted before the file is copied without them.
+// A file is copied without its deleted rows once those are one in rewriteShare.
 const rewriteShare = 5
 
 // job is one merge.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -60,25 +58,33 @@ func (m *mirror) newPlan(ctx context.Context, log *changeLog) (p *plan, err erro
 	if p.isAhead, err = m.isAhead(ctx, p.before, log); err != nil {
 		return nil, err
 	}
-	cursor := log.stillMerged(p.before.Cursor, p.before.LogSnapshot)
-	logWasEdited := !p.isAhead && (cursor != p.before.Cursor || log.wasEdited())
-	if p.before.Log != log.id() && p.before.Log != "" {
-		// The log was replaced. Whatever the old one had is gone, merged or not.
-		cursor = 0
-		p.gone = trimmed{Sequence: math.MaxInt64, Sent: later(p.gone.Sent, p.before.Merged), Version: "~"}
-	}
-	if m.quiet.holdsIn(log) && m.quiet.log == p.before.Log && m.quiet.cursor == p.before.Cursor {
-		cursor = m.quiet.through
-	}
-	p.history = log.historyOf(m.source.String(), cursor)
-	if p.isAhead {
-		p.history = log.historyOf(m.source.String(), p.before.Cursor)
-	}
 	p.next = p.before
-	p.next.LogWasEdited = p.before.LogWasEdited || logWasEdited
-	p.next.Mode, p.next.Reading = m.opts.Mode, hashOf(fmt.Sprint(m.override.PartialImages, m.override.ColumnTypes, m.opts.TimeZone))
+	p.history = log.historyOf(m.source.String(), p.findCursor(log))
+	p.next.Mode = m.opts.Mode
+	p.next.Reading = hashOf(fmt.Sprint(m.override.PartialImages, m.override.ColumnTypes, m.opts.TimeZone))
 	p.next.Log, p.next.Cursor, p.next.LogSnapshot = log.id(), log.head().SequenceNumber, log.head().SnapshotID
 	return p, nil
+}
+
+// findCursor gives the sequence number up to which the log at hand is merged. It notes any damage to the log.
+func (p *plan) findCursor(log *changeLog) int64 {
+	if p.isAhead {
+		return p.before.Cursor
+	}
+	cursor := log.stillMerged(p.before.Cursor, p.before.LogSnapshot)
+	if cursor != p.before.Cursor || log.wasEdited() {
+		p.next.LogWasEdited = true
+	}
+	switch {
+	case p.before.Log != log.id() && p.before.Log != "":
+		// The log was replaced. Whatever the old one had is gone, merged or not.
+		const aboveAll = "~"
+		p.gone = trimmed{Sequence: math.MaxInt64, Sent: later(p.gone.Sent, p.before.Merged), Version: aboveAll}
+		return 0
+	case p.quiet.holdsIn(log) && p.quiet.log == p.before.Log && p.quiet.cursor == p.before.Cursor:
+		return p.quiet.through
+	}
+	return cursor
 }
 
 // isAhead tells a mirror that is ahead of the snapshot at hand from one whose log has been restored to an earlier state.
@@ -105,29 +111,6 @@ func (p *plan) hasWork() bool {
 		return true
 	}
 	return settingsChanged || p.found != intact || p.history.hasNewFiles() || p.gone.Sequence > p.before.Cursor
-}
-
-// hasNewReloadedAt is false once the setting is removed, since its reload has happened all the same.
-func (p *plan) hasNewReloadedAt() bool {
-	return !p.override.ReloadedAt.IsZero() && !p.override.ReloadedAt.Equal(p.before.ReloadedAt)
-}
-
-// takeReloadedAt raises the floor to the setting. If the setting has been lowered, so is the floor that it gave.
-func (p *plan) takeReloadedAt() error {
-	setting := p.override.ReloadedAt
-	if !p.hasNewReloadedAt() {
-		return nil
-	}
-	if setting.After(p.opts.Now()) {
-		return &fault.Mistake{
-			Problem: "reloadedAt in output.mirror.tables is in the future, so it would void every change until then", Remedy: "check its zone",
-		}
-	}
-	p.next.ReloadedAt = setting
-	if setting.After(p.next.Reloaded) || p.next.Reloaded.Equal(p.before.ReloadedAt) {
-		p.next.floors = floors{Reloaded: setting}
-	}
-	return nil
 }
 
 // isReloaded reports whether the merge starts the table afresh.
@@ -229,39 +212,6 @@ func (p *plan) whyStuck() error {
 		}
 	}
 	return nil
-}
-
-// keyOf is nil if the key is not known yet, and empty if there is none.
-func (p *plan) keyOf(s state) []string {
-	if p.override.Key != nil {
-		return p.override.Key
-	}
-	return s.SourceKey
-}
-
-func sameKey(a, b []string) bool {
-	return (a == nil) == (b == nil) && slices.Equal(normalKey(a), normalKey(b))
-}
-
-func normalKey(key []string) (normal []string) {
-	for _, name := range key {
-		normal = append(normal, strings.ToLower(name))
-	}
-	slices.Sort(normal)
-	return normal
-}
-
-func (p *plan) hashingChanged() bool {
-	noted, found := p.history.log.noteOn(p.source.String(), p.name)
-	return found && sameKey(noted.Key, p.next.Key) && noted.Hashing != p.hashingOf(p.next.Key) && !p.next.Reloaded.After(noted.Reloaded)
-}
-
-func (p *plan) hashingOf(key []string) string {
-	hashed := slices.DeleteFunc(slices.Clone(key), func(name string) bool { return !p.opts.IsHashed(name) })
-	if len(hashed) == 0 {
-		return ""
-	}
-	return hashOf(append(normalKey(hashed), p.opts.HashKey)...)
 }
 
 // pending picks the changes that the merge applies, and those that a truncate has voided.

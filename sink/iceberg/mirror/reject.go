@@ -69,24 +69,24 @@ func (j *job) reject(e *event, cause badrow.Cause, column, message string) error
 	return j.rejections.add(e.rejection(j.source, cause, column, message))
 }
 
-func (f *folder) rejectTooLate(e *event) error {
-	if !f.reports {
+func (a *applier) rejectTooLate(e *event) error {
+	if !a.reports {
 		return nil
 	}
-	return f.reject(e, badrow.CauseTooLate, badrow.WholeRecord, tooLate)
+	return a.reject(e, badrow.CauseTooLate, badrow.WholeRecord, tooLate)
 }
 
-func (f *folder) rejectUnfit(e *event, name string) error {
-	if !f.reports {
+func (a *applier) rejectUnfit(e *event, name string) error {
+	if !a.reports {
 		return nil
 	}
 	message := noRoom
-	if i, hasColumn := f.layout.bySource[name]; hasColumn {
+	if i, hasColumn := a.layout.bySource[name]; hasColumn {
 		message = fmt.Sprintf("a column of type %s cannot hold the value in full, so that is in _unmapped; "+
 			"columnTypes in output.mirror.tables can give the column another type or, for a partition's source, a new mirror. "+
-			"For large integers from DMS, set UseLargeIntegerValue", f.layout.columns[i].t)
+			"For large integers from DMS, set UseLargeIntegerValue", a.layout.columns[i].t)
 	}
-	return f.reject(e, badrow.CauseValueUnfit, name, message)
+	return a.reject(e, badrow.CauseValueUnfit, name, message)
 }
 
 // suspect is a fresh change whose version is below that of one which is older by both clocks.
@@ -107,8 +107,8 @@ func (e *event) isLaterThan(made, sent time.Time) bool {
 }
 
 // watchOrder is called before a change is applied.
-func (f *folder) watchOrder(next *event) {
-	if !f.reports || len(f.last) == 0 {
+func (a *applier) watchOrder(next *event) {
+	if !a.reports || len(a.last) == 0 {
 		return
 	}
 	isAfterNext := func(data []byte) bool {
@@ -117,33 +117,33 @@ func (f *folder) watchOrder(next *event) {
 		return e.is(fresh) && e.isLaterThan(next.time(timePart), next.time(sentPart))
 	}
 	switch {
-	case isAfterNext(f.last):
-		f.suspect.change = append(f.suspect.change[:0], f.last...)
-		f.suspect.row = f.appendCurrent(f.suspect.row[:0])
-	case len(f.suspect.change) > 0 && !isAfterNext(f.suspect.change):
-		f.suspect.change = f.suspect.change[:0]
+	case isAfterNext(a.last):
+		a.suspect.change = append(a.suspect.change[:0], a.last...)
+		a.suspect.row = a.appendCurrent(a.suspect.row[:0])
+	case len(a.suspect.change) > 0 && !isAfterNext(a.suspect.change):
+		a.suspect.change = a.suspect.change[:0]
 	}
 }
 
-func (f *folder) appendCurrent(to []byte) []byte {
-	if f.current == nil {
+func (a *applier) appendCurrent(to []byte) []byte {
+	if a.current == nil {
 		return to
 	}
-	return f.current.appendTo(to)
+	return a.current.appendTo(to)
 }
 
 // rejectDoubts gives a bad row if a key's final row may differ from the source's.
-func (f *folder) rejectDoubts() error {
+func (a *applier) rejectDoubts() error {
 	var e event
-	if len(f.suspect.change) > 0 && !bytes.Equal(f.suspect.row, f.appendCurrent(nil)) {
-		e.parse(f.suspect.change)
-		return f.reject(&e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
+	if len(a.suspect.change) > 0 && !bytes.Equal(a.suspect.row, a.appendCurrent(nil)) {
+		e.parse(a.suspect.change)
+		return a.reject(&e, badrow.CauseSourceReset, badrow.WholeRecord, sourceReset)
 	}
-	if !f.isJudged || f.current == nil || len(f.loser) == 0 || f.lostColumn() == "" {
+	if !a.isJudged || a.current == nil || len(a.loser) == 0 || a.lostColumn() == "" {
 		return nil
 	}
-	e.parse(f.loser)
-	return f.reject(&e, badrow.CauseValueLost, f.lostColumn(), valueLost)
+	e.parse(a.loser)
+	return a.reject(&e, badrow.CauseValueLost, a.lostColumn(), valueLost)
 }
 
 // rejectUnusable takes a change that a truncate has voided, or else one that lacks a column of its key.

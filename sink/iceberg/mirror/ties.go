@@ -14,11 +14,11 @@ import (
 const maxChained = 64
 
 // orderTies leaves out the repeats. It orders the rest by their old images where those tell, and otherwise as they were sent.
-func (f *folder) orderTies(ties [][]byte) [][]byte {
+func (a *applier) orderTies(ties [][]byte) [][]byte {
 	sortBySending(ties)
 	ties = withoutRepeats(ties)
 	if len(ties) > 1 && len(ties) <= maxChained {
-		ties = chain(ties, len(f.layout.key))
+		ties = chain(ties, len(a.layout.key))
 	}
 	return ties
 }

@@ -30,10 +30,10 @@ func (j *job) apply(ctx context.Context) error {
 	if err := j.addLiveRows(ctx, all, keys); err != nil {
 		return err
 	}
-	f := j.newFolder()
-	f.reports = true
-	f.finish = func() error { return f.writeKey(ctx) }
-	return f.run(ctx, all)
+	a := j.newApplier()
+	a.reports = true
+	a.finish = func() error { return a.writeKey(ctx) }
+	return a.run(ctx, all)
 }
 
 // mostPending counts the rows of the files that have pending changes.
@@ -125,33 +125,33 @@ func (j *job) lookBack(ctx context.Context, to *entries, keys *keySet, oldest st
 }
 
 // writeKey puts the key's final row in the place of those that the mirror has.
-func (f *folder) writeKey(ctx context.Context) error {
-	last := &f.event
-	if bytes.Compare(f.version, f.liveVersion) < 0 {
+func (a *applier) writeKey(ctx context.Context) error {
+	last := &a.event
+	if bytes.Compare(a.version, a.liveVersion) < 0 {
 		// The log has lost the live row's own change, as in a rollback.
-		if last.parse(f.last); f.isJudged {
-			return f.rejectTooLate(last)
+		if last.parse(a.last); a.isJudged {
+			return a.rejectTooLate(last)
 		}
 		return nil
 	}
-	if err := f.rejectDoubts(); err != nil {
+	if err := a.rejectDoubts(); err != nil {
 		return err
 	}
-	f.total.add(f.counts)
-	f.next.Checksum -= f.liveSums
-	for _, at := range f.places {
-		if f.deleted[at.file] == nil {
-			f.deleted[at.file] = roaring64.New()
+	a.total.add(a.counts)
+	a.next.Checksum -= a.liveSums
+	for _, at := range a.places {
+		if a.deleted[at.file] == nil {
+			a.deleted[at.file] = roaring64.New()
 		}
-		f.deleted[at.file].Add(uint64(at.position))
+		a.deleted[at.file].Add(uint64(at.position))
 	}
-	if f.current == nil {
+	if a.current == nil {
 		return nil
 	}
-	f.next.Checksum += checksumOf(f.version)
-	if !f.layout.isKeyless() {
-		return f.output.add(ctx, f.current, f.version)
+	a.next.Checksum += checksumOf(a.version)
+	if !a.layout.isKeyless() {
+		return a.output.add(ctx, a.current, a.version)
 	}
-	last.parse(f.last)
-	return f.output.add(ctx, f.current, f.version, typed.Value(changeID(last)), last.parts[opPart])
+	last.parse(a.last)
+	return a.output.add(ctx, a.current, a.version, typed.Value(changeID(last)), last.parts[opPart])
 }
