@@ -21,6 +21,8 @@ type applier struct {
 	reports bool
 	// trustsLive says whether the live row may be the base of the changes. It may be nil.
 	trustsLive func() bool
+	// loadedFrom is the version from which the key may have held its row of the initial load. It is empty if that is so from the start.
+	loadedFrom string
 
 	keyState
 	// The rest keeps its room from one key to the next.
@@ -50,8 +52,6 @@ type keyState struct {
 	hasLiveValues, hasCarry, hasLoaded bool
 	// isLoaded says that current is a row of the initial load, with at most some partial images applied.
 	isLoaded bool
-	// loadTime is that of loaded, or zero if that is the live row.
-	loadTime int64
 	// lostName is a column that current has lost, and that the mirror does not have yet.
 	lostName string
 	// started says that a pending change has come. The merged ones before it are in the live row already.
@@ -187,12 +187,12 @@ func (a *applier) apply(e *event, data []byte) error {
 	a.current, a.spare, a.other = next, a.other, next
 	if a.images.isPartial(e) {
 		a.noteLosses(e, data, bases)
+		if err := a.rejectGuess(e, bases); err != nil {
+			return err
+		}
 	} else {
 		a.lostName = ""
 		a.noteLoaded(e.op() == change.Load)
-		if a.isLoaded {
-			a.loadTime = e.number(timePart)
-		}
 	}
 	if !fits && e.is(judged) {
 		return a.rejectUnfit(e, unfit)

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+
+	"s3-loader/internal/change"
 )
 
 // departure is a row leaving its key.
@@ -17,6 +19,33 @@ type oldKey struct {
 	// Keys that one row passes through are in one family. parent leads towards the key that stands for it.
 	parent *oldKey
 	number uint32
+	// loadTime is that of its row of the initial load, and arrivals are the changes that gave it a new row.
+	loadTime int64
+	arrivals []arrival
+}
+
+type arrival struct {
+	version string
+	time    int64
+}
+
+func (k *oldKey) note(e *event) {
+	switch {
+	case e.op() == change.Load:
+		k.loadTime = max(k.loadTime, e.number(timePart))
+	case e.is(enters):
+		k.arrivals = append(k.arrivals, arrival{string(e.version()), e.number(timePart)})
+	}
+}
+
+// loadedFrom is the version of the last row that came before the load. An earlier row must take nothing from what the load read.
+func (k *oldKey) loadedFrom() (version string) {
+	for _, a := range k.arrivals {
+		if a.time <= k.loadTime {
+			version = max(version, a.version)
+		}
+	}
+	return version
 }
 
 func (k *oldKey) family() *oldKey {
@@ -59,9 +88,11 @@ func (j *job) carry(ctx context.Context, moves []*move, replayFrom string, deliv
 	known := &entries{Sorter: j.newSideSorter(ctx), appendStep: c.appendStep}
 	defer known.Close()
 	err := j.eachKeyed(ctx, j.since(replayFrom), nil, func(key []byte, e *event) error {
-		if c.oldKeys[string(key)] == nil {
+		old := c.oldKeys[string(key)]
+		if old == nil {
 			return nil
 		}
+		old.note(e)
 		e.flags |= pending
 		return known.addChange(key, e)
 	})
@@ -151,6 +182,7 @@ func (c *carrier) applierOf(key []byte) *applier {
 		return a
 	}
 	a := c.newApplier()
+	a.loadedFrom = c.oldKeys[string(key)].loadedFrom()
 	// A row that came after the move is another row.
 	a.trustsLive = func() bool { return string(a.liveVersion) < c.oldKeys[string(a.key)].firstMove }
 	a.leaving = func(e *event) error { return c.leave(a, e) }

@@ -64,7 +64,8 @@ const (
 	pending
 	// leaves marks the copy of an update that stands for the key which its row had before.
 	leaves
-	// arrives marks a move. See moves.go.
+	// enters marks a change that gives its key a new row. arrives marks those of them that are moves. See moves.go.
+	enters
 	arrives
 )
 

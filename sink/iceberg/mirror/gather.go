@@ -19,6 +19,10 @@ func (j *job) apply(ctx context.Context) error {
 	if err != nil || oldest == "" {
 		return err
 	}
+	// A row that came during the initial load can show that a merged move has carried the wrong values.
+	if j.next.LastMove != "" && j.rebuilds == "" && !j.firstEntered.IsZero() && j.history.mayHaveLoadSince(j.firstEntered) {
+		oldest = change.LoadPrefix
+	}
 	if j.next.LastMove >= oldest {
 		if oldest, err = j.carryMoves(ctx, all, keys, oldest); err != nil {
 			return err
@@ -77,7 +81,10 @@ func (j *job) eachKeyed(
 			}
 			e.flags = asRead
 		}
-		if j.images.isPartial(e) && (len(former) > 0 || e.op() == change.Insert) {
+		if len(former) > 0 || e.op() == change.Insert {
+			e.flags |= enters
+		}
+		if e.is(enters) && j.images.isPartial(e) {
 			e.flags |= arrives
 		}
 		return visit(key, e)
@@ -90,6 +97,9 @@ func (j *job) addPending(ctx context.Context, to *entries, keys *keySet) (oldest
 		e.flags |= pending
 		if oldest == "" || string(e.version()) < oldest {
 			oldest = string(e.version())
+		}
+		if e.is(enters) && (j.firstEntered.IsZero() || e.time(timePart).Before(j.firstEntered)) {
+			j.firstEntered = e.time(timePart)
 		}
 		if e.is(arrives) {
 			j.next.LastMove = max(j.next.LastMove, string(e.version()))

@@ -36,6 +36,8 @@ type job struct {
 	// deleted has the rows to remove, by the index of their file.
 	deleted map[int]*roaring64.Bitmap
 	total   Counts
+	// firstEntered is when the first pending change was made that gives its key a new row. It is zero if there is none.
+	firstEntered time.Time
 	// toldOfSurvivor keeps checkSurvivor to one bad row.
 	toldOfSurvivor bool
 }

@@ -43,7 +43,8 @@ func TestAMoveWhoseOldRowIsGoneKeepsANullAndSaysSo(t *testing.T) {
 func TestAMoveTakesNothingFromALoadedRowThatCameAfterIt(t *testing.T) {
 	reuse := []change.Change{insert(6, `{"id":1,"memo":"other"}`)}
 	load := []change.Change{at(9, change.Load, `{"id":1,"memo":"other"}`), at(9, change.Load, `{"id":2,"memo":"own"}`)}
-	for _, moves := range [][]change.Change{move(5, 1, 2), append(move(5, 1, 2), remove(4, 2))} {
+	fromDMS := update(5, `{"id":2}`, before(`{"id":1}`), memoUnchanged)
+	for _, moves := range [][]change.Change{move(5, 1, 2), append(move(5, 1, 2), remove(4, 2)), {fromDMS}, {fromDMS, remove(4, 2)}} {
 		for _, batches := range [][][]change.Change{{moves, reuse, load}, {load, moves, reuse}, {reuse, load, moves}, {slices.Concat(moves, reuse, load)}} {
 			r := newRig(t)
 			for _, batch := range batches {
@@ -52,6 +53,14 @@ func TestAMoveTakesNothingFromALoadedRowThatCameAfterIt(t *testing.T) {
 			r.want("id=1 memo=other", "id=2 memo=own")
 		}
 	}
+}
+
+// DMS may have read the rows long before it sent them.
+func TestAMoveBetweenTwoReusedKeysDuringALoadFromDMSIsABadRow(t *testing.T) {
+	r := newRig(t)
+	r.merge(at(9, change.Load, `{"id":1,"memo":"a"}`), at(9, change.Load, `{"id":2,"memo":"b"}`),
+		remove(4, 2), update(5, `{"id":2}`, before(`{"id":1}`), memoUnchanged), insert(6, `{"id":1,"memo":"c"}`))
+	r.wantBad(badrow.CauseValueLost)
 }
 
 func TestOneMovesLongHistoryTakesNothingFromAnother(t *testing.T) {

@@ -1,37 +1,37 @@
 package mirror
 
-import (
-	"bytes"
-
-	"s3-loader/internal/change"
-)
+import "bytes"
 
 // This file finds the values that a partial image leaves out, and notes those that are lost.
 
 // bases are the rows that may have what a partial image leaves out, the best first. Any may be nil.
-type bases [4]*row
+type bases [baseCount]*row
+
+const (
+	keptBase = iota
+	carriedBase
+	loadedBase
+	liveBase
+	baseCount
+)
 
 func (a *applier) basesOf(e *event) (b bases) {
 	if !e.is(arrives) {
 		return bases{a.current}
 	}
-	// If the initial load read the row after its move, whatever it has at the old key is another row.
-	switch {
-	case a.isLoaded:
-		b[0] = a.current // nothing has freed the new key, so this is the row that moved
-	case a.hasLoaded && e.op() == change.Insert && a.loadTime > e.number(timePart):
-		b[0] = a.loaded // Debezium, whose moves are inserts, says when it read a row. DMS does not
+	if a.isLoaded {
+		b[keptBase] = a.current // nothing has freed the new key, so the load read the row after its move
 	}
 	if a.hasCarry && bytes.Equal(a.carryVersion, e.version()) {
-		b[1] = a.carry
+		b[carriedBase] = a.carry
 	}
-	if a.hasLoaded && a.horizon == "" {
-		b[2] = a.loaded // if the load lacks the old key, it was also read after the move
+	if a.hasLoaded && a.horizon == "" && string(e.version()) >= a.loadedFrom {
+		b[loadedBase] = a.loaded // if the load lacks the row at the old key, it also read it after the move
 	}
 	// If the move was merged before, the live row has what it brought, though the old key's row may be gone by now.
 	mayBeMerged := !e.is(fresh) || a.history.stamps == nil
 	if mayBeMerged && a.hasLiveValues && bytes.Compare(a.liveVersion, e.version()) >= 0 {
-		b[3] = a.live
+		b[liveBase] = a.live
 	}
 	return b
 }
@@ -59,6 +59,9 @@ func (a *applier) noteLoaded(isLoaded bool) {
 	if isLoaded && a.next.LastMove != "" {
 		a.hasLoaded = true
 		a.loaded.parse(a.current.appendTo(nil))
+	}
+	if isLoaded && a.loadedFrom != "" {
+		a.current, a.isLoaded = nil, false
 	}
 }
 

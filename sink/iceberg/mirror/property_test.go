@@ -197,10 +197,10 @@ func TestAnyOrderEndsAtTheSource(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 15))
 			s := &source{Rand: random, dialect: dialect(seed % 3), rows: map[[2]int]map[string]any{}}
-			s.load(max(random.IntN(10)-3, 0))
+			s.load(max(random.IntN(30)-10, 0))
 			for range 10 + random.IntN(50) {
 				if s.step(); random.IntN(80) == 0 {
-					s.load(max(random.IntN(10)-3, 0))
+					s.load(max(random.IntN(30)-10, 0))
 				}
 			}
 

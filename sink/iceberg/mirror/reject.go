@@ -25,6 +25,8 @@ const (
 		"check key and columnTypes in output.mirror.tables, records.drop, and in DMS IncludeNullAndEmpty and UseLargeIntegerValue"
 	valueLost = "the row has null here, as the producer left the value out as unchanged and no earlier row is known; " +
 		"the row is mended if its earlier changes still come. To have every value sent, give the table REPLICA IDENTITY FULL, or the like"
+	valueGuessed = "the row changed its key during the initial load, to one that another row had just had, and it has the value " +
+		"that the load gave for that key; if the load read it before the change, that is the other row's, so have the source send the row in full"
 	sourceReset = "it lost to a change that was made and sent before it, as happens when a failover resets the source's positions, " +
 		"or in a second initial load; if the row stays wrong, " + reloadRemedy
 	survivor = "it has outlived a truncate that was made and sent after it, as happens when a failover resets the source's positions; " +
@@ -130,6 +132,21 @@ func (a *applier) appendCurrent(to []byte) []byte {
 		return to
 	}
 	return a.current.appendTo(to)
+}
+
+// rejectGuess gives a bad row if a move has taken values from a loaded row that may be the new key's former one.
+// Debezium, whose moves are inserts, says when it read a row. DMS says only when it sent it.
+func (a *applier) rejectGuess(e *event, from bases) error {
+	if !a.reports || !a.isJudged || e.op() != change.Update || from[loadedBase] == nil || from[keptBase] != nil {
+		return nil
+	}
+	for i, c := range a.layout.columns {
+		isCarried := from[carriedBase] != nil && !from[carriedBase].cells[i].isLost
+		if !a.images.isGiven[i] && !isCarried {
+			return a.reject(e, badrow.CauseValueLost, c.source, valueGuessed)
+		}
+	}
+	return nil
 }
 
 // rejectDoubts gives a bad row if a key's final row may differ from the source's.
