@@ -85,8 +85,7 @@ func (d *Debezium) read(record Record) error {
 		c.Types = e.columns.types
 	}
 	if d.partitionKey.read(record.PartitionKey, c.Source) {
-		d.key = d.partitionKey.appendNames(d.key[:0])
-		c.Key = d.key
+		d.setKey(d.partitionKey.names)
 	}
 	if c.Op == change.Delete {
 		return d.readDelete(&e)

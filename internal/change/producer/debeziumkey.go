@@ -50,14 +50,6 @@ func (k *partitionKey) has(column jsonscan.Node) bool {
 	return slices.ContainsFunc(k.names, func(name jsonscan.Node) bool { return bytes.Equal(name.Unquoted(), column.Unquoted()) })
 }
 
-func (k *partitionKey) appendNames(to []byte) []byte {
-	start := len(to)
-	for _, name := range k.names {
-		to = append(append(to, ','), name.Text()...)
-	}
-	return closeList(to, start)
-}
-
 func (k *partitionKey) release() {
 	k.tree.Release()
 	k.names = slices.Delete(k.names, 0, len(k.names))

@@ -55,16 +55,15 @@ func (d *DMS) define(definition jsonscan.Node, isWhole bool) error {
 	if !isAbsent(key) && key.Kind() != '[' {
 		return errDMSKey
 	}
-	d.key = d.key[:0]
+	var names []jsonscan.Node
 	for _, name := range key.Elements() {
 		if name.Kind() != '"' {
 			return errDMSKey
 		}
-		d.key = append(append(d.key, ','), name.Text()...)
+		names = append(names, name)
 	}
-	if isWhole || len(d.key) > 0 {
-		d.key = closeList(d.key, 0)
-		c.Key = d.key
+	if isWhole || len(names) > 0 {
+		d.setKey(names)
 	}
 	return nil
 }

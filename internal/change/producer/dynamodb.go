@@ -60,7 +60,7 @@ func (d *DynamoDB) readEvent(event jsonscan.Node) error {
 	if !hasMembers(keys) || !isObject(row) {
 		return errDynamoDBImage
 	}
-	d.setKey(keys)
+	d.setKey(sortedNames(keys))
 	if old := body.Member("OldImage"); isObject(old) {
 		var ok bool
 		if d.before, ok = streamed.appendMap(d.before[:0], old); !ok {
@@ -84,19 +84,14 @@ func creationTime(body jsonscan.Node) time.Time {
 	return time.Time{}
 }
 
-// setKey sorts the names, since records give them in any order.
-func (d *DynamoDB) setKey(keys jsonscan.Node) {
+// sortedNames gives a key's names in one order, since records give them in any.
+func sortedNames(keys jsonscan.Node) []jsonscan.Node {
 	names := make([]jsonscan.Node, 0, 2)
 	for name := range keys.Members() {
 		names = append(names, name)
 	}
 	slices.SortFunc(names, func(a, b jsonscan.Node) int { return bytes.Compare(a.Unquoted(), b.Unquoted()) })
-	d.key = d.key[:0]
-	for _, name := range names {
-		d.key = append(append(d.key, ','), name.Text()...)
-	}
-	d.key = closeList(d.key, 0)
-	d.change.Key = d.key
+	return names
 }
 
 func (d *DynamoDB) setRow(item jsonscan.Node, form attributeForm) error {

@@ -72,6 +72,16 @@ func reuse(likely string, text []byte) string {
 	return string(text)
 }
 
+// setKey takes the names of the key's columns, as JSON strings.
+func (d *draft) setKey(names []jsonscan.Node) {
+	d.key = d.key[:0]
+	for _, name := range names {
+		d.key = append(append(d.key, ','), name.Text()...)
+	}
+	d.key = closeList(d.key, 0)
+	d.change.Key = d.key
+}
+
 // setTimes lets either time stand in for the other.
 func (d *draft) setTimes(committed, sent time.Time) {
 	if committed.IsZero() {
