@@ -243,10 +243,7 @@ func TestMirrorsThatHangHoldUpNoOther(t *testing.T) {
 		for _, name := range strings.Split("abcdefgh", "") {
 			r.send(insert(1, `{"id":1}`, from(change.Source{Schema: "hung", Table: name})))
 		}
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { r.mirrors.Run(ctx) })
-		defer running.Wait()
+		stop := r.startMerging()
 		defer stop()
 
 		time.Sleep(90 * time.Second)
@@ -265,10 +262,7 @@ func TestFilesAndManifestsStayLevelUnderSteadyUpdates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.send(inserts(400)...)
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { r.mirrors.Run(ctx) })
-		defer running.Wait()
+		stop := r.startMerging()
 		defer stop()
 
 		time.Sleep(30 * time.Second)
@@ -282,7 +276,7 @@ func TestFilesAndManifestsStayLevelUnderSteadyUpdates(t *testing.T) {
 				files += 1 + len(file.Deletes)
 			}
 			mostFiles = max(mostFiles, files)
-			mostManifests = max(mostManifests, len(must(tbl.CurrentSnapshot().Manifests(must(tbl.FS(ctx))))))
+			mostManifests = max(mostManifests, len(must(tbl.CurrentSnapshot().Manifests(must(tbl.FS(t.Context()))))))
 		}
 		if rows := len(r.rows(mirrorName)); rows != 400 || mostFiles > 25 || mostManifests > 45 {
 			t.Errorf("%d rows, and up to %d files and %d manifests after 120 merges", rows, mostFiles, mostManifests)
@@ -320,14 +314,22 @@ func TestMirrorsThatCopyManyFilesHoldUpNoOther(t *testing.T) {
 			}
 			return nil
 		})
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { r.mirrors.Run(ctx) })
-		defer running.Wait()
+		stop := r.startMerging()
 		defer stop()
 		time.Sleep(90 * time.Second)
 		r.send(insert(2, `{"id":2}`))
 		time.Sleep(2 * time.Minute)
 		r.want("id=1", "id=2")
 	})
+}
+
+// startMerging runs the mergers until stop, which waits for them to end.
+func (r *rig) startMerging() (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { r.mirrors.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"go.uber.org/zap"
@@ -44,9 +45,7 @@ func (j *job) retype(ctx context.Context) error {
 // convert reports whether the new columns hold all that the old ones did.
 func (j *job) convert(to *row, before *layout, from *row) (fits bool) {
 	to.clear()
-	for name, text := range from.unmapped {
-		to.unmapped[name] = text
-	}
+	maps.Copy(to.unmapped, from.unmapped)
 	fits = true
 	for i, old := range before.columns {
 		at, value := j.layout.bySource[old.source], from.cells[i].value

@@ -35,8 +35,6 @@ type Input struct {
 type CopyOptions struct {
 	// Pause is called before each row group of an input. It may call shed, which frees nearly all of the copy's memory.
 	Pause func(shed func() error) error
-	// Unbounded is that of datafile.Options.
-	Unbounded []int
 }
 
 // Copy writes the live rows of some files of one partition into one file, in order and in the table's current schema.
@@ -52,7 +50,7 @@ func Copy(ctx context.Context, tbl *table.Table, inputs []Input, options CopyOpt
 	if err != nil {
 		return nil, err
 	}
-	writer, err := createBeside(ctx, tbl, inputs[0].File, datafile.Options{Fields: fields, Unbounded: options.Unbounded, LongestBound: longestBound})
+	writer, err := createBeside(ctx, tbl, inputs[0].File, datafile.Options{Fields: fields, LongestBound: longestBound})
 	if err != nil {
 		return nil, err
 	}
