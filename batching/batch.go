@@ -31,6 +31,13 @@ const (
 	maxSpans   = 1 << 20
 )
 
+// A file's header lists its marks and spans, and has 64 KiB for that. These are about what they take there.
+const (
+	maxListingBytes = 56 << 10
+	listedMarkBytes = 16 // and the length of the shard's name
+	listedSpanBytes = 2
+)
+
 // Batch is what all destinations store together, and the positions that storing it reaches.
 type Batch struct {
 	Reason Reason
@@ -42,15 +49,27 @@ type Batch struct {
 	due         time.Time
 	oldest      time.Time
 	work        int64
-	markOf      map[Lane]int
+	markOf      map[Lane]int // each lane's last mark
+	listedMarks int64        // in bytes
 	compressing sync.WaitGroup
 }
 
-// Mark is a lane's range in a batch, which holds every record of the lane in (After, Position].
+// Mark is a range of a lane in a batch, which holds every record of the lane in (After, Position].
+// A lane gets a further mark for each new minute of arrival, so that a table which begins at a whole minute begins at a mark.
 type Mark struct {
 	Lane            Lane
 	After, Position stream.Position
+	// First is the sequence number of the first record.
+	First string
+	// Earliest and Latest are when the records arrived.
+	Earliest, Latest time.Time
 	Tally
+}
+
+// takes reports whether a unit goes on with the mark.
+func (m *Mark) takes(unit *Unit) bool {
+	const minute = 60
+	return !unit.BeginsMark && unit.Arrival.Unix()/minute <= m.Latest.Unix()/minute
 }
 
 func newBatch(options Options) *Batch {
@@ -82,6 +101,9 @@ func (b *Batch) crowding() float64 {
 	crowding := float64(b.spans()) / maxSpans
 	for _, part := range b.Parts {
 		crowding = max(crowding, float64(part.uncappedObjects())/maxObjects, part.overflowing())
+		if part.hasLines() && len(part.Objects) > 0 {
+			crowding = max(crowding, float64(b.listedMarks+part.mostSpans*listedSpanBytes)/maxListingBytes)
+		}
 	}
 	return crowding
 }
@@ -91,22 +113,33 @@ func (b *Batch) holds(lane Lane) bool {
 	return found || (lane == nil && len(b.Marks) > 0)
 }
 
-// markFor returns the index of a lane's mark. A new one begins after the given position.
-func (b *Batch) markFor(lane Lane, after stream.Position) int {
-	mark, found := b.markOf[lane]
+// markFor returns the index of the mark for a lane's next unit. last is that of the unit before, or -1 if it is not at hand.
+func (b *Batch) markFor(lane Lane, unit *Unit, last int) int {
+	found := last >= 0
 	if !found {
-		mark = len(b.Marks)
-		b.markOf[lane] = mark
-		b.Marks = append(b.Marks, Mark{Lane: lane, After: after})
+		last, found = b.markOf[lane]
 	}
-	return mark
+	if found && b.Marks[last].takes(unit) {
+		return last
+	}
+	b.markOf[lane] = len(b.Marks)
+	b.listedMarks += listedMarkBytes + int64(len(lane.Shard()))
+	b.Marks = append(b.Marks, Mark{
+		Lane: lane, After: unit.After, First: unit.Position.Sequence, Earliest: unit.Arrival, Latest: unit.Arrival,
+	})
+	return len(b.Marks) - 1
 }
 
 // borrow takes a unit in without copying its bytes. A call of cut must follow.
 // A unit with a stash is only counted: see Buffer.unstash.
 func (b *Batch) borrow(mark int, unit *Unit) {
-	b.Marks[mark].Position = unit.Position
-	b.Marks[mark].Add(unit.Tally)
+	m := &b.Marks[mark]
+	m.Position = unit.Position
+	m.Add(unit.Tally)
+	m.Earliest = earlier(m.Earliest, unit.Arrival)
+	if unit.Arrival.After(m.Latest) {
+		m.Latest = unit.Arrival
+	}
 	b.oldest = earlier(b.oldest, unit.Arrival)
 	for _, part := range b.Parts {
 		part.openedByUnit = 0

@@ -105,7 +105,7 @@ func (b *Buffer) unstash(batch *Batch, mark int, unit *Unit) {
 // addition is how many units a batch took in, and the runs that their appender must compress.
 type addition struct {
 	batch *Batch
-	mark  int
+	mark  int // of the last unit
 	units int
 	runs  []*run
 }
@@ -190,10 +190,11 @@ func (b *Buffer) add(lane Lane, units []Unit) addition {
 		open.Reason = ReasonDelay
 		b.notify()
 	}
-	added := addition{batch: open, mark: open.markFor(lane, units[0].After)}
+	added := addition{batch: open, mark: -1}
 	allowed := b.effortAllowed()
 	var stashed bool
 	for added.units < len(units) && b.effort(open) < allowed && !stashed {
+		added.mark = open.markFor(lane, &units[added.units], added.mark)
 		open.borrow(added.mark, &units[added.units])
 		stashed = units[added.units].Stash.inUse()
 		added.units++

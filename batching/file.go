@@ -6,13 +6,17 @@ import (
 )
 
 // Open returns a new reader of a gzip or zstd object's file, which copies nothing.
-func (o *Object) Open() *io.SectionReader {
+func (o *Object) Open() *io.SectionReader { return o.OpenWith("") }
+
+// OpenWith is Open for a file that has more fields after the part's Note.
+func (o *Object) OpenWith(fields string) *io.SectionReader {
+	note := o.part.options.Note + fields
 	var file joined
 	switch {
 	case o.part.isGzip():
-		file = o.gzipFile()
+		file = o.gzipFile(note)
 	case o.part.isZstd():
-		file = o.zstdFile()
+		file = o.zstdFile(note)
 	default:
 		panic("batching: a spool is no file")
 	}
@@ -23,9 +27,9 @@ func (o *Object) Open() *io.SectionReader {
 func (p *Part) wrapperBytes() int64 {
 	switch {
 	case p.isGzip():
-		return int64(len(p.options.gzipHeader()) + gzipEndBytes)
+		return int64(len(gzipHeader(p.options.Note)) + gzipEndBytes)
 	case p.isZstd():
-		return int64(len(p.options.zstdNote()))
+		return int64(len(zstdNote(p.options.Note)))
 	}
 	return 0
 }

@@ -21,18 +21,18 @@ const (
 )
 
 // gzipHeader has no time, and no name of a system.
-func (o PartOptions) gzipHeader() []byte {
+func gzipHeader(note string) []byte {
 	const flagsAt, hasExtra = 3, 4
 	header := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff}
-	if o.Note == "" {
+	if note == "" {
 		return header
 	}
 	header[flagsAt] = hasExtra
-	return append(binary.LittleEndian.AppendUint16(header, uint16(len(o.Note))), o.Note...)
+	return append(binary.LittleEndian.AppendUint16(header, uint16(len(note))), note...)
 }
 
-func (o *Object) gzipFile() (file joined) {
-	file.add(o.part.options.gzipHeader())
+func (o *Object) gzipFile(note string) (file joined) {
+	file.add(gzipHeader(note))
 	for _, r := range o.runs {
 		file.add(r.packed)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
@@ -27,6 +28,8 @@ type Object struct {
 	part *Part
 	used map[any]bool
 	runs []*run
+	// spanCount is of all runs.
+	spanCount int64
 
 	// What follows the last run is uncut bytes long: first the staged text, then the borrowed items.
 	uncut    int64
@@ -43,6 +46,29 @@ type Object struct {
 type span struct{ mark, items int32 }
 
 const spanBytes = 8
+
+// Spans yields the index of a mark, and how many items of it come next. Neighbours have different marks.
+func (o *Object) Spans() iter.Seq2[int, int64] {
+	return func(yield func(mark int, items int64) bool) {
+		var mark int
+		var items int64
+		for _, r := range o.runs {
+			for _, s := range r.spans {
+				if items > 0 && int(s.mark) != mark {
+					if !yield(mark, items) {
+						return
+					}
+					items = 0
+				}
+				mark = int(s.mark)
+				items += int64(s.items)
+			}
+		}
+		if items > 0 {
+			yield(mark, items)
+		}
+	}
+}
 
 // Each visits the items in order, with the index of each one's mark. data is valid until visit returns.
 // It stops at visit's first error. Calls may overlap.
@@ -154,6 +180,8 @@ func (o *Object) borrow(mark int, item *Item) {
 	if len(o.spans) == 0 || o.spans[len(o.spans)-1].mark != int32(mark) {
 		o.spans = append(o.spans, span{mark: int32(mark)})
 		o.part.spans++
+		o.spanCount++
+		o.part.mostSpans = max(o.part.mostSpans, o.spanCount)
 	}
 	o.spans[len(o.spans)-1].items++
 	o.borrowed = append(o.borrowed, item.Data)

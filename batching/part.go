@@ -57,6 +57,7 @@ type Part struct {
 	uncompressed int64 // staged, or being compressed
 	stagedPages  int
 	spans        int64
+	mostSpans    int64 // in one object
 
 	// compressor serves Add and Finish.
 	compressor compressor

@@ -13,6 +13,8 @@ type Unit struct {
 	// Position is the record's last user record: the checkpoint once Items are stored.
 	Position stream.Position
 	Arrival  time.Time
+	// BeginsMark keeps the unit out of the mark of the units before it.
+	BeginsMark bool
 	Tally
 	Items []Item
 	// Stash may hold the Data of some of Items. Appending the unit then uses the stash up, and seals the batch.

@@ -17,15 +17,15 @@ var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
 	return decoder
 })
 
-// zstdFile puts the part's note after the first frame's header.
-func (o *Object) zstdFile() (file joined) {
+// zstdFile puts the note after the first frame's header.
+func (o *Object) zstdFile(note string) (file joined) {
 	for i, r := range o.runs {
 		frame := r.packed
 		if i == 0 {
 			var header zstd.Header
 			_ = header.Decode(frame) // the compressor made it
 			file.add(frame[:header.HeaderSize])
-			file.add(o.part.options.zstdNote())
+			file.add(zstdNote(note))
 			frame = frame[header.HeaderSize:]
 		}
 		file.add(frame)
@@ -35,9 +35,9 @@ func (o *Object) zstdFile() (file joined) {
 
 // zstdNote has a block for each byte of the note, which repeats that byte no times and so adds no text.
 // A skippable frame would be the usual place, but the Java decoder that Trino uses refuses those.
-func (o PartOptions) zstdNote() (blocks []byte) {
+func zstdNote(note string) (blocks []byte) {
 	const repeatsOneByte = 1 << 1
-	for _, c := range []byte(o.Note) {
+	for _, c := range []byte(note) {
 		blocks = append(blocks, repeatsOneByte, 0, 0, c)
 	}
 	return blocks

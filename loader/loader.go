@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -141,7 +142,7 @@ func (l *Loader) Confirm(ctx context.Context, batch *batching.Batch) (*batching.
 	l.locked(func() {
 		l.storing = append(l.storing, time.Now())
 		for _, mark := range batch.Marks {
-			if s := l.shards[mark.Lane]; s != nil {
+			if s := l.shards[mark.Lane]; s != nil && !slices.Contains(leased, s) {
 				leased = append(leased, s)
 			}
 		}
@@ -166,8 +167,10 @@ func (l *Loader) Confirm(ctx context.Context, batch *batching.Batch) (*batching.
 // Stored fulfils Source.
 func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
 	var all, fresh batching.Tally
+	lanes := map[batching.Lane]bool{}
 	l.locked(func() {
 		for _, mark := range batch.Marks {
+			lanes[mark.Lane] = true
 			all.Add(mark.Tally)
 			if l.shards[mark.Lane] != nil {
 				fresh.Add(mark.Tally)
@@ -176,7 +179,7 @@ func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
 	})
 	l.options.Observer.Flushed(batch, fresh, took)
 	l.options.Log.Info("stored a batch", zap.String("reason", string(batch.Reason)), zap.Int("records", all.Records),
-		zap.Int("badRows", all.BadRows), zap.Int64("bytes", batch.Size()), zap.Int("shards", len(batch.Marks)), zap.Duration("took", took))
+		zap.Int("badRows", all.BadRows), zap.Int64("bytes", batch.Size()), zap.Int("shards", len(lanes)), zap.Duration("took", took))
 }
 
 // Commit fulfils Source. It moves the checkpoints before the batch's release lets a draining shard give up its lease.

@@ -1,11 +1,12 @@
 package envelope
 
 import (
-	"encoding/binary"
+	"bufio"
+	"bytes"
 	"strings"
 )
 
-// noteID names the loader's part of a gzip header's extra field, which readers pass over.
+// noteID names the first field of each of the loader's objects.
 const noteID = "SL"
 
 // Note is what one of the loader's own objects says of itself. That it has one means that its content is lines.
@@ -16,26 +17,28 @@ type Note struct {
 	Scrubbed string
 }
 
-// GzipExtra is the note as an extra field: its id, the length of its text, and the text.
+// GzipExtra is the note as a field.
 func (n Note) GzipExtra() string {
 	text := string(n.Unwrapped)
 	if n.Scrubbed != "" {
 		text += "\n" + n.Scrubbed
 	}
-	length := binary.LittleEndian.AppendUint16(nil, uint16(len(text)))
-	return noteID + string(length) + text
+	return ExtraField(noteID, text)
 }
 
-// parseNote wants the note first in the field. Other parts may follow it.
-func parseNote(extra []byte) (_ Note, found bool) {
-	rest, found := strings.CutPrefix(string(extra), noteID)
-	if !found || len(rest) < 2 {
+// parseNote wants the note first among the fields.
+func parseNote(fields []byte) (_ Note, found bool) {
+	id, text, _, _ := cutField(string(fields))
+	if id != noteID {
 		return Note{}, false
 	}
-	end := 2 + int(binary.LittleEndian.Uint16([]byte(rest)))
-	if end > len(rest) {
-		return Note{}, false
-	}
-	unwrapped, scrubbed, _ := strings.Cut(rest[2:end], "\n")
+	unwrapped, scrubbed, _ := strings.Cut(text, "\n")
 	return Note{Unwrapped: Service(unwrapped), Scrubbed: scrubbed}, true
+}
+
+// peekZstdNote finds the note at the start of a zstd file.
+func peekZstdNote(file *bufio.Reader) (_ Note, found bool) {
+	head, _ := file.Peek(lookahead)
+	fields, _ := readZstdExtra(bufio.NewReader(bytes.NewReader(head)), head) // later fields may go on beyond the head
+	return parseNote([]byte(fields))
 }

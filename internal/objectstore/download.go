@@ -34,6 +34,20 @@ func (o Object) Download(ctx context.Context, version Info) io.ReadCloser {
 	return &download{ctx: ctx, object: o, info: version, end: version.Size}
 }
 
+// DownloadStart is Download for a reader that is likely to want no more than so many bytes. It asks for the rest only if that is read.
+func (o Object) DownloadStart(ctx context.Context, version Info, likely int64) io.ReadCloser {
+	start := &download{ctx: ctx, object: o, info: version, end: min(likely, version.Size)}
+	rest := &download{ctx: ctx, object: o, info: version, offset: start.end, end: version.Size}
+	return inTwoParts{io.MultiReader(start, rest), start, rest}
+}
+
+type inTwoParts struct {
+	io.Reader
+	start, rest *download
+}
+
+func (t inTwoParts) Close() error { return errors.Join(t.start.Close(), t.rest.Close()) }
+
 // download reads the bytes from offset up to end. With no ETag in its info, it takes any version.
 type download struct {
 	ctx         context.Context // io.Reader passes none

@@ -95,8 +95,9 @@ func (s *Sink) Store(ctx context.Context, part *batching.Part) error {
 	var uploads errgroup.Group
 	uploads.SetLimit(max(parallelUploads, len(part.Objects)/maxRounds))
 	receipt := sink.Receipt{Objects: len(part.Objects)}
-	for _, object := range part.Objects {
-		file := object.Open()
+	labels := labelsOf(part, uuid.New())
+	for i, object := range part.Objects {
+		file := object.OpenWith(labels[i].Field(s.opts.Note.GzipExtra()))
 		receipt.Records += object.Items
 		receipt.Bytes += file.Size()
 		if object.Group == nil {
