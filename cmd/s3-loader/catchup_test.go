@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"s3-loader/config"
-	"s3-loader/loader/files"
+	"s3-loader/internal/progress"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/test/fakeaws"
 )
@@ -67,7 +67,7 @@ func (f *fleet) backfill(paths []string) {
 	cmd := &cobra.Command{}
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(io.Discard)
-	job := &loadJob{cmd: cmd, paths: paths, display: &files.Display{Out: io.Discard}}
+	job := &loadJob{cmd: cmd, paths: paths, display: &progress.Display{Out: io.Discard}}
 	job.Wiring = newWiring(cfg, zap.NewNop())
 	job.Cloud = f.Config("load")
 	if err := job.run(f.t.Context()); err != nil {

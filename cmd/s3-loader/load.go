@@ -15,6 +15,7 @@ import (
 	"s3-loader/cmd/s3-loader/wiring"
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/progress"
 	"s3-loader/loader/files"
 	"s3-loader/sink/iceberg/catalog"
 )
@@ -54,7 +55,7 @@ type loadJob struct {
 	paths   []string
 	replay  bool
 	hashed  files.Hashed
-	display *files.Display
+	display *progress.Display
 }
 
 func (j *loadJob) setUp(cfg *config.Config) error {
@@ -74,7 +75,7 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 	if _, err := fitMemory(j.cmd.Context(), workload); err != nil {
 		return err
 	}
-	j.display = &files.Display{Out: j.cmd.ErrOrStderr(), Terminal: isTerminal(os.Stderr)}
+	j.display = &progress.Display{Out: j.cmd.ErrOrStderr(), Terminal: isTerminal(os.Stderr)}
 	log, err := newLog(cfg.Monitoring.Logging, j.display)
 	if err != nil {
 		return err
@@ -118,7 +119,7 @@ func (j *loadJob) run(ctx context.Context) error {
 
 	showing, stopShowing := context.WithCancel(ctx)
 	var display sync.WaitGroup
-	display.Go(func() { j.display.Run(showing, job.Progress) })
+	display.Go(func() { j.display.Run(showing, func() (float64, string) { return job.Progress().Describe() }) })
 	switch {
 	case !j.replay:
 		err = job.Load(ctx, source)

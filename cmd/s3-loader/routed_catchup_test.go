@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"s3-loader/config"
-	"s3-loader/loader/files"
+	"s3-loader/internal/progress"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/test/fakeaws"
 )
@@ -48,7 +48,7 @@ func (f *fleet) loadOrReplay(settings string, paths ...string) {
 	cmd := &cobra.Command{}
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(io.Discard)
-	job := &loadJob{cmd: cmd, paths: paths, replay: len(paths) == 0, display: &files.Display{Out: io.Discard}}
+	job := &loadJob{cmd: cmd, paths: paths, replay: len(paths) == 0, display: &progress.Display{Out: io.Discard}}
 	job.Wiring = newWiring(f.operatorsConfig(settings), zap.NewNop())
 	job.Cloud = f.Config("load")
 	if err := job.run(f.t.Context()); err != nil {

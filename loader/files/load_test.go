@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"s3-loader/internal/format"
+	"s3-loader/internal/progress"
 	"s3-loader/loader/decode"
 	"s3-loader/loader/files"
 )
@@ -277,15 +278,13 @@ func TestProgressIsABarOnATerminalAndLinesElsewhere(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var out strings.Builder
-			display := &files.Display{Out: &out, Terminal: c.terminal}
+			display := &progress.Display{Out: &out, Terminal: c.terminal}
 			ctx, stop := context.WithCancel(t.Context())
 			time.AfterFunc(c.after, func() {
 				fmt.Fprintln(display, "warning")
 				stop()
 			})
-			display.Run(ctx, func() files.Progress {
-				return files.Progress{Work: 400, Done: 100, Files: 4, DoneFiles: 1, Records: 70}
-			})
+			display.Run(ctx, files.Progress{Work: 400, Done: 100, Files: 4, DoneFiles: 1, Records: 70}.Describe)
 			wantText(t, out.String(), c.want)
 		})
 	}
