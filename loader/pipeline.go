@@ -56,6 +56,8 @@ func NewPipeline(options PipelineOptions) *Pipeline {
 	// The objects come first, since they keep a record that only the table rejects.
 	options.Decoding.Good = plan.targets(ObjectsPart, TablePart)
 	options.Decoding.Bad = plan.targets(BadTablePart, BadPathPart, BadStreamPart)
+	// With only a bad stream, as in Snowplow's settings, the rows are just as Snowplow's.
+	options.Decoding.NamesOrigins = plan.BadTable != nil || plan.BadPath != nil
 	options.Decoding.BuildTrees = plan.Table != nil
 	options.Batching.Parts = plan.partOptions()
 	options.Batching.MaxWork = max(int64(options.ShutdownTimeout.Seconds()*workPerSecond), minBatchWork)

@@ -103,6 +103,7 @@ func (r Rejecter) documents(rejections []Rejection) []format.Doc {
 	docs := make([]format.Doc, len(rejections))
 	for i, rejection := range rejections {
 		failure := &rejection.Failure
+		failure.Origin = rejection.Origin
 		r.scrubPayload(failure, rejection.Origin)
 		docs[i] = format.Doc{Origin: rejection.Origin, Line: rows.Append(nil, failure), Payload: failure.Payload, Failure: failure}
 	}

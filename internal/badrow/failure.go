@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"s3-loader/internal/enriched"
+	"s3-loader/internal/stream"
 )
 
 // Cause is a short name from a fixed set, fit for a metric's label.
@@ -104,6 +105,10 @@ type Failure struct {
 	Payload []byte
 	// Scrubbed is a JSON object that says what scrubbing Payload has had, or empty for none.
 	Scrubbed string
+	// Origin is which record it is. If that is zero, the row has only the members that Snowplow's have.
+	Origin stream.Origin
+	// Table is the table that rejected the record, if one did.
+	Table string
 	// place is set by Withhold.
 	place string
 	// HasHeader says that Payload begins with a Glue header, and so is not text.

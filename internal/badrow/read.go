@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
 )
 
@@ -31,6 +32,8 @@ type Row struct {
 	Text     string
 	Payload  []byte
 	Scrubbed string
+	// Origin is nil if the row does not say which record it stands for.
+	Origin *stream.Origin
 	// Withheld says that the row has no payload, since its record could not be scrubbed.
 	Withheld bool
 	// TableOnly says that only the good table rejected the record, so that the objects have it.
@@ -53,6 +56,7 @@ func Read(line []byte) (Row, error) {
 	var stored struct {
 		Schema   string
 		Scrubbed json.RawMessage
+		Record   storedOrigin
 		Data     struct{ Payload, Failure json.RawMessage }
 	}
 	err := json.Unmarshal(line, &stored)
@@ -69,6 +73,7 @@ func Read(line []byte) (Row, error) {
 		return Row{}, errNotBadRow
 	}
 	row.Scrubbed = string(stored.Scrubbed)
+	row.Origin = stored.Record.origin()
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)
 	row.Settled = !row.TableOnly && strings.HasPrefix(row.Text, settledOpening)
 	row.FromMirror = row.Settled || !row.TableOnly && strings.HasPrefix(row.Text, missingKeyOpening)

@@ -65,7 +65,8 @@ func NewWriter(version string, now func() time.Time) Writer {
 // Append adds a failure's row to dst, with no line end.
 func (w Writer) Append(dst []byte, f *Failure) []byte {
 	head, payload := w.parts(f)
-	dst = slices.Grow(dst, rowSize(head, payload, f))
+	ending := f.ending()
+	dst = slices.Grow(dst, len(head)+payloadSize(payload, f)+len(ending))
 	dst = append(dst, head...)
 	if payload != nil {
 		dst = append(dst, payload...)
@@ -74,20 +75,20 @@ func (w Writer) Append(dst []byte, f *Failure) []byte {
 		dst = base64.StdEncoding.AppendEncode(dst, f.Payload)
 		dst = append(dst, '"')
 	}
-	return append(dst, rowEnd...)
+	return append(dst, ending...)
 }
 
 // Size is how many bytes Append would add. It measures a binary payload without encoding it.
 func (w Writer) Size(f *Failure) int {
 	head, payload := w.parts(f)
-	return rowSize(head, payload, f)
+	return len(head) + payloadSize(payload, f) + len(f.ending())
 }
 
-func rowSize(head, payload []byte, f *Failure) int {
+func payloadSize(payload []byte, f *Failure) int {
 	if payload != nil {
-		return len(head) + len(payload) + len(rowEnd)
+		return len(payload)
 	}
-	return len(head) + len(`""`) + base64.StdEncoding.EncodedLen(len(f.Payload)) + len(rowEnd)
+	return len(`""`) + base64.StdEncoding.EncodedLen(len(f.Payload))
 }
 
 // Oversized is the size_violation that stands in for a row of limit bytes or more, which is kept whole at uri.

@@ -17,6 +17,8 @@ type Set []Interval
 // Coverage is the records of one stream that a table has been given.
 type Coverage struct {
 	Shards map[string]Set
+	// Reserved is the part of Shards that a load from the archive has begun, and not finished. No other source may add to it.
+	Reserved map[string]Set
 	// Upgraded is zero unless format 1 loaded the table, and then it is when a later version took over.
 	// Format 1 left holes where records gave no rows, so a hole from before then proves nothing.
 	Upgraded time.Time

@@ -14,7 +14,7 @@ import (
 
 const (
 	// These are the memory of an Outcome, an Item and one of its Uses.
-	outcomeBytes = 88
+	outcomeBytes = 104
 	itemBytes    = 88
 	useBytes     = 16
 	// maxKeptOutcomes is the most room that an idle worker keeps. It is enough for a full fetch of bare records.
@@ -113,10 +113,11 @@ func (b *builder) beginOutcome(doc *format.Doc, cut envelope.Cut) {
 	}
 }
 
-func (b *builder) setCause(cause badrow.Cause, tableCaused bool) {
+func (b *builder) setCause(failure *badrow.Failure, tableCaused bool) {
 	if !b.outgrown() {
 		outcome := &b.Outcomes[len(b.Outcomes)-1]
-		outcome.Cause = cause
+		outcome.Cause = failure.Cause
+		outcome.RefusedBy = failure.Table
 		outcome.TableCaused = tableCaused
 	}
 }

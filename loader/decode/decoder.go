@@ -40,6 +40,8 @@ type Options struct {
 	// Good are asked in order. Once one rejects a record, the later ones do not get it, and the earlier ones keep it.
 	// Every one of Bad gets every bad row.
 	Good, Bad []Target
+	// NamesOrigins has each bad row say which record it stands for.
+	NamesOrigins bool
 	// BuildTrees says that a good target reads a Doc's JSON, Fields, Data or Others, as a table does.
 	BuildTrees bool
 	// NamesFields says that some setting names a field. It implies BuildTrees, and gives a line of text its Details.

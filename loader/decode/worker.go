@@ -120,7 +120,7 @@ func (w *worker) expand(record *expansion, room int64) (measured bool) {
 		w.out.dropUnit()
 		w.out.beginUnit(room)
 		w.Reject(&envelope.Record{Sub: record.LastSub}, record.Overflow)
-		w.out.setCause(record.Overflow.Cause, record.tableOverflowed)
+		w.out.setCause(record.Overflow, record.tableOverflowed)
 	}
 	if w.stalled || record.Incomplete || w.out.outgrown() {
 		w.out.dropUnit()
@@ -206,10 +206,15 @@ func (w *worker) TakeBack(mark int)       { w.out.takeBack(mark) }
 
 func (w *worker) beginDoc(record *envelope.Record, payload []byte) {
 	w.doc = format.Doc{}
-	w.doc.Origin = w.origin
-	w.doc.Origin.Sub = record.Sub
-	w.doc.Origin.Inner = record.Inner
+	w.doc.Origin = w.originOf(record)
 	w.doc.Payload = payload
+}
+
+func (w *worker) originOf(record *envelope.Record) stream.Origin {
+	origin := w.origin
+	origin.Sub = record.Sub
+	origin.Inner = record.Inner
+	return origin
 }
 
 // encodeGood stops at the first target that rejects the document, or that lacks a schema for it.
@@ -232,6 +237,9 @@ func (w *worker) encodeGood(lineLasts bool) *badrow.Failure {
 
 // encodeBad gives a failure's row to the bad targets, and returns what the row counts for.
 func (w *worker) encodeBad(record *envelope.Record, failure *badrow.Failure) (size int64) {
+	if w.job.decoder.options.NamesOrigins {
+		failure.Origin = w.originOf(record)
+	}
 	if !w.out.hasRoom(int64(len(failure.Payload))) {
 		// The row is larger still, so it is only measured.
 		size = int64(w.rows.Size(failure))
@@ -248,7 +256,7 @@ func (w *worker) encodeBad(record *envelope.Record, failure *badrow.Failure) (si
 		w.out.hold(int64(len(w.row)))
 		w.row = nil
 	}
-	w.out.setCause(failure.Cause, failure.Cause.TableOnly())
+	w.out.setCause(failure, failure.Cause.TableOnly())
 	for _, e := range w.bad {
 		item, refusal, err := e.Encode(&w.doc, w)
 		if refusal != nil || err != nil {

@@ -34,7 +34,11 @@ func (e *tableEncoder) Encode(doc *format.Doc, schemas sink.Schemas) (batching.I
 	for _, other := range e.sink.otherShares() {
 		e.otherRules = append(e.otherRules, e.isIn(other, doc))
 	}
-	return e.rows.Encode(e.table, doc, schemas, e.otherRules)
+	item, failure, err := e.rows.Encode(e.table, doc, schemas, e.otherRules)
+	if failure != nil {
+		failure.Table = e.sink.name
+	}
+	return item, failure, err
 }
 
 // isIn gives 1 if the document belongs to the share, and otherwise 0.

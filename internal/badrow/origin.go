@@ -1,0 +1,59 @@
+package badrow
+
+import (
+	"encoding/json"
+	"time"
+
+	"s3-loader/internal/stream"
+)
+
+// storedOrigin is a row's member "record". Snowplow's schemas allow no other member inside data, so it goes beside that.
+type storedOrigin struct {
+	Stream string `json:"stream"`
+	// Created is the stream's, and Arrival the record's, in Unix milliseconds.
+	Created  int64  `json:"created,omitempty"`
+	Shard    string `json:"shard"`
+	Sequence string `json:"sequence"`
+	Sub      int64  `json:"sub,omitempty"`
+	Inner    int    `json:"inner,omitempty"`
+	Arrival  int64  `json:"arrival,omitempty"`
+	Table    string `json:"refusedBy,omitempty"`
+}
+
+// ending is what follows a row's payload.
+func (f *Failure) ending() string {
+	from := f.Origin
+	if from.Shard == "" {
+		return rowEnd
+	}
+	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
+		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
+		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival), Table: f.Table,
+	})
+	return `},"record":` + string(member) + "}"
+}
+
+// origin gives nil for a row with no such member.
+func (s storedOrigin) origin() *stream.Origin {
+	if s.Shard == "" {
+		return nil
+	}
+	return &stream.Origin{
+		Stream: stream.Identity{ARN: s.Stream, Created: fromMillis(s.Created)}, Shard: s.Shard,
+		Position: stream.Position{Sequence: s.Sequence, Sub: s.Sub}, Inner: s.Inner, Arrival: fromMillis(s.Arrival),
+	}
+}
+
+func toMillis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func fromMillis(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis).UTC()
+}
