@@ -63,7 +63,10 @@ type Mark struct {
 	First string
 	// Earliest and Latest are when the records arrived.
 	Earliest, Latest time.Time
+	// Partial says that the batch has items of only some of the records, and that nothing is known of the others.
+	Partial bool
 	Tally
+	Share
 }
 
 // takes reports whether a unit goes on with the mark.
@@ -147,6 +150,7 @@ func (b *Batch) borrow(mark int, unit *Unit) {
 	for i := range unit.Items {
 		item := &unit.Items[i]
 		b.work += item.Work
+		b.Parts[item.Part].share(mark).LastItem = unit.Position
 		if !unit.Stash.inUse() {
 			b.Parts[item.Part].borrow(mark, item)
 		}
@@ -165,7 +169,7 @@ func (b *Batch) cut(pick func(*Part) []*run) (runs []*run) {
 // finish makes the parts readable, once every run is compressed.
 func (b *Batch) finish() {
 	for _, part := range b.Parts {
-		part.Marks = b.Marks
+		part.setMarks(b.Marks)
 		part.dropScratch()
 	}
 }
@@ -188,6 +192,5 @@ func (b *Batch) Without(lanes []Lane) (*Batch, error) {
 		}
 		rest.Parts = append(rest.Parts, kept)
 	}
-	rest.finish()
 	return rest, nil
 }

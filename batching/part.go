@@ -38,10 +38,12 @@ type PartOptions struct {
 type Part struct {
 	// Objects is empty if the batch has nothing for the destination.
 	Objects []*Object
-	// Marks are the batch's.
+	// Marks are the batch's, each with the part's Share.
 	Marks []Mark
 
 	options PartOptions
+	// shares go into Marks when the batch is taken.
+	shares  []Share
 	byGroup map[any]*Object
 	// overflowed has the groups that count towards MaxOverflowedGroups.
 	overflowed map[any]bool
@@ -213,6 +215,10 @@ func (p *Part) cut(o *Object) *run {
 // keeping copies the items whose marks are in newMarks, under the numbers that it gives.
 func (p *Part) keeping(newMarks map[int]int) (*Part, error) {
 	kept := NewPart(p.options)
+	kept.Marks = make([]Mark, len(newMarks))
+	for mark, newMark := range newMarks {
+		kept.Marks[newMark] = p.Marks[mark]
+	}
 	for _, object := range p.Objects {
 		uses := object.Uses
 		err := object.Each(func(mark int, data []byte) error {

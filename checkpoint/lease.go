@@ -33,6 +33,7 @@ type Lease struct {
 	start   stream.Start
 	takenAt time.Time
 	atTake  map[string]Progress // the row's Destinations
+	taken   Row                 // as the take left it
 	table   *Table
 	options *Options
 	log     *zap.Logger
@@ -49,6 +50,7 @@ type Lease struct {
 	stored     stream.Position
 	unwritten  bool // stored is ahead of the row
 	quietAt    time.Time
+	empty      []emptyNote // for stored and later positions, in order
 	heir       Worker
 	changed    chan struct{} // closed when validUntil or over changes
 }
@@ -186,6 +188,7 @@ func (l *Lease) write(ctx context.Context, c change) error {
 			c.checkpoint = stored
 		}
 	}
+	c.notes = l.notesAt(c.checkpoint)
 	l.mu.Unlock()
 	c.destinations = l.progressAt(c.checkpoint)
 

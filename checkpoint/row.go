@@ -48,6 +48,8 @@ type Row struct {
 	Destinations map[string]Progress
 	// OwnerOutputs is nil if Owner has not said what it loads.
 	OwnerOutputs *Outputs
+
+	notes notes
 }
 
 // Worker is one process. Names can repeat; tokens do not. A Java KCL worker has no token.
@@ -175,8 +177,12 @@ func decodeRow(it item) (Row, error) {
 		row.Floor = time.UnixMilli(floor)
 	}
 	row.InitialPosition = textIn(it, "initialPosition")
-	if err := errors.Join(jsonIn(it, "destinations", &row.Destinations), jsonIn(it, "ownerOutputs", &row.OwnerOutputs)); err != nil {
+	err := errors.Join(jsonIn(it, "destinations", &row.Destinations), jsonIn(it, "ownerOutputs", &row.OwnerOutputs), jsonIn(it, "notes", &row.notes))
+	if err != nil {
 		return row, fmt.Errorf("row %q: %w", row.Shard, err)
+	}
+	if row.notes.Checkpoint != row.checkpointText() {
+		row.notes = notes{}
 	}
 	if row.OwnerOutputs != nil && row.OwnerOutputs.Token != row.Owner.Token {
 		row.OwnerOutputs = nil

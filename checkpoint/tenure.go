@@ -102,7 +102,7 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 		yield: yield, stirred: make(chan struct{}, 1), changed: make(chan struct{}),
 		quietAt: row.QuietAt,
 		row:     row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
-		takenAt: takenAt, atTake: row.Destinations,
+		takenAt: takenAt, atTake: row.Destinations, taken: row,
 	}
 	lease.tableBehind.Store(tableBehind)
 	c.mu.Lock()

@@ -88,6 +88,7 @@ type change struct {
 	quietAt    time.Time
 	// destinations is written with the checkpoint, since it vouches for that alone.
 	destinations map[string]Progress
+	notes        notes
 	// release gives the lease to heir, or to nobody.
 	release bool
 	heir    Worker
@@ -113,6 +114,7 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 	if !maps.Equal(c.destinations, row.Destinations) {
 		u.set("destinations", jsonText(c.destinations))
 	}
+	u.set("notes", jsonText(c.notes))
 	if len(c.children) > 0 {
 		u.set("childShardIds", textSet(c.children))
 	}

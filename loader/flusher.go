@@ -37,6 +37,9 @@ func (f *flusher) run(ctx context.Context) error {
 		if batch == nil {
 			break
 		}
+		if source, isStream := f.source.(streamSource); isStream {
+			source.Link(batch)
+		}
 		before, after := previous, make(chan bool, 1)
 		previous = after
 		uploads.Go(func() error {

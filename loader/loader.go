@@ -50,6 +50,8 @@ type Options struct {
 	// GapStream reads what only Table lacks, beside Stream. Both are nil if good records go to no table.
 	GapStream Stream
 	Table     Table
+	// Names has, by their parts, what the lease rows call the good path, the bad path and the good table.
+	Names map[int]string
 	// LeaseDuration paces the flushes for hand-overs and shard ends.
 	LeaseDuration time.Duration
 	Observer      Observer

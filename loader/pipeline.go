@@ -86,6 +86,12 @@ type Source interface {
 	Commit(marks []batching.Mark)
 }
 
+// streamSource is a Source that other workers read too.
+type streamSource interface {
+	// Link gets the batches before Confirm, one at a time and in the order in which they leave the buffer.
+	Link(batch *batching.Batch)
+}
+
 // Stop has a context for each step of a drain. Reading ends first. Storing ends the source's ReleaseTime before
 // ShutdownTimeout, and Releasing ends last, so that what was stored in time can still be checkpointed.
 type Stop struct {

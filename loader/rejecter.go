@@ -133,7 +133,7 @@ func marksOf(rejections []Rejection) (marks []batching.Mark, markOf map[originLa
 		before := stream.Position{Sequence: position.Sequence, Sub: position.Sub - 1}
 		if _, known := markOf[lane]; !known {
 			markOf[lane] = len(marks)
-			marks = append(marks, batching.Mark{Lane: lane, After: before, Position: position})
+			marks = append(marks, batching.Mark{Lane: lane, After: before, Position: position, Partial: true})
 		}
 		mark := &marks[markOf[lane]]
 		if before.Compare(mark.After) < 0 {

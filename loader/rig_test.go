@@ -160,6 +160,7 @@ func (r *rig) start(name string) *worker {
 			Checks:   []loader.Check{{Try: objects.Check}}, Uploads: 4, ShutdownTimeout: shutdownTimeout, Log: log,
 		},
 		LeaseDuration: leasePeriod, Observer: r.observer,
+		Names: map[int]string{loader.ObjectsPart: "s3://archive", loader.TablePart: "lake.events"},
 	})}
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(r.t.Context())

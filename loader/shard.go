@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ import (
 type shard struct {
 	*checkpoint.Lease
 	status ShardStatus
+	// Once the shard is read, only Link touches trail.
+	trail trail
 
 	// Only the reader touches the fields below.
 
@@ -35,6 +38,8 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
 	s.decoding = decoding{lane: s, buffered: lease.Start().After}
 	s.lastBusy = now
+	s.trail = r.newTrail(s)
+	lease.NoteEmpty(lease.Start().After, maps.Clone(s.trail))
 	r.locked(func() { r.shards[s] = s; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 

@@ -50,8 +50,10 @@ type Stretch struct {
 	First string
 	// Earliest and Latest are when its records arrived, to the second.
 	Earliest, Latest time.Time
-	// Previous is where the path's last stretch with any lines ended, or zero if that is unknown.
-	// The records from there to After gave the path nothing.
+	// Previous is where the path's last stretch of this shard with any lines ended. The records from there to After gave the path nothing.
+	// After a crash it may lie inside that stretch. It says nothing of a shard's parents.
+	// For a shard's first stretch it is just before the first record that was read: see IsFirst.
+	// It is zero if it is unknown, as after another loader's checkpoint, and for a file.
 	Previous stream.Position
 
 	// Lines is how many are in this object, and InBatch how many are in all the objects of its batch.
@@ -73,6 +75,9 @@ func (s Stretch) Records() stream.Interval {
 	}
 	return stream.Interval{After: start, Last: s.Last}
 }
+
+// IsFirst reports whether no record before the stretch gave the path a line, since the lease table began to read the shard.
+func (s Stretch) IsFirst() bool { return !s.Previous.IsZero() && s.Previous.Sub < 0 }
 
 // Lines is how many the object has.
 func (l *Label) Lines() (total int64) {

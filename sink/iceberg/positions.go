@@ -42,6 +42,14 @@ func rangeOf(mark batching.Mark) stream.Set {
 	return stream.Set{}.Plus(stream.Interval{After: mark.After, Last: mark.Position})
 }
 
+// emptyBefore is the range just before a mark that gave the table no rows. An earlier owner may have stopped before a commit could note it.
+func emptyBefore(mark batching.Mark) stream.Set {
+	if mark.Previous.IsZero() {
+		return nil
+	}
+	return stream.Set{}.Plus(stream.Interval{After: mark.Previous, Last: mark.After})
+}
+
 func (s *Sink) keyOf(mark batching.Mark) ledger.Key { return s.keyFor(s.share, mark) }
 
 func (s *Sink) keyFor(given share, mark batching.Mark) ledger.Key {
@@ -112,7 +120,7 @@ func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state)
 	added := maps.Clone(p.passed)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
-		added[key] = added[key].Plus(rangeOf(mark)...)
+		added[key] = added[key].Plus(rangeOf(mark)...).Plus(emptyBefore(mark)...)
 	}
 	return added, nil
 }
@@ -125,6 +133,7 @@ func (p *exactShardRanges) passOver(d *delivery) {
 		for _, covered := range d.inTable.coveredByOthers {
 			rest = rest.Minus(covered[i])
 		}
+		rest = rest.Plus(emptyBefore(d.part.Marks[i])...)
 		if len(rest) > 0 {
 			key := p.sink.keyOf(d.part.Marks[i])
 			p.passed[key] = p.passed[key].Plus(rest...)

@@ -52,6 +52,7 @@ func stretch(mark batching.Mark, lines int64) label.Stretch {
 		Lane:     label.LaneOf(mark.Lane.Stream(), mark.Lane.Shard()),
 		Interval: stream.Interval{After: mark.After, Last: mark.Position},
 		First:    mark.First, Earliest: mark.Earliest, Latest: mark.Latest,
+		Previous: mark.Previous, Partial: mark.Partial,
 		InBatch: lines, Total: lines,
 	}
 }

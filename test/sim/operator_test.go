@@ -125,7 +125,7 @@ func (c blindClient) Do(request *http.Request) (*http.Response, error) {
 	renamed := func(body io.ReadCloser, prefix string) (io.ReadCloser, int64) {
 		defer body.Close()
 		text := must(io.ReadAll(body))
-		for _, name := range []string{"destinations", "ownerOutputs"} {
+		for _, name := range []string{"destinations", "ownerOutputs", "notes"} {
 			text = bytes.ReplaceAll(text, []byte(name), []byte(prefix+name))
 		}
 		return io.NopCloser(bytes.NewReader(text)), int64(len(text))

@@ -58,15 +58,30 @@ func (w Wiring) Leasing(out *Outputs) checkpoint.Options {
 	}
 	if out.goodPath != nil {
 		options.Destinations = append(options.Destinations, checkpoint.Destination{
-			Name: locationOf(w.Config.Output.Good.Path).String(), HasStored: out.goodPath.HasStored,
+			Name: w.Names()[loader.ObjectsPart], HasStored: out.goodPath.HasStored,
 		})
 	}
 	if t := out.goodTable; t != nil {
 		options.Destinations = append(options.Destinations, checkpoint.Destination{
-			Name: checkpoint.TableName(w.Config.Output.Good.Table, catalogName(w.Config.Iceberg.Catalog)), HasStored: t.HasStored, Coverage: t.Coverage,
+			Name: w.Names()[loader.TablePart], HasStored: t.HasStored, Coverage: t.Coverage,
 		})
 	}
 	return options
+}
+
+// Names has, by their parts, what the lease rows call the good path, the bad path and the good table, as far as the settings have them.
+func (w Wiring) Names() map[int]string {
+	output, names := w.Config.Output, map[int]string{}
+	if output.Good.Path != "" {
+		names[loader.ObjectsPart] = locationOf(output.Good.Path).String()
+	}
+	if output.Bad.Path != "" {
+		names[loader.BadPathPart] = locationOf(output.Bad.Path).String()
+	}
+	if output.Good.Table != "" {
+		names[loader.TablePart] = checkpoint.TableName(output.Good.Table, catalogName(w.Config.Iceberg.Catalog))
+	}
+	return names
 }
 
 // catalogName leaves out what can change while the tables stay the same, such as the server's address.
@@ -86,7 +101,7 @@ func catalogName(settings config.Catalog) string {
 // Loading is all that loader.New needs. The worker that leads the leases maintains the tables.
 func (w Wiring) Loading(stream *kcl.Source, leases *checkpoint.Coordinator, out *Outputs) loader.Options {
 	options := loader.Options{
-		PipelineOptions: w.pipeline(out, out.plan, leases.Leads), Stream: stream, Leases: leases,
+		PipelineOptions: w.pipeline(out, out.plan, leases.Leads), Stream: stream, Leases: leases, Names: w.Names(),
 		LeaseDuration: w.Config.Input.LeaseDuration, Observer: w.Monitor,
 	}
 	if mirrors := w.mirrors(out, leases.LeadsFor); mirrors != nil {

@@ -1,0 +1,76 @@
+package checkpoint
+
+import (
+	"slices"
+
+	"s3-loader/internal/stream"
+)
+
+// notes are what a row's owners tell the next one about its checkpoint.
+type notes struct {
+	// Checkpoint is the one that they were written with, as checkpointText gives it.
+	// Other loaders, and operators, move a checkpoint and leave the notes as they were.
+	Checkpoint string `json:"checkpoint,omitempty"`
+	// EmptyAfter has a position for each destination. An empty one stands for Checkpoint.
+	EmptyAfter map[string]string `json:"emptyAfter,omitempty"`
+}
+
+// EmptyAfter is the position after which, up to the checkpoint, the shard's records gave a destination nothing.
+// The destination is an s3:// path, good or bad, or what TableName gives.
+//
+// For a path, that is where its last stretch ended. For a table, it is the last record that gave it a row.
+// If no record has given the destination anything, it is zero or has a Sub of -1, and lies before the first record that was read.
+//
+// It reports false if that is not known, because a loader without the destination or without such notes has moved the checkpoint.
+func (r Row) EmptyAfter(destination string) (stream.Position, bool) {
+	text, found := r.notes.EmptyAfter[destination]
+	if !found {
+		return stream.Position{}, r.unstarted()
+	}
+	if text == "" {
+		return r.Position(), true
+	}
+	position, err := stream.ParsePosition(text)
+	return position, err == nil
+}
+
+// EmptyAfter is what the row said when the lease was taken.
+func (l *Lease) EmptyAfter(destination string) (stream.Position, bool) {
+	return l.taken.EmptyAfter(destination)
+}
+
+// emptyNote is what Row.EmptyAfter is to give for each destination, once the checkpoint is at.
+type emptyNote struct {
+	at    stream.Position
+	after map[string]stream.Position
+}
+
+// NoteEmpty says what Row.EmptyAfter is to give once Advance has reached a position. Positions must come in order.
+func (l *Lease) NoteEmpty(at stream.Position, after map[string]stream.Position) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.empty = append(l.empty, emptyNote{at, after})
+}
+
+// notesAt is what the lease's row notes once its checkpoint is the given one. The zero value leaves that as it is.
+// The caller holds the lock.
+func (l *Lease) notesAt(checkpoint stream.Position) notes {
+	l.empty = slices.DeleteFunc(l.empty, func(note emptyNote) bool { return note.at.Compare(l.stored) < 0 })
+	if checkpoint.IsZero() {
+		return l.row.notes
+	}
+	if checkpoint.Sequence == TrimHorizon {
+		return notes{}
+	}
+	n := notes{Checkpoint: Row{Checkpoint: checkpoint.Sequence, Sub: checkpoint.Sub}.checkpointText()}
+	if len(l.empty) > 0 && l.empty[0].at.Compare(l.stored) == 0 {
+		n.EmptyAfter = map[string]string{}
+		for name, position := range l.empty[0].after {
+			if position == checkpoint {
+				position = stream.Position{} // rows are billed by their size
+			}
+			n.EmptyAfter[name] = position.String()
+		}
+	}
+	return n
+}
