@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,14 +17,20 @@ type Gap struct {
 	From  stream.Start
 	// Until is the gap's last position. For a shard that has ended it is beyond every record.
 	Until stream.Position
-	// Records that arrived before NotBefore are no part of it.
-	NotBefore time.Time
+	// Records that arrived before NotBefore are no part of it. If Before is set, it ends at the first that arrived then or later.
+	NotBefore, Before time.Time
+	// WidenTo may be set for a gap that begins at a time. Unless the gap is empty, it is read from this earlier time, at which
+	// one of the archive's stretches begins. After an empty gap the table begins at a checkpoint, where one begins too.
+	WidenTo time.Time
 	// Forgotten says that the table has lost positions of the shard, and so may have these records too.
 	Forgotten bool
 }
 
 // pastAllRecords has more digits than Kinesis allows a sequence number.
 var pastAllRecords = stream.Position{Sequence: strings.Repeat("9", 130)}
+
+// IsOpenEnded reports whether the gap ends with its shard, or at Before, and not at a position.
+func (g Gap) IsOpenEnded() bool { return g.Until == pastAllRecords }
 
 // tableBehind reports whether a row that has just been taken fails to vouch for the table.
 func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
@@ -65,6 +72,8 @@ type tableView struct {
 	at       time.Time
 	table    string
 	coverage stream.Coverage
+	// tableCreated is when the lease table was made.
+	tableCreated time.Time
 	// ancestorLoaded says for each shard whether the table has records of one that it descends from.
 	ancestorLoaded map[string]bool
 }
@@ -89,10 +98,13 @@ func (c *Coordinator) tableViewAfter(ctx context.Context, moment time.Time) (*ta
 	if err != nil {
 		return nil, err
 	}
+	if view.tableCreated, err = c.table.Describe(ctx); err != nil {
+		return nil, err
+	}
 	if view.coverage, err = table.Coverage(ctx, description.Identity); err != nil {
 		return nil, err
 	}
-	view.lineage = newLineage(description, rows)
+	view.lineage = c.lineage(description, rows)
 	for _, shard := range description.Shards {
 		view.findAncestorLoaded(shard.ID)
 	}
@@ -120,7 +132,7 @@ func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps [
 	if through, err := stream.ParsePosition(row.Through); err == nil && !through.IsZero() {
 		loaded := v.coverage.Shards[id]
 		hasEarlier := len(loaded) > 0 && loaded[0].After.Compare(through) < 0
-		return v.holes(Gap{Shard: id, Forgotten: row.Fed && !hasEarlier}, through, until)
+		return holes(Gap{Shard: id, Forgotten: row.Fed && !hasEarlier}, through, until, loaded)
 	}
 
 	for _, parent := range v.shards[id].Parents {
@@ -147,18 +159,33 @@ func (v *tableView) unvouchedGaps(id string, joined time.Time, until stream.Posi
 	head.From, head.Until = stream.Start{Time: joined}, until
 	if v.ancestorLoaded[id] {
 		head.From.Time = like.NotBefore
+	} else {
+		head.WidenTo = v.stretchStart(id, joined)
 	}
 	if loaded := v.coverage.Shards[id]; len(loaded) > 0 && loaded[0].After.Compare(until) < 0 {
 		head.Until = loaded[0].After
-		gaps = v.holes(like, loaded[0].Last, until)
+		gaps = holes(like, loaded[0].Last, until, loaded)
 	}
 	return append(gaps, head)
 }
 
+// stretchStart is the minute in which the table joined or, if that is later, the moment at which reading began.
+// It is zero unless that is before joined.
+func (v *tableView) stretchStart(id string, joined time.Time) time.Time {
+	start := joined.Truncate(time.Minute)
+	if began := readingBegan(cmp.Or(v.rows[id].InitialPosition, v.initialPosition), v.tableCreated); began.After(start) {
+		start = began
+	}
+	if !start.Before(joined) {
+		return time.Time{}
+	}
+	return start
+}
+
 // holes gives a gap like the given one for each stretch between two positions that the table has not been given.
-func (v *tableView) holes(like Gap, after, until stream.Position) (gaps []Gap) {
+func holes(like Gap, after, until stream.Position, given stream.Set) (gaps []Gap) {
 	whole := stream.Set{}.Plus(stream.Interval{After: after, Last: until})
-	for _, hole := range whole.Minus(v.coverage.Shards[like.Shard]) {
+	for _, hole := range whole.Minus(given) {
 		like.From, like.Until = stream.Start{After: hole.After}, hole.Last
 		gaps = append(gaps, like)
 	}

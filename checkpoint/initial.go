@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"s3-loader/internal/fault"
@@ -21,12 +22,37 @@ func positionAt(start time.Time) string {
 	return AtTimestamp + " " + start.UTC().Format(time.RFC3339Nano)
 }
 
+// firstNote is what the first rows note of input.initialPosition. For LATEST they add the moment that it stood for.
+func (o *Options) firstNote(now time.Time) string {
+	if o.InitialPosition == Latest {
+		return Latest + " " + now.UTC().Format(time.RFC3339Nano)
+	}
+	return o.initialPosition()
+}
+
+// readingBegan is the time before which the workers have read no record, given a row's note. It is zero for TRIM_HORIZON.
+// Other loaders note nothing, and the lease table's creation then stands in.
+func readingBegan(note string, tableCreated time.Time) time.Time {
+	if note == TrimHorizon {
+		return time.Time{}
+	}
+	_, text, _ := strings.Cut(note, " ")
+	if began, err := time.Parse(time.RFC3339Nano, text); err == nil {
+		return began
+	}
+	return tableCreated
+}
+
 // firstPosition is the first setting that the lease table noted, or "" if the rows do not show it.
-func firstPosition(rows []Row) string {
+func firstPosition(rows []Row) (first string) {
+	// Workers that start together may each note another moment for LATEST.
 	for _, row := range rows {
-		if row.InitialPosition != "" {
-			return row.InitialPosition
+		if row.InitialPosition != "" && (first == "" || row.InitialPosition < first) {
+			first = row.InitialPosition
 		}
+	}
+	if first != "" {
+		return first
 	}
 	// Other loaders do not note it, but their rows show it until the first checkpoint.
 	for _, row := range rows {
@@ -43,17 +69,19 @@ func firstPosition(rows []Row) string {
 // CheckInitialPosition returns a warning if the rows make this worker's input.initialPosition of no effect,
 // and a Mistake if they would keep it from reading anything. now is on Kinesis's clock.
 func (c *Coordinator) CheckInitialPosition(rows []Row, now time.Time) (warning string, err error) {
-	const remedy = "stop the loaders and delete the lease table, or use a new input.appName"
 	for _, row := range rows {
 		if row.unstarted() && row.Floor.After(now.Add(stream.MaxStartAhead)) {
 			return "", &fault.Mistake{
 				Problem: fmt.Sprintf("lease table %q was started at %s, so %s would skip every record until then, whatever input.initialPosition says",
 					c.table.name, row.Floor.UTC().Format(time.RFC3339), row.Shard),
-				Remedy: remedy,
+				Remedy: "stop the loaders and delete the lease table, or use a new input.appName",
 			}
 		}
 	}
 	first, configured := firstPosition(rows), c.options.initialPosition()
+	if strings.HasPrefix(first, Latest) {
+		first = Latest
+	}
 	switch {
 	case len(rows) == 0 || first == configured:
 	case first != "":
@@ -64,7 +92,7 @@ func (c *Coordinator) CheckInitialPosition(rows []Row, now time.Time) (warning s
 			configured, c.table.name)
 	}
 	if warning != "" {
-		warning += "; to start from there, " + remedy
+		warning += "; to give the tables earlier records, run s3-loader rewind, and to fill a new path from there, use a new input.appName"
 	}
 	return warning, nil
 }

@@ -94,7 +94,7 @@ func (c *Coordinator) lineage(description stream.Description, rows []Row) lineag
 	l := newLineage(description, rows)
 	l.initialPosition = firstPosition(rows)
 	if len(rows) == 0 {
-		l.initialPosition = c.options.initialPosition()
+		l.initialPosition = c.options.firstNote(description.At)
 	}
 	return l
 }

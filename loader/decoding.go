@@ -38,7 +38,7 @@ func (d *decoding) endJob() {
 }
 
 // decode hands a fetch's units to buffer. If a record must wait long for its schema, it returns a *stream.Pause.
-func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, buffer decode.Emit) error {
+func (p *Pipeline) decode(ctx context.Context, d *decoding, fetch stream.Fetch, buffer decode.Emit) error {
 	emit := func(output *decode.Output) error {
 		if err := buffer(output); err != nil {
 			return err
@@ -52,7 +52,7 @@ func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, bu
 	records := fetch.Records
 	for {
 		var err error
-		records, err = l.decodeUntilBlocked(ctx, d, records, fetch.Behind, emit)
+		records, err = p.decodeUntilBlocked(ctx, d, records, fetch.Behind, emit)
 		if err != nil || len(records) == 0 {
 			return err
 		}
@@ -77,10 +77,10 @@ func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, bu
 		if !answered && mayPause {
 			return &stream.Pause{Sequence: blocked, Wait: func(ctx context.Context) error {
 				answered := askUntil(ctx, d.job, wait.pauseUntil)
-				return l.endWait(ctx, d, blocked, wait, answered)
+				return p.endWait(ctx, d, blocked, wait, answered)
 			}}
 		}
-		if err := l.endWait(ctx, d, blocked, wait, answered); err != nil {
+		if err := p.endWait(ctx, d, blocked, wait, answered); err != nil {
 			return err
 		}
 		held += time.Since(wait.began)
@@ -88,13 +88,13 @@ func (l *Loader) decode(ctx context.Context, d *decoding, fetch stream.Fetch, bu
 }
 
 // decodeUntilBlocked returns the records from the first whose schema is not at hand. d.job then has its question.
-func (l *Loader) decodeUntilBlocked(
+func (p *Pipeline) decodeUntilBlocked(
 	ctx context.Context, d *decoding, records []stream.Record, behind time.Duration, emit decode.Emit,
 ) ([]stream.Record, error) {
 	for len(records) > 0 {
 		last := records[len(records)-1]
 		if d.job == nil {
-			d.job = l.pipeline.Decoder.Begin(d.lane, d.arrivals.existedBy(last, behind), d.buffered)
+			d.job = p.Decoder.Begin(d.lane, d.arrivals.existedBy(last, behind), d.buffered)
 			d.jobEnd = last.Sequence
 		}
 		// After a pause there may be newer records, for which the job's answers are too old.
@@ -132,7 +132,7 @@ func askUntil(ctx context.Context, job *decode.Job, deadline time.Time) (answere
 }
 
 // endWait lets the shard go on, whether or not the blocked record got its answer. It fails only if ctx has ended.
-func (l *Loader) endWait(ctx context.Context, d *decoding, blocked string, wait schemaWait, answered bool) error {
+func (p *Pipeline) endWait(ctx context.Context, d *decoding, blocked string, wait schemaWait, answered bool) error {
 	wait.charge(time.Now(), answered)
 	if answered || ctx.Err() != nil {
 		return ctx.Err()
@@ -142,13 +142,13 @@ func (l *Loader) endWait(ctx context.Context, d *decoding, blocked string, wait 
 		d.unanswered = blocked
 		d.endJob()
 	} else {
-		l.giveUp(d, wait.overdueAge)
+		p.giveUp(d, wait.overdueAge)
 	}
 	return nil
 }
 
 // giveUp has the job decode records without the schemas that it lacks.
-func (l *Loader) giveUp(d *decoding, overdueAge time.Duration) {
+func (p *Pipeline) giveUp(d *decoding, overdueAge time.Duration) {
 	level := zap.ErrorLevel
 	message := "records cannot wait any longer for their schemas, or the stream's retention would take them; " +
 		"they become bad rows, which load --replay loads once the registry answers"
@@ -161,7 +161,7 @@ func (l *Loader) giveUp(d *decoding, overdueAge time.Duration) {
 	}
 	if time.Since(d.reported) >= time.Minute {
 		d.reported = time.Now()
-		l.options.Log.Log(level, message, zap.String("shard", d.lane.Shard()))
+		p.Log.Log(level, message, zap.String("shard", d.lane.Shard()))
 	}
 }
 

@@ -90,7 +90,7 @@ func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error
 
 	err := s.Confirm(ctx)
 	if err == nil {
-		err = l.decode(ctx, &s.decoding, fetch, func(output *decode.Output) error {
+		err = l.pipeline.decode(ctx, &s.decoding, fetch, func(output *decode.Output) error {
 			if err := l.pipeline.Buffer.Append(ctx, s, output.Units); err != nil {
 				return err
 			}

@@ -52,6 +52,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
 	root.PersistentFlags().String("iglu-config", "", "an Iglu resolver `FILE`, which gives a table of enriched events a column for each entity")
 	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), positionsCommand(), healthCommand(), migrateConfigCommand())
+	root.AddCommand(rewindCommand())
 	return root
 }
 

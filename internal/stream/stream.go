@@ -56,6 +56,8 @@ type Description struct {
 	// At is that moment on Kinesis's clock, which also stamps the records. Ours may be skewed.
 	At     time.Time
 	Shards []Shard
+	// Retention is how long the stream keeps a record.
+	Retention time.Duration
 }
 
 // Shard is one entry of a stream's listing.

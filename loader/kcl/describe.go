@@ -28,7 +28,7 @@ func (s *Source) Describe(ctx context.Context) (stream.Description, error) {
 	summary := out.StreamDescriptionSummary
 	description := stream.Description{
 		Identity: stream.Identity{ARN: aws.ToString(summary.StreamARN), Created: aws.ToTime(summary.StreamCreationTimestamp)},
-		At:       began,
+		At:       began, Retention: time.Duration(aws.ToInt32(summary.RetentionPeriodHours)) * time.Hour,
 	}
 	s.retentionHours.Store(aws.ToInt32(summary.RetentionPeriodHours))
 	if at, found := awsmiddleware.GetServerTime(out.ResultMetadata); found {

@@ -99,7 +99,11 @@ func (g *grant) pace(began time.Time, r reply) {
 	if count >= g.limit {
 		g.expectedBytes = g.expectedBytes * int64(limit) / int64(count)
 	}
-	g.limit, g.nextCall = limit, began.Add(max(interval, time.Duration(size)*time.Second/shardBytesPerSecond))
+	interval = max(interval, time.Duration(size)*time.Second/shardBytesPerSecond)
+	if options.HalfRate {
+		interval *= 2
+	}
+	g.limit, g.nextCall = limit, began.Add(interval)
 }
 
 // endsAgain judges an end that names no children. Kinesis always names them, so the reply is either

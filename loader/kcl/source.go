@@ -32,6 +32,8 @@ type Options struct {
 	IdleTime   time.Duration
 	// MaxRecordsWhenBehind is how far that limit may rise for a shard that is behind and has small records.
 	MaxRecordsWhenBehind int
+	// HalfRate leaves half of each shard's quota to another reader.
+	HalfRate bool
 	// WindowBytes caps the replies that all shards together hold in memory, by their size on the wire.
 	WindowBytes int64
 	Log         *zap.Logger
@@ -71,6 +73,13 @@ func (s *Source) Polling() *Source {
 		client: s.client, options: options,
 		calls: s.calls, bodies: s.bodies, overdraft: s.overdraft, retentionHours: s.retentionHours,
 	}
+}
+
+// Beside is Polling for another process than the workers. Unless those have fan-out, it leaves them half of each shard's quota.
+func (s *Source) Beside() *Source {
+	polling := s.Polling()
+	polling.options.HalfRate = s.options.FanOutConsumer == ""
+	return polling
 }
 
 // errIncomplete stands for a reply that lacks a part. The SDK takes even an empty body for a success.

@@ -17,7 +17,7 @@ const goodTableSetting = "output.good.table"
 
 // positioned is what output.good.table names: one table, or all the tables of a rule.
 type positioned interface {
-	loader.Table
+	loader.RewoundTable
 	HasStored() bool
 	Coverage(context.Context, stream.Identity) (stream.Coverage, error)
 }

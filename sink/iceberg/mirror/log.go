@@ -49,9 +49,13 @@ type trimmed struct {
 
 func trimmedProperty(source string) string { return trimmedPrefix + hashOf(source) }
 
-func trimmedIn(log *table.Table, source string) (t trimmed, err error) {
-	if text := log.Properties()[trimmedProperty(source)]; text != "" && json.Unmarshal([]byte(text), &t) != nil {
-		return t, &fault.Mistake{Problem: "the change log's property " + trimmedProperty(source) + " is damaged", Remedy: "put its value back"}
+func trimmedIn(log *table.Table, source string) (trimmed, error) {
+	return trimmedNote(log, trimmedProperty(source))
+}
+
+func trimmedNote(log *table.Table, property string) (t trimmed, err error) {
+	if text := log.Properties()[property]; text != "" && json.Unmarshal([]byte(text), &t) != nil {
+		return t, &fault.Mistake{Problem: "the change log's property " + property + " is damaged", Remedy: "put its value back"}
 	}
 	return t, nil
 }

@@ -1,0 +1,119 @@
+package iceberg
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"s3-loader/batching"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
+	"s3-loader/sink/iceberg/catalog"
+	"s3-loader/sink/iceberg/ledger"
+)
+
+// Standing says what the table has of a stream. It changes nothing.
+func (s *Sink) Standing(ctx context.Context, source stream.Identity) (standing sink.Standing, err error) {
+	standing = sink.Standing{Table: s.name, Doubtful: map[string]stream.Set{}}
+	if standing.Coverage, err = s.Coverage(ctx, source); err != nil {
+		return standing, err
+	}
+	err = s.inTurn(ctx, func() error {
+		now, err := s.inspect(ctx)
+		if now == nil {
+			return err
+		}
+		account := now.ledger
+		if err := s.identify(ctx, account, s.share, source, func(string) bool { return true }); err != nil {
+			return err
+		}
+		standing.Exists = true
+		standing.Unaccounted = now.lastUnaccounted(!standing.Upgraded.IsZero())
+		standing.Doubt = s.doubtAbout("some of the records to be loaded again", account)
+		standing.MayHave = func(arrival time.Time, forgotten bool) bool {
+			verdict, _ := account.JudgeGap(arrival, s.opts.Now(), forgotten)
+			return verdict != ledger.Forget
+		}
+		ours := s.share.of(source)
+		for _, key := range account.Keys() {
+			switch of := account.Source(key); {
+			case of.ARN != ours.ARN:
+			case of.Created.UnixMilli() == ours.Created.UnixMilli():
+				standing.Doubtful[key.Shard()] = account.Doubtful(key)
+			default:
+				standing.HasEarlierStream = true
+			}
+		}
+		return nil
+	})
+	return standing, err
+}
+
+// lastUnaccounted is Standing.Unaccounted. hadFormat1 says that the first release, which can forget positions, has loaded the table.
+func (now *state) lastUnaccounted(hadFormat1 bool) time.Time {
+	var oldest *table.Snapshot
+	for snapshot := now.table.CurrentSnapshot(); snapshot != nil; {
+		appends := snapshot.Summary != nil && snapshot.Summary.Operation == table.OpAppend
+		if appends && !now.ledger.AccountsFor(now.history.Snapshots[snapshot.SnapshotID]) {
+			return time.UnixMilli(snapshot.TimestampMs)
+		}
+		oldest = snapshot
+		if snapshot.ParentSnapshotID == nil {
+			break
+		}
+		snapshot = now.table.SnapshotByID(*snapshot.ParentSnapshotID)
+	}
+	// Nothing says what the expired snapshots added. In a table that has always been ours, the positions do.
+	isOurs := now.table.Properties()[catalog.CreatedProperty] == "true" && !hadFormat1
+	if oldest == nil || oldest.SequenceNumber == 1 || isOurs {
+		return time.Time{}
+	}
+	return time.UnixMilli(oldest.TimestampMs)
+}
+
+// CommitPassed commits the ranges that gave the table no rows, which would otherwise wait for a batch that has some.
+func (s *Sink) CommitPassed(ctx context.Context) error {
+	return s.inTurn(ctx, func() error {
+		ranges, exact := s.positions.(*exactShardRanges)
+		if !exact || len(ranges.passed) == 0 {
+			return nil
+		}
+		s.positions = evenIfEmpty{ranges}
+		defer func() { s.positions = ranges }()
+		return s.deliver(ctx, newDelivery(&batching.Part{}))
+	})
+}
+
+// evenIfEmpty has a delivery committed although it has no rows.
+type evenIfEmpty struct{ positionStore }
+
+func (evenIfEmpty) mustCommit() bool { return true }
+
+// Standings gives the Standing of each table that the settings allow. It changes nothing.
+func (r *Router) Standings(ctx context.Context, source stream.Identity) ([]sink.Standing, error) {
+	if err := r.ReadList(ctx); err != nil {
+		return nil, err
+	}
+	members := r.members(isAllowed)
+	standings := make([]sink.Standing, len(members))
+	indexes := make([]int, len(members))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return standings, sideBySide(ctx, indexes, func(ctx context.Context, i int) (err error) {
+		standings[i], err = members[i].Standing(ctx, source)
+		return err
+	})
+}
+
+// Standings gives the one Standing, so that a table can stand in for a Router.
+func (s *Sink) Standings(ctx context.Context, source stream.Identity) ([]sink.Standing, error) {
+	standing, err := s.Standing(ctx, source)
+	return []sink.Standing{standing}, err
+}
+
+// CommitPassed does so for each table.
+func (r *Router) CommitPassed(ctx context.Context) error {
+	return sideBySide(ctx, r.members(isOpened), func(ctx context.Context, m *member) error { return m.CommitPassed(ctx) })
+}
