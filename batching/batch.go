@@ -147,6 +147,11 @@ func (b *Batch) borrow(mark int, unit *Unit) {
 	for _, part := range b.Parts {
 		part.openedByUnit = 0
 	}
+	for _, earlier := range unit.Earlier {
+		share := b.Parts[earlier.Part].share(mark)
+		share.StoredEarlier += earlier.Stored
+		share.MayRepeat = share.MayRepeat || earlier.MayRepeat
+	}
 	for i := range unit.Items {
 		item := &unit.Items[i]
 		b.work += item.Work

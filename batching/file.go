@@ -23,6 +23,16 @@ func (o *Object) OpenWith(fields string) *io.SectionReader {
 	return io.NewSectionReader(file, 0, file.size)
 }
 
+// EmptyFile is what OpenWith would give for an object with no items.
+func EmptyFile(options PartOptions, fields string) *io.SectionReader {
+	part := NewPart(options)
+	empty := &Object{part: part}
+	if part.isZstd() {
+		empty.runs = []*run{{packed: []byte(emptyZstdFrame)}}
+	}
+	return empty.OpenWith(fields)
+}
+
 // wrapperBytes is what each of the part's files has beside its runs.
 func (p *Part) wrapperBytes() int64 {
 	switch {

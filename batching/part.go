@@ -40,6 +40,8 @@ type Part struct {
 	Objects []*Object
 	// Marks are the batch's, each with the part's Share.
 	Marks []Mark
+	// Intent is nil unless the objects are to be stored exactly once. The batch's source sets it.
+	Intent *Intent
 
 	options PartOptions
 	// shares go into Marks when the batch is taken.

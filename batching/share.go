@@ -2,6 +2,9 @@ package batching
 
 import (
 	"slices"
+	"time"
+
+	"github.com/google/uuid"
 
 	"s3-loader/internal/stream"
 )
@@ -13,6 +16,18 @@ type Share struct {
 	// Previous is zero, or a position from which the records up to the mark's After gave the destination nothing.
 	// The batch's source sets it.
 	Previous stream.Position
+	// StoredEarlier counts the items that the part lacks because another batch has stored them.
+	StoredEarlier int64
+	// MayRepeat says that another batch may have stored some of the part's items too.
+	MayRepeat bool
+	// OnceUnder is as in a label's stretch. The batch's source sets it.
+	OnceUnder int64
+}
+
+// Intent names an upload whose keys other workers can work out.
+type Intent struct {
+	ID   uuid.UUID
+	Time time.Time
 }
 
 // share returns room for what the part knows of a mark, while items are added.
@@ -30,4 +45,22 @@ func (p *Part) setMarks(marks []Mark) {
 		p.Marks[i].Share = share
 	}
 	p.shares = nil
+}
+
+// Leaving returns a taken batch with only some objects in one of its parts. The other objects' items count as StoredEarlier.
+// It leaves b as it is.
+func (b *Batch) Leaving(part int, objects []*Object) *Batch {
+	whole := b.Parts[part]
+	left := &Part{Objects: objects, Marks: slices.Clone(whole.Marks), options: whole.options, size: whole.size}
+	for _, object := range whole.Objects {
+		if slices.Contains(objects, object) {
+			continue
+		}
+		for mark, items := range object.Spans() {
+			left.Marks[mark].StoredEarlier += items
+		}
+	}
+	rest := &Batch{Reason: b.Reason, Marks: b.Marks, Parts: slices.Clone(b.Parts)}
+	rest.Parts[part] = left
+	return rest
 }

@@ -19,6 +19,11 @@ func (s *Stash) inUse() bool { return s.spool != nil }
 
 // drain visits the items with their Data, which is valid until visit returns. It frees the stash as it goes.
 func (s *Stash) drain(items []Item, visit func(*Item)) {
+	s.each(items, visit, func(r *run) { r.packed = nil })
+}
+
+// each is drain that leaves the stash as it is, and tells passed of each run that it is done with.
+func (s *Stash) each(items []Item, visit func(*Item), passed func(*run)) {
 	var place int
 	var item Item
 	visitThrough := func(_ int, data []byte) error {
@@ -38,6 +43,6 @@ func (s *Stash) drain(items []Item, visit func(*Item)) {
 		if err := one.Each(visitThrough); err != nil {
 			panic(err) // the bytes never left memory
 		}
-		r.packed = nil
+		passed(r)
 	}
 }

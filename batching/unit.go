@@ -19,6 +19,43 @@ type Unit struct {
 	Items []Item
 	// Stash may hold the Data of some of Items. Appending the unit then uses the stash up, and seals the batch.
 	Stash Stash
+	// Earlier is empty unless another worker has read the record too.
+	Earlier []Earlier
+}
+
+// Earlier is what other batches have done with a unit's items for one part.
+type Earlier struct {
+	Part int
+	// Stored counts the items that were taken out of the unit, since they are stored.
+	Stored int64
+	// MayRepeat says that some of those that are left may be stored too.
+	MayRepeat bool
+}
+
+// EarlierIn finds or adds a part's entry in Earlier.
+func (u *Unit) EarlierIn(part int) *Earlier {
+	for i := range u.Earlier {
+		if u.Earlier[i].Part == part {
+			return &u.Earlier[i]
+		}
+	}
+	u.Earlier = append(u.Earlier, Earlier{Part: part})
+	return &u.Earlier[len(u.Earlier)-1]
+}
+
+// EachItem visits the items in order, each with its Data even if that is in the stash. An item is valid until visit returns.
+func (u *Unit) EachItem(visit func(index int, item *Item)) {
+	if !u.Stash.inUse() {
+		for i := range u.Items {
+			visit(i, &u.Items[i])
+		}
+		return
+	}
+	var next int
+	u.Stash.each(u.Items, func(item *Item) {
+		visit(next, item)
+		next++
+	}, func(*run) {})
 }
 
 // Tally is what logs and metrics say about some units.

@@ -11,6 +11,10 @@ import (
 // zstdWindowBytes is how far back a frame may refer, which each compressor and each reader must hold.
 const zstdWindowBytes = 512 << 10
 
+// emptyZstdFrame is the magic number, a header with a window of 1 KiB and a size of 0, and a last block with nothing in it.
+// The compressor would give it no window, and some readers would then refuse the note's blocks as too long.
+const emptyZstdFrame = "\x28\xb5\x2f\xfd" + "\x80\x00\x00\x00\x00\x00" + "\x01\x00\x00"
+
 // zstdDecoder reads runs back. It is safe for concurrent use.
 var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
 	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // the option is valid

@@ -38,7 +38,10 @@ type Lease struct {
 	options *Options
 	log     *zap.Logger
 	yield   context.CancelCauseFunc // asks the holder to stop reading
-	stirred chan struct{}           // Advance wakes keep
+	stirred chan struct{}           // Advance and Intend wake keep
+
+	inherited []Intent
+	onceUnder int64
 
 	tableBehind atomic.Bool
 
@@ -51,8 +54,11 @@ type Lease struct {
 	unwritten  bool // stored is ahead of the row
 	quietAt    time.Time
 	empty      []emptyNote // for stored and later positions, in order
-	heir       Worker
-	changed    chan struct{} // closed when validUntil or over changes
+	intents    []Intent    // that the row is to have
+	// intended counts the calls of Intend, and intentsWritten those that the row has had.
+	intended, intentsWritten int
+	heir                     Worker
+	changed                  chan struct{} // closed when validUntil, intentsWritten or over changes
 }
 
 // Shard is the shard's id.
@@ -83,14 +89,19 @@ func (l *Lease) Advance(position stream.Position) {
 // DynamoDB outage. It returns ErrTaken if the lease's unstored records are now another worker's
 // to load, and nil if they are ours.
 func (l *Lease) Confirm(ctx context.Context) error {
+	return l.await(ctx, func() bool { return time.Now().Before(l.validUntil) })
+}
+
+// await waits until done, which is called with the lock held, or until the tenure ends. It returns ErrTaken if another worker has the lease.
+func (l *Lease) await(ctx context.Context, done func() bool) error {
 	for {
 		l.mu.Lock()
-		taken, known, changed := errors.Is(l.over, ErrTaken), l.over != nil || time.Now().Before(l.validUntil), l.changed
+		over, isDone, changed := l.over, done(), l.changed
 		l.mu.Unlock()
 		switch {
-		case taken:
+		case errors.Is(over, ErrTaken):
 			return ErrTaken
-		case known:
+		case over != nil || isDone:
 			return nil
 		}
 		select {
@@ -138,7 +149,11 @@ func (l *Lease) keep(ctx context.Context, last <-chan change) error {
 		case final = <-last:
 			final.release = true
 		case <-l.stirred:
-			if soon := time.Now().Add(l.options.Debounce); failures == 0 && soon.Before(due) {
+			soon := time.Now()
+			if !l.hasNewIntent() {
+				soon = soon.Add(l.options.Debounce)
+			}
+			if failures == 0 && soon.Before(due) {
 				due = soon
 			}
 			continue
@@ -180,7 +195,7 @@ func (l *Lease) write(ctx context.Context, c change) error {
 	defer cancel()
 
 	l.mu.Lock()
-	stored := l.stored
+	stored, intended := l.stored, l.intended
 	c.quietAt = l.quietAt
 	if c.checkpoint.IsZero() {
 		c.heir = l.heir
@@ -209,9 +224,11 @@ func (l *Lease) write(ctx context.Context, c change) error {
 	l.row = row
 	l.mu.Lock()
 	l.validUntil = began.Add(l.options.LeaseDuration)
+	l.intentsWritten = intended
 	if l.stored == stored {
 		l.unwritten = false
-	} else {
+	}
+	if l.unwritten || l.intended > intended {
 		signal(l.stirred)
 	}
 	l.announce()

@@ -13,6 +13,9 @@ type notes struct {
 	Checkpoint string `json:"checkpoint,omitempty"`
 	// EmptyAfter has a position for each destination. An empty one stands for Checkpoint.
 	EmptyAfter map[string]string `json:"emptyAfter,omitempty"`
+	// Intents are oldest first. OnceUnder is 0 until the first.
+	Intents   []Intent `json:"intents,omitempty"`
+	OnceUnder int64    `json:"onceUnder,omitempty"`
 }
 
 // EmptyAfter is the position after which, up to the checkpoint, the shard's records gave a destination nothing.
@@ -55,22 +58,36 @@ func (l *Lease) NoteEmpty(at stream.Position, after map[string]stream.Position) 
 // notesAt is what the lease's row notes once its checkpoint is the given one. The zero value leaves that as it is.
 // The caller holds the lock.
 func (l *Lease) notesAt(checkpoint stream.Position) notes {
-	l.empty = slices.DeleteFunc(l.empty, func(note emptyNote) bool { return note.at.Compare(l.stored) < 0 })
-	if checkpoint.IsZero() {
-		return l.row.notes
-	}
 	if checkpoint.Sequence == TrimHorizon {
 		return notes{}
 	}
-	n := notes{Checkpoint: Row{Checkpoint: checkpoint.Sequence, Sub: checkpoint.Sub}.checkpointText()}
-	if len(l.empty) > 0 && l.empty[0].at.Compare(l.stored) == 0 {
-		n.EmptyAfter = map[string]string{}
-		for name, position := range l.empty[0].after {
-			if position == checkpoint {
-				position = stream.Position{} // rows are billed by their size
-			}
-			n.EmptyAfter[name] = position.String()
-		}
+	l.empty = slices.DeleteFunc(l.empty, func(note emptyNote) bool { return note.at.Compare(l.stored) < 0 })
+	l.intents = slices.DeleteFunc(l.intents, func(intent Intent) bool { return intent.Records.Last.Compare(l.stored) <= 0 })
+
+	n := l.row.notes
+	n.Checkpoint = l.row.checkpointText()
+	if !checkpoint.IsZero() {
+		n.Checkpoint = Row{Checkpoint: checkpoint.Sequence, Sub: checkpoint.Sub}.checkpointText()
+		n.EmptyAfter = l.emptyAt(checkpoint)
+	}
+	n.Intents = slices.Clone(l.intents)
+	if n.OnceUnder != 0 || l.intended > 0 {
+		n.OnceUnder = l.onceUnder
 	}
 	return n
+}
+
+// emptyAt is EmptyAfter for a checkpoint that stands for l.stored. The caller holds the lock.
+func (l *Lease) emptyAt(checkpoint stream.Position) map[string]string {
+	if len(l.empty) == 0 || l.empty[0].at.Compare(l.stored) != 0 {
+		return nil
+	}
+	texts := map[string]string{}
+	for name, position := range l.empty[0].after {
+		texts[name] = position.String()
+		if position == checkpoint {
+			texts[name] = "" // writes are billed by the row's size
+		}
+	}
+	return texts
 }

@@ -104,6 +104,7 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 		row:     row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
 		takenAt: takenAt, atTake: row.Destinations, taken: row,
 	}
+	lease.inherit()
 	lease.tableBehind.Store(tableBehind)
 	c.mu.Lock()
 	c.held[row.Shard] = lease

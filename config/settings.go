@@ -168,7 +168,9 @@ type Good struct {
 	FilenamePrefix   string        `koanf:"filenamePrefix"`
 	CompressionType  string        `koanf:"compressionType" oneof:"gzip zstd"`
 	CompressionLevel int           `koanf:"compressionLevel" min:"1" max:"9"`
-	KMSKeyID         string        `koanf:"kmsKeyId" as:"kms"`
+	// ExactlyOnce is for the objects of both paths.
+	ExactlyOnce string `koanf:"exactlyOnce" oneof:"auto true false"`
+	KMSKeyID    string `koanf:"kmsKeyId" as:"kms"`
 	// StorageClass and ACL are spelt as S3 spells them, or empty for the bucket's own choice.
 	StorageClass   string `koanf:"storageClass" oneof:"STANDARD STANDARD_IA ONEZONE_IA INTELLIGENT_TIERING GLACIER_IR GLACIER DEEP_ARCHIVE REDUCED_REDUNDANCY EXPRESS_ONEZONE"`
 	ACL            string `koanf:"acl" oneof:"private bucket-owner-full-control bucket-owner-read authenticated-read aws-exec-read public-read public-read-write"`
@@ -306,7 +308,7 @@ func Defaults() Config {
 			APICallAttemptTimeout:            15 * time.Second,
 		},
 		Output: Output{
-			Good:   Good{MaxTables: 100, MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 5},
+			Good:   Good{MaxTables: 100, MaxColumns: 2000, PartitionTime: UploadTime, CompressionType: "gzip", CompressionLevel: 5, ExactlyOnce: "auto"},
 			Bad:    Bad{ThrottledBackoffPolicy: backoff, RecordLimit: 500, ByteLimit: 5 << 20, MaxRecordSize: 1_000_000, MaxRetries: 10},
 			Mirror: Mirror{Interval: time.Minute, Mode: "deletes", Retention: 7 * 24 * time.Hour, MaxTables: 1000},
 		},

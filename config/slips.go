@@ -53,7 +53,7 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 
 		{good.Path != "", folders, "without output.good.path; output.good.partitionBy partitions a table"},
 		{good.Path != "", keysIn("output.good", "filenamePrefix", "compressionType", "compressionLevel"), "without output.good.path"},
-		{hasPath, keysIn("output.good", "storageClass"), "without output.good.path or output.bad.path"},
+		{hasPath, keysIn("output.good", "storageClass", "exactlyOnce"), "without output.good.path or output.bad.path"},
 		{writesS3, access, noS3},
 		{hasPath || catalog != S3Tables, access, "on S3 Tables, where the table bucket's own settings apply"},
 		// A command with no input reads its files through the endpoint.

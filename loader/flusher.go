@@ -109,7 +109,12 @@ func (f *flusher) store(ctx context.Context, batch *batching.Batch) ([]batching.
 		return nil, errNoTime
 	}
 	staged := time.Now()
-	if err := f.Plan.store(ctx, batch); err != nil {
+	if source, isStream := f.source.(streamSource); isStream {
+		batch, err = source.Store(ctx, batch)
+	} else {
+		err = f.Plan.store(ctx, batch)
+	}
+	if err != nil {
 		return nil, err
 	}
 	f.drain.stored(staged)

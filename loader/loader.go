@@ -14,6 +14,7 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/internal/stream"
 	"s3-loader/loader/decode"
+	"s3-loader/sink"
 )
 
 // Stream is the stream being loaded.
@@ -52,6 +53,8 @@ type Options struct {
 	Table     Table
 	// Names has, by their parts, what the lease rows call the good path, the bad path and the good table.
 	Names map[int]string
+	// Paths are the good path and the bad path, by their parts. Any that it lacks is stored at least once.
+	Paths map[int]sink.Path
 	// LeaseDuration paces the flushes for hand-overs and shard ends.
 	LeaseDuration time.Duration
 	Observer      Observer
@@ -162,8 +165,7 @@ func (l *Loader) Confirm(ctx context.Context, batch *batching.Batch) (*batching.
 		// A shard with buffered records leaves the list only once ctx has ended.
 		return batch, ctx.Err()
 	}
-	l.options.Log.Info("leaving the buffered records of lost leases to their new owners", zap.Int("shards", len(taken)))
-	return batch.Without(taken)
+	return l.leaveToNewOwners(batch, taken)
 }
 
 // Stored fulfils Source.

@@ -90,6 +90,8 @@ type Source interface {
 type streamSource interface {
 	// Link gets the batches before Confirm, one at a time and in the order in which they leave the buffer.
 	Link(batch *batching.Batch)
+	// Store takes the place of the plan's. It returns the batch without the records that it has left to other workers.
+	Store(ctx context.Context, batch *batching.Batch) (*batching.Batch, error)
 }
 
 // Stop has a context for each step of a drain. Reading ends first. Storing ends the source's ReleaseTime before

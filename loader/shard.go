@@ -27,9 +27,10 @@ type shard struct {
 	// Only the reader touches the fields below.
 
 	// fetched is the sequence number of the newest record fetched, and lastBusy when that was, or the time of the take.
-	fetched  string
-	lastBusy time.Time
-	decoding decoding
+	fetched     string
+	lastBusy    time.Time
+	decoding    decoding
+	inheritance inheritance
 }
 
 // Hold reads a shard for as long as it may, and then sees its records stored.
@@ -38,6 +39,7 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
 	s.decoding = decoding{lane: s, buffered: lease.Start().After}
 	s.lastBusy = now
+	s.inheritance = inheritanceOf(lease)
 	s.trail = r.newTrail(s)
 	lease.NoteEmpty(lease.Start().After, maps.Clone(s.trail))
 	r.locked(func() { r.shards[s] = s; r.readers++ })
@@ -91,6 +93,9 @@ func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error
 	err := s.Confirm(ctx)
 	if err == nil {
 		err = l.pipeline.decode(ctx, &s.decoding, fetch, func(output *decode.Output) error {
+			if err := l.settle(ctx, s, output); err != nil {
+				return err
+			}
 			if err := l.pipeline.Buffer.Append(ctx, s, output.Units); err != nil {
 				return err
 			}

@@ -49,7 +49,7 @@ func (t trail) follow(name string, part int, mark *batching.Mark) {
 	}
 	mark.Previous = t[name]
 	switch {
-	case mark.LastItem.IsZero():
+	case mark.LastItem.IsZero() && mark.StoredEarlier == 0:
 	case part == TablePart:
 		t[name] = mark.LastItem
 	default:

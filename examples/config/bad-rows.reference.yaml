@@ -88,6 +88,10 @@ output:
     # From 1, the fastest, to 9, the smallest.
     compressionLevel: 5
 
+    # auto stores each record once in the objects of both paths, if the role may read them and the store has conditional writes.
+    # true refuses to start otherwise. With false, a crash can repeat records.
+    exactlyOnce: auto
+
     # By default the bucket's own settings apply.
     #kmsKeyId: alias/archive
     #storageClass: INTELLIGENT_TIERING

@@ -15,7 +15,7 @@ type Label struct {
 	// Batch is shared by the objects that were stored together. Object tells them apart, so it is the same in a copy.
 	Batch  uuid.UUID
 	Object int64
-	// Stretches are those that the object has lines of.
+	// Stretches are those that the object has lines of. A fence has none, and its Batch is zero.
 	Stretches []Stretch
 	// Order says which lines belong to which stretch. It is empty if there was no room for it.
 	Order []Span
@@ -60,8 +60,8 @@ type Stretch struct {
 	Lines, InBatch int64
 	// Total is how many lines the records give the path. It is above InBatch if an earlier batch had stored the others.
 	Total int64
-	// OnceUnder is 0 if other objects may hold these lines too. Otherwise it stands for the lease table that the writer used,
-	// and no two stretches with the same number have a line in common.
+	// OnceUnder is 0 if other objects may hold these lines too. Otherwise it is a number that the lane's lease row gave,
+	// and no two of the lane's stretches with the same number have a line in common.
 	OnceUnder int64
 	// Partial says that the lines are of only some of the records, and that nothing is known of the others.
 	Partial bool

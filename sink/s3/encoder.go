@@ -43,9 +43,11 @@ type encoder struct {
 	// last is the folder of the last record, which the next one often shares.
 	last *knownFolder
 	// id is room for the bytes that tell a folder from others.
-	id []byte
-	// record is nil unless folders come from records' fields.
-	record *kinesisRecord
+	id     []byte
+	record kinesisRecord
+	// maxFolders is for one Kinesis record. Its records for further folders overflow, or else are rejected.
+	maxFolders int
+	overflows  bool
 }
 
 type knownFolder struct {
@@ -69,28 +71,29 @@ func (s *Sink) NewEncoder() sink.Encoder {
 	e := &encoder{
 		layout: s.opts.Layout, fields: s.opts.Fields, clock: s.opts.PartitionTime,
 		known: map[string]*knownFolder{}, maxKnown: maxCachedFolders, last: new(knownFolder),
+		record: kinesisRecord{number: 1}, maxFolders: batching.MaxObjectsPerRecord, overflows: true,
 	}
 	if s.routesByContent() {
-		e.record = &kinesisRecord{number: 1}
+		e.maxFolders, e.overflows = MaxFoldersPerRecord, false
 	}
 	return e
 }
 
 func (e *encoder) Encode(doc *format.Doc, _ sink.Schemas) (batching.Item, *badrow.Failure, error) {
-	if e.record != nil {
-		e.record.moveTo(doc)
-	}
+	e.record.moveTo(doc)
 	folder, failure := e.folderOf(doc)
-	if failure != nil {
+	switch {
+	case failure != nil:
 		return batching.Item{}, failure, nil
+	case folder != nil && e.record.admits(folder, e.maxFolders):
+		return batching.Item{Group: folder.group, Data: doc.Line}, nil, nil
+	case e.overflows:
+		return batching.Item{Data: doc.Line}, nil, nil
 	}
-	if e.record != nil && !e.record.admits(folder) {
-		return batching.Item{}, tooManyFolders(), nil
-	}
-	return batching.Item{Group: folder.group, Data: doc.Line}, nil, nil
+	return batching.Item{}, tooManyFolders(), nil
 }
 
-// folderOf allocates only for a folder that is not yet known.
+// folderOf allocates only for a folder that is not yet known. It gives nil for such a one if the Kinesis record may name no more.
 func (e *encoder) folderOf(doc *format.Doc) (*knownFolder, *badrow.Failure) {
 	folder := layout.Folder{Schema: layout.Schema{Vendor: doc.Key.Vendor, Name: doc.Key.Name, Format: doc.Key.Format, Model: doc.Key.Model}}
 	folder.Dating, folder.Period = e.periodOf(doc)
@@ -134,8 +137,8 @@ func (e *encoder) learn(folder layout.Folder) (*knownFolder, *badrow.Failure) {
 			return nil, &badrow.Failure{Cause: badrow.CauseUnsafeSchema, Message: "Can't store self-describing event: " + err.Error()}
 		}
 	}
-	if e.record != nil && e.record.folders == MaxFoldersPerRecord {
-		return nil, tooManyFolders()
+	if e.record.folders == e.maxFolders {
+		return nil, nil
 	}
 	if len(e.known) >= e.maxKnown {
 		e.forget()
@@ -147,9 +150,7 @@ func (e *encoder) learn(folder layout.Folder) (*knownFolder, *badrow.Failure) {
 
 // forget empties the cache, but for the folders of the Kinesis record at hand, which must not be counted again.
 func (e *encoder) forget() {
-	maps.DeleteFunc(e.known, func(_ string, folder *knownFolder) bool {
-		return e.record == nil || folder.lastUse != e.record.number
-	})
+	maps.DeleteFunc(e.known, func(_ string, folder *knownFolder) bool { return folder.lastUse != e.record.number })
 	e.maxKnown = len(e.known) + maxCachedFolders
 }
 
@@ -182,8 +183,8 @@ func (r *kinesisRecord) moveTo(doc *format.Doc) {
 }
 
 // admits counts a folder once, and reports whether it is within the limit.
-func (r *kinesisRecord) admits(folder *knownFolder) bool {
-	if folder.lastUse != r.number && r.folders < MaxFoldersPerRecord {
+func (r *kinesisRecord) admits(folder *knownFolder, limit int) bool {
+	if folder.lastUse != r.number && r.folders < limit {
 		folder.lastUse = r.number
 		r.folders++
 	}

@@ -53,6 +53,6 @@ func stretch(mark batching.Mark, lines int64) label.Stretch {
 		Interval: stream.Interval{After: mark.After, Last: mark.Position},
 		First:    mark.First, Earliest: mark.Earliest, Latest: mark.Latest,
 		Previous: mark.Previous, Partial: mark.Partial,
-		InBatch: lines, Total: lines,
+		InBatch: lines, Total: lines + mark.StoredEarlier, OnceUnder: mark.OnceUnder,
 	}
 }

@@ -1,4 +1,4 @@
-// Package s3 stores a batch's objects in S3. It needs no permission but PutObject.
+// Package s3 stores a batch's objects in S3. It needs no permission but PutObject, unless each record is to be stored exactly once.
 package s3
 
 import (
@@ -11,14 +11,15 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-	"unique"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/gzip"
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"s3-loader/batching"
 	"s3-loader/internal/awsclient"
@@ -55,6 +56,14 @@ type Options struct {
 	// Storage says where S3 is, and how objects are stored. Leave its Attempts at zero, since the sink retries.
 	Storage  objectstore.Options
 	Observer sink.Observer
+
+	// The rest is for a path that takes records from leased shards.
+	ExactlyOnce ExactlyOnce
+	// Fingerprint is as sink.Path gives it.
+	Fingerprint string
+	// BadRows says that the lines are bad rows, in gzip.
+	BadRows bool
+	Log     *zap.Logger
 }
 
 // Sink is one S3 path, for records or for bad rows. It is safe for concurrent use.
@@ -62,18 +71,27 @@ type Sink struct {
 	store  *objectstore.Store
 	opts   Options
 	stored atomic.Bool
+	fence  *io.SectionReader
+
+	deciding *semaphore.Weighted // guards guarantee
+	// guarantee is nil until the role and the store have been tested.
+	guarantee *Guarantee
 }
 
 // New returns a sink, and calls nothing yet.
 func New(cloud aws.Config, opts Options) *Sink {
 	opts.PartitionTime = cmp.Or(opts.PartitionTime, UploadTime)
 	opts.Level = cmp.Or(opts.Level, 5)
-	return &Sink{store: objectstore.New(cloud, opts.Storage), opts: opts}
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	s := &Sink{store: objectstore.New(cloud, opts.Storage), opts: opts, deciding: semaphore.NewWeighted(1)}
+	s.fence = newFence(s.PartOptions())
+	return s
 }
 
 // PartOptions have the buffer make the files that Store uploads.
 func (s *Sink) PartOptions() batching.PartOptions {
-	options := batching.PartOptions{Note: s.opts.Note.GzipExtra(), NoOverflow: s.routesByContent()}
+	// The encoder picks the overflow folder's records, since it goes by the Kinesis record alone and the buffer would not.
+	options := batching.PartOptions{Note: s.opts.Note.GzipExtra(), NoOverflow: true}
 	if s.opts.Layout.Extension() == layout.ZstdExtension {
 		options.ZstdLevel = s.opts.Level
 	} else {
@@ -90,36 +108,59 @@ func (s *Sink) routesByContent() bool {
 // Stage has nothing to do, since an object can be read as soon as it is uploaded.
 func (s *Sink) Stage(context.Context, *batching.Part) error { return nil }
 
-// Store uploads each of the part's objects once.
+// Store uploads each of the part's objects once. For a part with an Intent, it may return a *sink.FencedError.
 func (s *Sink) Store(ctx context.Context, part *batching.Part) error {
+	intent := newIntent()
+	if part.Intent != nil {
+		intent = *part.Intent
+	}
 	var uploads errgroup.Group
 	uploads.SetLimit(max(parallelUploads, len(part.Objects)/maxRounds))
-	receipt := sink.Receipt{Objects: len(part.Objects)}
-	labels := labelsOf(part, uuid.New())
+	labels := labelsOf(part, intent.ID)
+	sizes := make([]int64, len(part.Objects))
+	verdicts := make([]sink.Verdict, len(part.Objects))
 	for i, object := range part.Objects {
 		file := object.OpenWith(labels[i].Field(s.opts.Note.GzipExtra()))
+		sizes[i] = file.Size()
+		uploads.Go(func() (err error) {
+			key := s.keyOf(intent, object.Group)
+			if part.Intent == nil {
+				verdicts[i] = sink.Stored
+				return s.upload(ctx, key, file, s.opts.Observer.Failed)
+			}
+			verdicts[i], _, err = s.claim(ctx, key, file, s.opts.Observer.Failed)
+			return err
+		})
+	}
+	if err := uploads.Wait(); err != nil || len(part.Objects) == 0 {
+		return err
+	}
+	return s.report(part.Objects, sizes, verdicts)
+}
+
+// report tells the observer of the objects that landed, and returns any others as an error.
+func (s *Sink) report(objects []*batching.Object, sizes []int64, verdicts []sink.Verdict) error {
+	var receipt sink.Receipt
+	var fenced sink.FencedError
+	for i, object := range objects {
+		if verdicts[i] != sink.Stored {
+			fenced.Objects = append(fenced.Objects, object)
+			fenced.MayRepeat = fenced.MayRepeat || verdicts[i] == sink.Unknown
+			continue
+		}
+		s.stored.Store(true)
+		receipt.Objects++
 		receipt.Records += object.Items
-		receipt.Bytes += file.Size()
+		receipt.Bytes += sizes[i]
 		if object.Group == nil {
 			receipt.Overflowed += object.Items
 		}
-		uploads.Go(func() error { return s.upload(ctx, s.newKey(object), file, s.opts.Observer.Failed) })
 	}
-	if err := uploads.Wait(); err != nil {
-		return err
-	}
-	if receipt.Objects > 0 {
-		s.stored.Store(true)
-		s.opts.Observer.Stored(receipt)
+	s.opts.Observer.Stored(receipt)
+	if len(fenced.Objects) > 0 {
+		return &fenced
 	}
 	return nil
-}
-
-func (s *Sink) newKey(object *batching.Object) string {
-	if object.Group == nil {
-		return s.opts.Layout.OverflowKey(time.Now(), uuid.New())
-	}
-	return s.opts.Layout.Key(object.Group.(unique.Handle[layout.Folder]).Value(), time.Now(), uuid.New())
 }
 
 // HasStored reports whether any batch has given the path an object.
@@ -133,14 +174,20 @@ func (s *Sink) Keep(ctx context.Context, row []byte, failed func(error)) (string
 }
 
 // upload keeps its key through every retry, so an attempt whose reply was lost leaves no second object.
-func (s *Sink) upload(ctx context.Context, key string, body *io.SectionReader, failed func(error)) error {
+func (s *Sink) upload(ctx context.Context, key string, body *io.SectionReader, failed func(error), edits ...func(*awss3.PutObjectInput)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	untilStored := func(ctx context.Context, _ string, request func() error) error {
-		return backoff.Do(ctx, func() error { return s.explain(s.withoutContents(request(), key)) }, failed)
+		return backoff.Do(ctx, func() error {
+			err := s.explain(s.withoutContents(request(), key))
+			if isTaken(err) && len(edits) > 0 {
+				return retry.Final(err)
+			}
+			return err
+		}, failed)
 	}
-	return s.store.Object(s.opts.Layout.Location().Bucket, key, untilStored).Put(ctx, body)
+	return s.store.Object(s.opts.Layout.Location().Bucket, key, untilStored).Put(ctx, body, edits...)
 }
 
 // kmsAction is the one part of a message that explain reads. No key has it from a record, since a colon is escaped.
@@ -180,7 +227,7 @@ const (
 func (s *Sink) Check(ctx context.Context) error {
 	loc := s.opts.Layout.Location()
 	once := func(_ context.Context, _ string, request func() error) error { return request() }
-	err := s.store.Object(loc.Bucket, loc.Key("_check"), once).Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
+	err := s.store.Object(loc.Bucket, loc.Key(checkName), once).Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
 		if strings.HasSuffix(loc.Bucket, "--x-s3") {
 			input.ChecksumCRC32 = new(wrongCRC32) // directory buckets refuse Content-MD5
 		} else {

@@ -26,7 +26,9 @@ import (
 // Object is an S3 request, or the object that one stored. Leave its Body and Header unchanged.
 type Object struct {
 	Caller, Bucket, Key string
-	Body                []byte
+	// Prefix is a listing's.
+	Prefix string
+	Body   []byte
 	// Header is the request's. An object sent in parts has that of the request that began it.
 	Header http.Header
 }
@@ -36,8 +38,9 @@ type s3Service struct {
 	server  http.Handler
 
 	// ordered is held across a request and its hook, so that the hook sees objects in order.
-	ordered  sync.Mutex
-	onObject func(Object) // guarded by ordered
+	ordered           sync.Mutex
+	onObject          func(Object) // guarded by ordered
+	ignoresConditions bool         // guarded by ordered
 	// begun has the header that began each multipart upload, by bucket and key.
 	begun map[string]http.Header // guarded by ordered
 
@@ -69,9 +72,16 @@ func (c *Cloud) OnObject(hook func(Object)) {
 	c.s3.onObject = hook
 }
 
+// IgnoreConditions makes S3 a store that takes no notice of If-None-Match.
+func (c *Cloud) IgnoreConditions() {
+	c.s3.ordered.Lock()
+	defer c.s3.ordered.Unlock()
+	c.s3.ignoresConditions = true
+}
+
 func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Body: body, Header: r.Header.Clone()}
+	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Prefix: r.URL.Query().Get("prefix"), Body: body, Header: r.Header.Clone()}
 	call.Action, call.Resource, call.Key, call.S3 = s3Action(r.Method, key), bucket, key, &object
 	query := r.URL.Query()
 	multipart := query.Has("uploads") || query.Has("uploadId")
@@ -99,6 +109,9 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 
 		s.ordered.Lock()
 		defer s.ordered.Unlock()
+		if s.ignoresConditions {
+			forwarded.Header.Del("If-None-Match")
+		}
 		s.server.ServeHTTP(recorder, forwarded)
 		if recorder.Code >= http.StatusBadRequest {
 			refusal := &Error{Status: recorder.Code}

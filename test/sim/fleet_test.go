@@ -78,6 +78,9 @@ func TestFleet(t *testing.T) {
 			if s.Operator {
 				kind += " and an operator"
 			}
+			if !s.isExactlyOnce() {
+				kind += ", at least once"
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			totals[kind]++

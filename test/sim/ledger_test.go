@@ -36,6 +36,12 @@ const (
 	stopsCleanly             rule = "a worker runs until it is stopped, and then drains in time"
 	noLeak                   rule = "no goroutine outlives its worker"
 
+	linesOnce      rule = "where the role and the store allow, no line is stored twice"
+	labelsTrue     rule = "an object's label says which records its lines are of"
+	labelsAddUp    rule = "stretches that overlap have each line of their records once"
+	stretchesChain rule = "each stretch says where the one before it ended"
+	positionsWhole rule = "a table's positions have no hole"
+
 	checkpointFollowsCommit rule = "a checkpoint passes only committed rows"
 	rowsOnce                rule = "every record is in exactly one table, exactly once"
 	routedByValue           rule = "a record is only in the folder and the table of its values"
@@ -82,6 +88,11 @@ type ledger struct {
 	tablesDue time.Time
 	// tablesBegun says that a lease row shows a record stored in the good table.
 	tablesBegun bool
+	// isUnaware says which processes know no intents.
+	isUnaware map[string]bool
+	// rejections has the process behind each copy of a bad row that only a table gives.
+	rejections map[lineID][]string
+	labelled   []labelled
 	// tallies go into the run's counts.
 	tallies map[string]int
 }
@@ -96,8 +107,9 @@ type shardLedger struct {
 	// checkpointed is how many records the highest checkpoint so far has passed.
 	checkpointed int
 	// writer last moved the row's counter, and did not release it.
-	writer  string
-	tenures []tenure
+	writer          string
+	tenures         []tenure
+	hadUnawareOwner bool
 }
 
 // tenure is a process's unbroken hold on a row, from a checkpoint that had passed so many records.
@@ -108,9 +120,12 @@ type tenure struct {
 
 // entry is one Kinesis record.
 type entry struct {
-	shard   string
-	index   int
-	arrival time.Time
+	shard    string
+	index    int
+	sequence string
+	arrival  time.Time
+	// exposed says that a loader with no intents held the shard before the record was checkpointed.
+	exposed bool
 	// copies has, for each user record, the process behind every object that holds it.
 	copies [][]string
 }
@@ -122,7 +137,7 @@ func (e *entry) stored() bool {
 func newLedger(s settings, log *zap.Logger) *ledger {
 	l := &ledger{
 		settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}, commits: newCommits(),
-		hasTables: map[string]bool{}, tallies: map[string]int{},
+		hasTables: map[string]bool{}, tallies: map[string]int{}, isUnaware: map[string]bool{}, rejections: map[lineID][]string{},
 	}
 	switch s.Position {
 	case checkpoint.AtTimestamp:
@@ -173,7 +188,7 @@ func (l *ledger) put(stream *fakeaws.Stream, d dice, id string) (sequence string
 
 func (l *ledger) enter(record fakeaws.Record, parts int) {
 	shard := l.shard(record.Shard)
-	e := &entry{shard: record.Shard, index: len(shard.entries), arrival: record.Arrival, copies: make([][]string, parts)}
+	e := &entry{shard: record.Shard, index: len(shard.entries), sequence: record.Sequence, arrival: record.Arrival, copies: make([][]string, parts)}
 	shard.entries, l.bySequence[record.Sequence] = append(shard.entries, e), e
 }
 
@@ -194,6 +209,7 @@ func (l *ledger) reshard(parents []string, change func() (children []string)) {
 func (l *ledger) processStarted(p *process) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.isUnaware[p.id] = p.version == unaware
 	l.hasTables[p.id] = len(p.tables()) > 0
 	if l.hasTables[p.id] && !l.tablesBegun {
 		l.tablesDue = time.Time{} // a deploy that has stored nothing may yet be rolled back
@@ -234,6 +250,9 @@ func (l *ledger) written(w fakeaws.Write) {
 		return
 	}
 
+	if l.isUnaware[w.Caller] && w.Old != nil {
+		shard.expose()
+	}
 	passed := l.passedBy(w)
 	if passed < shard.checkpointed {
 		l.broken(checkpointAdvances, w.Key, "is moved back to %s by %s", w.New.Text("checkpoint"), w.Caller)
@@ -300,18 +319,20 @@ func (l *ledger) missing(e *entry) bool {
 
 // batched judges a batch that has been stored.
 func (l *ledger) batched(process string, batch *batching.Batch) {
-	if l.hasMirrors() {
+	isCompleting := func(mark batching.Mark) bool { return mark.StoredEarlier > 0 }
+	good, bad := batch.Parts[loader.ObjectsPart], batch.Parts[loader.BadPathPart]
+	if l.hasMirrors() || slices.ContainsFunc(slices.Concat(good.Marks, bad.Marks), isCompleting) {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	parts := map[*entry]int{}
-	for _, object := range slices.Concat(batch.Parts[loader.ObjectsPart].Objects, batch.Parts[loader.BadPathPart].Objects) {
-		ids, err := readObject(&l.unzip, object.Open())
+	for _, object := range slices.Concat(good.Objects, bad.Objects) {
+		lines, err := readLines(&l.unzip, object.Open())
 		if err != nil {
 			l.broken(nothingExtra, "", "in a batch of %s: %v", process, err)
 		}
-		for _, id := range ids {
+		for _, id := range recordsIn(lines) {
 			parts[l.shards[id.shard].entries[id.index]]++
 		}
 	}
@@ -326,7 +347,10 @@ func (l *ledger) batched(process string, batch *batching.Batch) {
 func (l *ledger) stored(object fakeaws.Object) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if earlier, found := l.objects[object.Key]; found {
+	if strings.Contains(object.Key, "/_check") {
+		return
+	}
+	if earlier, found := l.objects[object.Key]; found && !isFence(earlier) {
 		if !bytes.Equal(earlier, object.Body) {
 			l.broken(nothingLost, "", "%s is overwritten with other records by %s", object.Key, object.Caller)
 		}
@@ -335,11 +359,13 @@ func (l *ledger) stored(object fakeaws.Object) {
 	if l.objects[object.Key] = object.Body; strings.HasPrefix(object.Key, lakeFolder) || l.hasMirrors() {
 		return // a table's file counts once it is committed, and the mirrors' bad rows at the end
 	}
-	ids, err := readObject(&l.unzip, bytes.NewReader(object.Body))
+	lines, err := readLines(&l.unzip, bytes.NewReader(object.Body))
 	if err != nil {
 		l.broken(nothingExtra, "", "in %s: %v", object.Key, err)
 	}
+	ids := recordsIn(lines)
 
+	l.judgeLabel(object, lines)
 	l.judgeFolder(object.Key, ids)
 
 	last := map[string]lineID{}
@@ -363,6 +389,7 @@ func (l *ledger) count(id lineID, process string) {
 		l.broken(nothingExtra, id.shard, "record %d is stored by %s", id.index, process)
 	}
 	e.copies[id.part] = append(e.copies[id.part], process)
+	l.judgeCopies(id, e.copies[id.part])
 
 	allowed := 0
 	for _, t := range shard.tenures {

@@ -32,6 +32,8 @@ type network struct {
 	faults  []activeFault
 	streaks map[route]int
 	struck  map[action]int
+	// hook sees each call as it leaves, and may hold it up.
+	hook func(*fakeaws.Call)
 }
 
 type route struct{ caller, service, key string }
@@ -60,6 +62,12 @@ func (n *network) connect(caller string) *link {
 	defer n.mu.Unlock()
 	n.links[caller] = &link{}
 	return n.links[caller]
+}
+
+func (n *network) onCall(hook func(*fakeaws.Call)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.hook = hook
 }
 
 func (n *network) inject(e event) {
@@ -140,7 +148,7 @@ func isWrite(call *fakeaws.Call) bool {
 
 func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 	n.mu.Lock()
-	link := n.links[call.Caller]
+	link, hook := n.links[call.Caller], n.hook
 	n.mu.Unlock()
 	if err := link.pass(ctx); err != nil {
 		return err
@@ -154,6 +162,9 @@ func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 	}
 
 	// The request has left, so from here on neither a kill nor the caller's giving up can stop it.
+	if hook != nil {
+		hook(call)
+	}
 	f := n.draw(call)
 	time.Sleep(f.out)
 	told := n.land(call, f)
@@ -177,6 +188,9 @@ func (n *network) land(call *fakeaws.Call, f fate) error {
 	case throttle:
 		switch call.Service {
 		case fakeaws.S3:
+			if call.S3.Header.Get("If-None-Match") != "" {
+				return fakeaws.Fail(http.StatusConflict, "ConditionalRequestConflict")
+			}
 			return fakeaws.Fail(http.StatusServiceUnavailable, "SlowDown")
 		case fakeaws.Glue:
 			return fakeaws.Fail(http.StatusBadRequest, "ThrottlingException")
@@ -205,6 +219,9 @@ func (n *network) land(call *fakeaws.Call, f fate) error {
 
 // apply shows the ledger each commit to a table at the moment when it lands.
 func (n *network) apply(call *fakeaws.Call) error {
+	if n.denies(call) {
+		return fakeaws.Fail(http.StatusForbidden, "AccessDenied")
+	}
 	err := call.Apply()
 	if err == nil && call.Service == fakeaws.Glue && call.Action == "UpdateTable" {
 		n.ledger.committed(call.Caller, strings.TrimPrefix(call.Resource, namespace+"."), func() string {
@@ -221,6 +238,9 @@ type link struct {
 	heldUntil time.Time
 	// writesLeft, if above 0, is how many more writes leave before the link is cut.
 	writesLeft int
+	// writesToHold is the same, for a hold that lasts holdLasts.
+	writesToHold int
+	holdLasts    time.Duration
 }
 
 func (l *link) sever() {
@@ -235,11 +255,21 @@ func (l *link) severAfter(writes int) {
 	l.writesLeft = writes
 }
 
+func (l *link) holdAfter(writes int, lasts time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writesToHold, l.holdLasts = writes, lasts
+}
+
 func (l *link) countWrite() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.writesLeft--
 	l.cut = l.cut || l.writesLeft == 0
+	l.writesToHold--
+	if l.writesToHold == 0 {
+		l.heldUntil = time.Now().Add(l.holdLasts)
+	}
 }
 
 func (l *link) hold(lasts time.Duration) {

@@ -145,11 +145,15 @@ func (l *ledger) restart() {
 	defer l.mu.Unlock()
 	for _, shard := range l.shards {
 		shard.checkpointed, shard.writer, shard.tenures = 0, "", nil
+		shard.hadUnawareOwner = false
 		for _, e := range shard.entries {
 			clear(e.copies)
+			e.exposed = false
 		}
 	}
 	l.tablesDue, l.tablesBegun = time.Time{}, false
+	l.labelled = nil
+	clear(l.rejections)
 }
 
 // judgeWriter follows who writes the leases.

@@ -40,6 +40,8 @@ type process struct {
 	exited   chan struct{}
 	monitor  *telemetry.Monitor
 	tables   func() []*wiring.Table
+	// goodTable is zero if it has none.
+	goodTable checkpoint.Destination
 
 	// Set before exited is closed.
 	exitedAt time.Time
@@ -97,6 +99,8 @@ type sabotage struct {
 	leasing  func(*checkpoint.Options)
 	gaps     func(loader.Stream) loader.Stream
 	settings func(*config.Config)
+	// client wraps all a worker's calls.
+	client func(aws.HTTPClient) aws.HTTPClient
 }
 
 // configure gives a worker its settings, with the default retries and timeouts.
@@ -178,6 +182,9 @@ func (w *world) configure(v version, name string) *config.Config {
 		cfg.Iceberg.Maintenance.Interval = w.MaintainEvery
 		cfg.Iceberg.Maintenance.SnapshotMaxAge = w.MaintainEvery
 	}
+	if v == unaware {
+		cfg.Output.Good.ExactlyOnce = "false"
+	}
 	if w.sabotage.settings != nil {
 		w.sabotage.settings(cfg)
 	}
@@ -195,13 +202,18 @@ func (w *world) wire(p *process, name string, skew time.Duration) *loader.Loader
 		Config: cfg, Cloud: w.cloud.Config(p.id), Log: log, Monitor: p.monitor, Version: "0.0.0", Stopping: p.stopping,
 		Now: func() time.Time { return time.Now().Add(skew) },
 	}
-	parts.Cloud.HTTPClient = linkedClient{parts.Cloud.HTTPClient, p.link}
+	parts.Cloud.HTTPClient = wrapped[aws.HTTPClient](linkedClient{parts.Cloud.HTTPClient, p.link}, w.sabotage.client)
 	parts.Cloud.Credentials = aws.AnonymousCredentials{} // the fake checks no signature, and signing is slow
 	kinesis := parts.Stream()
 	out := must(parts.Outputs(kinesis))
 	p.tables = out.Tables
 
 	leasing := parts.Leasing(out)
+	for _, destination := range leasing.Destinations {
+		if destination.Coverage != nil {
+			p.goodTable = destination
+		}
+	}
 	if p.version == unaware {
 		leasing.Destinations = nil
 		parts.Cloud.HTTPClient = blindClient{parts.Cloud.HTTPClient} // only the lease table's client is yet to be made

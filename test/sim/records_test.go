@@ -74,9 +74,14 @@ func findID(text []byte) (id lineID, found bool) {
 	return lineID{fakeaws.ShardID(number(1)), number(2), number(3)}, true
 }
 
-// readObject returns the ids of an object's good records or bad rows, in order. It leaves out the
-// bad row of a record that only a table rejects, since a good object has that record too.
-func readObject(unzip *gzip.Reader, object io.Reader) ([]lineID, error) {
+// storedLine is a good record or a bad row in an object.
+type storedLine struct {
+	lineID
+	// tableOnly is for the bad row of a record that only a table rejects. A good object has that record too.
+	tableOnly bool
+}
+
+func readLines(unzip *gzip.Reader, object io.Reader) (lines []storedLine, _ error) {
 	if err := unzip.Reset(object); err != nil {
 		return nil, err
 	}
@@ -84,22 +89,29 @@ func readObject(unzip *gzip.Reader, object io.Reader) ([]lineID, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ids []lineID
 	for line := range bytes.Lines(text) {
+		var payload []byte
 		id, found := findID(line)
 		if !found {
-			payload := badRowPayload(line)
-			if !utf8.Valid(payload) {
-				continue
-			}
+			payload = badRowPayload(line)
 			id, found = findID(payload)
 		}
 		if !found {
 			return nil, fmt.Errorf("nobody put the line %q", line)
 		}
-		ids = append(ids, id)
+		lines = append(lines, storedLine{id, !utf8.Valid(payload)})
 	}
-	return ids, nil
+	return lines, nil
+}
+
+// recordsIn has each record once, whether it is good or bad.
+func recordsIn(lines []storedLine) (ids []lineID) {
+	for _, line := range lines {
+		if !line.tableOnly {
+			ids = append(ids, line.lineID)
+		}
+	}
+	return ids
 }
 
 // badRowPayload is nil unless the line is a bad row.

@@ -41,7 +41,7 @@ func (s doubleSink) Store(ctx context.Context, part *batching.Part) error {
 	if err := s.Destination.Store(ctx, part); err != nil {
 		return err
 	}
-	return s.Destination.Store(ctx, part)
+	return s.Destination.Store(ctx, &batching.Part{Objects: part.Objects, Marks: part.Marks})
 }
 
 // orphanStream lists every shard as if it had no parent.
@@ -94,7 +94,7 @@ func TestSabotageIsCaught(t *testing.T) {
 			sabotage{stream: func(s checkpoint.Stream) checkpoint.Stream { return orphanStream{s} }}, []rule{parentsFirst, fleetSettles},
 		},
 		"uploading twice": {
-			sabotage{sink: func(_ *world, s sink.Destination) sink.Destination { return doubleSink{s} }}, []rule{noNeedlessDuplicate},
+			sabotage{sink: func(_ *world, s sink.Destination) sink.Destination { return doubleSink{s} }}, []rule{noNeedlessDuplicate, linesOnce},
 		},
 		"dropping a record": {
 			meddling(func(records []stream.Record) []stream.Record { return records[min(len(records)/2, 1):] }), []rule{nothingLost},

@@ -32,6 +32,9 @@ type settings struct {
 	// With QuietShards, every third shard gets no record.
 	Aggregates, BadRecords, QuietShards bool
 
+	// Weakness keeps the objects from being exactly once.
+	Weakness weakness
+
 	// With Tables, good and bad rows also go to Iceberg tables in Glue. MaintainEvery is 0 for the default.
 	Tables        bool
 	MaintainEvery time.Duration
@@ -64,6 +67,8 @@ const (
 	pause action = "pause"
 	// doom kills a process once it has made so many more writes, wherever in the protocol that falls.
 	doom action = "doom"
+	// freeze is to pause as doom is to kill.
+	freeze action = "freeze"
 	// isolate takes DynamoDB from one process, which can still read and upload.
 	isolate action = "isolate"
 	split   action = "split"
@@ -107,6 +112,8 @@ func (e event) String() string {
 		return string(e.do)
 	case doom:
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
+	case freeze:
+		return fmt.Sprintf("pause p%d for %s as its write number %d leaves", e.process, e.lasts, e.writes)
 	case pause, isolate:
 		return fmt.Sprintf("%s p%d for %s", e.do, e.process, e.lasts)
 	case compact:
@@ -203,7 +210,7 @@ func drawSchedule(seed uint64, with features) schedule {
 		moves = append(moves, p.changeRule, p.changeRule, p.changeRule, p.changeRule)
 	}
 	if !p.clean {
-		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.isolate)
+		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.freeze, p.freeze, p.isolate)
 		if p.chance(0.3) {
 			p.falseStart()
 			p.reshard()
@@ -246,7 +253,8 @@ func drawSettings(d dice) settings {
 		Uploads:    oneOf(d, 1, 4),
 
 		PutEvery:   oneOf(d, 400*time.Millisecond, time.Second),
-		Schemas:    oneOf(d, 1, 1, 2),
+		Schemas:    oneOf(d, 1, 2, 6),
+		Weakness:   oneOf[weakness](d, "", "", "", "", "", "", "", "", writeOnlyRole, ignoredConditions),
 		Aggregates: d.chance(0.6), BadRecords: d.chance(0.3), QuietShards: d.chance(0.3),
 
 		Latency:  oneOf(d, 2*time.Millisecond, 20*time.Millisecond, 100*time.Millisecond),
@@ -347,7 +355,7 @@ func (p *planner) writesPerBatch() int {
 	if p.Tables {
 		return 15
 	}
-	return 5
+	return 4 + p.Shards + p.Schemas
 }
 
 // falseStart kills a worker among its first writes, as it makes rows or takes leases.

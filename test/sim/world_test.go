@@ -89,6 +89,9 @@ func newWorld(s schedule, broken sabotage, trace *bytes.Buffer) *world {
 
 	w.stream = w.cloud.CreateStream(streamName, s.Shards)
 	w.cloud.CreateBucket(bucketName)
+	if s.Weakness == ignoredConditions {
+		w.cloud.IgnoreConditions()
+	}
 	w.cloud.SetPageSize("ListShards", s.ListPage)
 	w.cloud.SetPageSize("Scan", s.ScanPage)
 	w.cloud.SetPageSize("GetRecords", s.ReadPage)
@@ -135,6 +138,8 @@ func (w *world) play(events []event) {
 			w.kill(w.processes[e.process])
 		case doom:
 			w.processes[e.process].link.severAfter(e.writes)
+		case freeze:
+			w.processes[e.process].link.holdAfter(e.writes, e.lasts)
 		case pause:
 			w.processes[e.process].link.hold(e.lasts)
 		case reconfigure:
@@ -158,6 +163,13 @@ func (w *world) play(events []event) {
 		}
 	}
 	time.Sleep(time.Until(w.began.Add(end)))
+	for _, p := range w.processes {
+		p.link.holdAfter(0, 0)
+	}
+	for _, p := range w.processes {
+		_, heldUntil := p.link.state()
+		time.Sleep(time.Until(heldUntil))
+	}
 }
 
 func (w *world) split(id string) {
@@ -359,6 +371,10 @@ func (w *world) finish() outcome {
 	counts["records"], counts["duplicates"] = w.ledger.audit(excused)
 	for fault, calls := range w.network.struck {
 		counts["calls struck by "+string(fault)] = calls
+	}
+	if !w.hasMirrors() {
+		w.auditLabels()
+		maps.Copy(counts, w.ledger.tallies)
 	}
 	if w.Tables {
 		w.auditTables(counts)

@@ -99,7 +99,7 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 		if destination.Setting == "output.bad.streamName" {
 			d.checkBadStream(ctx, list, destination)
 		} else {
-			list.try(ctx, fmt.Sprintf("s3:PutObject on %s (%s)", destination.Address, destination.Setting), destination.Check)
+			checkPath(ctx, list, destination)
 		}
 	}
 	resolved := true
@@ -220,6 +220,21 @@ func (d Deployment) checkTable(ctx context.Context, list *Checklist) (rows []che
 			"and will begin at input.initialPosition; if it should resume, check input.appName")
 	}
 	return rows, scanned && !missing
+}
+
+// checkPath also says which guarantee holds. The weaker one is a failure only if the settings demand the other.
+func checkPath(ctx context.Context, list *Checklist, destination Destination) {
+	subject := fmt.Sprintf("%s (%s)", destination.Address, destination.Setting)
+	if !list.try(ctx, "s3:PutObject on "+subject, destination.Check) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if guarantee, err := destination.Guarantee(ctx); err != nil {
+		list.Note("the guarantee of "+subject, err)
+	} else {
+		list.Note(fmt.Sprintf("%s gets each record %s", subject, guarantee), nil)
+	}
 }
 
 // pastLastHashKey is 2^128, which belongs to no shard.

@@ -15,6 +15,7 @@ import (
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/maintain"
 	"s3-loader/sink/iceberg/mirror"
+	"s3-loader/sink/s3"
 )
 
 // Deployment is the resources that one config names.
@@ -40,6 +41,8 @@ type Deployment struct {
 type Destination struct {
 	Setting, Address string
 	Check            func(context.Context) error
+	// Guarantee follows a Check that passed. It is nil for a stream.
+	Guarantee func(context.Context) (s3.Guarantee, error)
 }
 
 // IcebergTable is a table's sink, with the setting that asked for it.

@@ -57,13 +57,16 @@ func (w Wiring) mirrorOptions(out *Outputs) (*mirror.Options, error) {
 
 // mirrorReject has sinks of its own, so that the pipeline never waits for a merger.
 func (w Wiring) mirrorReject(out *Outputs) (func(context.Context, []mirror.Rejection) error, error) {
-	path, stream, err := w.plainBadSinks(out, func(setting, _ string) sink.Observer { return w.Monitor.ForMirrors(setting) })
+	path, stream, err := w.plainBadSinks(out, "", func(setting, _ string) sink.Observer { return w.Monitor.ForMirrors(setting) })
 	if err != nil {
 		return nil, err
 	}
 	rejecter := loader.Rejecter{
-		Plan: loader.Plan{BadPath: path, BadStream: stream}, Version: w.Version, Scrubbing: w.Config.Scrubbing(),
+		Plan: loader.Plan{BadStream: stream}, Version: w.Version, Scrubbing: w.Config.Scrubbing(),
 		Now: w.Now, Stored: w.Monitor.Rejected,
+	}
+	if path != nil {
+		rejecter.Plan.BadPath = path
 	}
 	if out.badTable != nil {
 		rejecter.Plan.BadTable = out.badTable.Sink.ForMirrors(w.Monitor.ForMirrors(badTableSetting))

@@ -9,7 +9,6 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/columns"
-	"s3-loader/internal/envelope"
 	"s3-loader/internal/layout"
 	"s3-loader/internal/objectstore"
 	"s3-loader/loader"
@@ -36,9 +35,9 @@ type Outputs struct {
 	// plain are the paths and the stream.
 	plain []plainDestination
 	// These are among the above, or nil.
-	goodPath  *s3.Sink
-	goodTable positioned
-	badTable  *Table
+	goodPath, badPath *s3.Sink
+	goodTable         positioned
+	badTable          *Table
 	// catalog is nil without a table.
 	catalog *catalog.Catalog
 	stream  iceberg.Stream
@@ -50,6 +49,15 @@ type Outputs struct {
 type plainDestination struct {
 	inspect.Destination
 	sink sink.Destination
+}
+
+// check is all that a start tries.
+func (d plainDestination) check(ctx context.Context) error {
+	err := d.Check(ctx)
+	if err == nil && d.Guarantee != nil {
+		_, err = d.Guarantee(ctx)
+	}
+	return err
 }
 
 // Outputs returns destinations that the caller must Close. stream is nil for a command that reads none.
@@ -65,8 +73,16 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 		}
 	}
 
+	// Only the records of leased shards have a row to note an intent in.
+	var once s3.ExactlyOnce
+	if stream != nil && !w.FromFiles {
+		once = s3.ExactlyOnce(good.ExactlyOnce)
+	}
 	if good.Path != "" {
-		out.goodPath, err = w.newPath(good, w.goodNote(), w.Monitor.Destination("output.good.path", good.Path))
+		out.goodPath, err = w.newPath(good, s3.Options{
+			Note: w.goodNote(), Observer: w.Monitor.Destination("output.good.path", good.Path),
+			ExactlyOnce: once, Fingerprint: w.goodFingerprint(out.schemas),
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -78,18 +94,19 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 		}
 		out.plan.BadTable = out.badTable.Sink
 	}
-	badPath, badStream, err := w.plainBadSinks(out, w.Monitor.Destination)
+	badPath, badStream, err := w.plainBadSinks(out, once, w.Monitor.Destination)
 	if err != nil {
 		return nil, err
 	}
 	if badPath != nil {
-		out.plan.BadPath = out.addPlain(badPathSetting, bad.Path, badPath)
+		out.badPath = badPath
+		out.plan.BadPath = out.addPath(badPathSetting, bad.Path, badPath)
 	}
 	if badStream != nil {
 		out.plan.BadStream = out.addPlain(badStreamSetting, bad.StreamName, badStream)
 	}
 	if out.goodPath != nil {
-		out.plan.Objects = out.addPlain("output.good.path", good.Path, out.goodPath)
+		out.plan.Objects = out.addPath("output.good.path", good.Path, out.goodPath)
 	}
 	if good.Table != "" {
 		if err := w.addGoodTable(out); err != nil {
@@ -105,7 +122,9 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 }
 
 // plainBadSinks makes the bad path and the bad stream. Each is nil unless the settings name it.
-func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address string) sink.Observer) (path, stream checkedSink, _ error) {
+func (w Wiring) plainBadSinks(
+	out *Outputs, once s3.ExactlyOnce, observer func(setting, address string) sink.Observer,
+) (path *s3.Sink, stream checkedSink, err error) {
 	bad := w.Config.Output.Bad
 	// Of the destinations that can keep a row too large for the stream, the last one named here does.
 	var oversized kinesis.Keeper
@@ -117,12 +136,13 @@ func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address strin
 	}
 	if bad.Path != "" {
 		settings := config.Good{Path: bad.Path, KMSKeyID: bad.KMSKeyID, CompressionLevel: w.Config.Output.Good.CompressionLevel}
-		objects, err := w.newPath(settings, envelope.Note{}, observer(badPathSetting, bad.Path))
+		path, err = w.newPath(settings, s3.Options{
+			Observer: observer(badPathSetting, bad.Path), ExactlyOnce: once, Fingerprint: fingerprint(locationOf(bad.Path)), BadRows: true,
+		})
 		if err != nil {
 			return nil, nil, err
 		}
-		path = objects
-		oversized = objects
+		oversized = path
 	}
 	if bad.StreamName != "" {
 		stream = kinesis.New(w.badClient(), kinesis.Options{
@@ -134,15 +154,16 @@ func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address strin
 	return path, stream, nil
 }
 
-func (w Wiring) newPath(path config.Good, note envelope.Note, observer sink.Observer) (*s3.Sink, error) {
+// newPath adds what the settings say to the options.
+func (w Wiring) newPath(path config.Good, options s3.Options) (*s3.Sink, error) {
 	keys, fields, err := path.Layout(w.Config.Purpose)
 	if err != nil {
 		return nil, err
 	}
-	return s3.New(w.Cloud, s3.Options{
-		Layout: keys, Fields: fields, PartitionTime: s3.PartitionTime(path.PartitionTime), Level: path.CompressionLevel, Note: note,
-		Storage: w.storage(path.KMSKeyID), Observer: observer,
-	}), nil
+	options.Layout, options.Fields = keys, fields
+	options.PartitionTime, options.Level = s3.PartitionTime(path.PartitionTime), path.CompressionLevel
+	options.Storage, options.Log = w.storage(path.KMSKeyID), w.Log
+	return s3.New(w.Cloud, options), nil
 }
 
 // locationOf takes a path of the settings, which has been validated. An empty one gives the zero location.
@@ -159,6 +180,23 @@ type checkedSink interface {
 func (o *Outputs) addPlain(setting, address string, s checkedSink) sink.Destination {
 	o.plain = append(o.plain, plainDestination{inspect.Destination{Setting: setting, Address: address, Check: s.Check}, s})
 	return s
+}
+
+func (o *Outputs) addPath(setting, address string, path *s3.Sink) sink.Destination {
+	o.plain = append(o.plain, plainDestination{inspect.Destination{Setting: setting, Address: address, Check: path.Check, Guarantee: path.Guarantee}, path})
+	return path
+}
+
+// paths are the good path and the bad path, by their parts.
+func (o *Outputs) paths() map[int]sink.Path {
+	paths := map[int]sink.Path{}
+	if o.goodPath != nil {
+		paths[loader.ObjectsPart] = o.goodPath
+	}
+	if o.badPath != nil {
+		paths[loader.BadPathPart] = o.badPath
+	}
+	return paths
 }
 
 // storage is output.good's S3 options, which serve every path, with the given key.

@@ -1,0 +1,72 @@
+package checkpoint
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"s3-loader/internal/stream"
+)
+
+// maxInheritedIntents keeps a row small when owner after owner stores objects and dies before its checkpoint.
+const maxInheritedIntents = 64
+
+// Intent says that an owner may have uploaded objects with some of the shard's records. It is in the row before any
+// of them is sent, and stays until the checkpoint has passed its records.
+type Intent struct {
+	// ID and Time, in Unix seconds, give the objects their keys.
+	ID      uuid.UUID       `json:"id"`
+	Time    int64           `json:"time"`
+	Records stream.Interval `json:"records"`
+	// Paths has, for each path that is to get some of the records, a fingerprint of the settings that choose their keys.
+	Paths map[string]string `json:"paths"`
+}
+
+// inherit takes on the intents of the row's earlier owners.
+func (l *Lease) inherit() {
+	noted := l.taken.notes
+	excess := max(len(noted.Intents)-maxInheritedIntents, 0)
+	l.inherited = noted.Intents[excess:]
+	l.intents = slices.Clone(l.inherited)
+	l.onceUnder = noted.OnceUnder
+	if l.onceUnder == 0 || excess > 0 {
+		l.onceUnder = 1 + rand.Int64N(math.MaxInt32)
+	}
+}
+
+// Inherited are the intents that earlier owners left beyond the checkpoint, oldest first. The caller must not change them.
+func (l *Lease) Inherited() []Intent { return l.inherited }
+
+// OnceUnder is a number that the shard's owners share for as long as the row has kept every intent until its checkpoint passed it.
+func (l *Lease) OnceUnder() int64 { return l.onceUnder }
+
+// Intend has an intent written to the row at once. noted waits until that is done, and its errors are those of Confirm.
+// It also returns nil if the row is gone, since nobody can then read the records from this lease's checkpoint.
+func (l *Lease) Intend(intent Intent) (noted func(context.Context) error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.intents = append(l.intents, intent)
+	l.intended++
+	count := l.intended
+	signal(l.stirred)
+	return func(ctx context.Context) error {
+		return l.await(ctx, func() bool { return l.intentsWritten >= count })
+	}
+}
+
+// Withdraw takes an intent out of the row's next write. None of its objects may hold the shard's records, now or later.
+func (l *Lease) Withdraw(id uuid.UUID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.intents = slices.DeleteFunc(l.intents, func(intent Intent) bool { return intent.ID == id })
+}
+
+// hasNewIntent reports whether a batch is waiting for the next write.
+func (l *Lease) hasNewIntent() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.intentsWritten < l.intended
+}
