@@ -160,12 +160,15 @@ func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 	if isWrite(call) {
 		link.countWrite()
 	}
+	if isIntent(call) || isUpload(call) {
+		link.nearAmbush()
+	}
 
 	// The request has left, so from here on neither a kill nor the caller's giving up can stop it.
 	if hook != nil {
 		hook(call)
 	}
-	f := n.draw(call)
+	f := link.strand(call, n.draw(call))
 	time.Sleep(f.out)
 	told := n.land(call, f)
 	if f.fault == blackout {
@@ -238,9 +241,9 @@ type link struct {
 	heldUntil time.Time
 	// writesLeft, if above 0, is how many more writes leave before the link is cut.
 	writesLeft int
-	// writesToHold is the same, for a hold that lasts holdLasts.
-	writesToHold int
-	holdLasts    time.Duration
+	// ambush springs once its writes have been counted down.
+	ambush        event
+	strandedUntil time.Time
 }
 
 func (l *link) sever() {
@@ -255,21 +258,11 @@ func (l *link) severAfter(writes int) {
 	l.writesLeft = writes
 }
 
-func (l *link) holdAfter(writes int, lasts time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.writesToHold, l.holdLasts = writes, lasts
-}
-
 func (l *link) countWrite() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.writesLeft--
 	l.cut = l.cut || l.writesLeft == 0
-	l.writesToHold--
-	if l.writesToHold == 0 {
-		l.heldUntil = time.Now().Add(l.holdLasts)
-	}
 }
 
 func (l *link) hold(lasts time.Duration) {

@@ -55,14 +55,6 @@ func (l *ledger) countRejection(id lineID, process string) {
 	l.judgeCopies(id, l.rejections[id])
 }
 
-// freeze pauses a process once it has made so many more writes, which often falls between an intent and its objects.
-func (p *planner) freeze() {
-	if len(p.running) > 0 {
-		victim := oneOf(p.dice, p.running...).process
-		p.add(event{do: freeze, process: victim, writes: 1 + p.IntN(p.writesPerBatch()), lasts: p.between(p.Lease, 5*p.Lease)})
-	}
-}
-
 // meddlingClient stands between a worker and the cloud.
 type meddlingClient struct {
 	aws.HTTPClient
@@ -202,7 +194,7 @@ func TestAnIntentNeedsTheLease(t *testing.T) {
 	s.MaxDelay = 5 * time.Second
 	drive := func(w *world) {
 		w.network.onCall(func(call *fakeaws.Call) {
-			if call.Caller == processID(0) && call.Action == "UpdateItem" && strings.Contains(call.DynamoDB.ExpressionAttributeValues.Text(":notes"), "intents") {
+			if call.Caller == processID(0) && isIntent(call) {
 				time.Sleep(time.Until(w.began.Add(5 * w.Lease)))
 			}
 		})

@@ -254,8 +254,8 @@ func TestLargeFleet(t *testing.T) {
 				t.Logf("%s: %.2f requests per shard per minute", action, each)
 			}
 		}
-		// Three renewals a lease period for each shard, and two scans for each worker.
-		if limit := 19 + 13.0*largeWorkers/largeShards; total > limit {
+		// Three renewals a lease period and an intent a batch for each shard, and two scans for each worker.
+		if limit := 19 + 2 + 13.0*largeWorkers/largeShards; total > limit {
 			t.Errorf("%.2f DynamoDB requests per shard per minute, want at most %.2f", total, limit)
 		}
 		if why := w.uneven(); why != "" {

@@ -67,8 +67,6 @@ const (
 	pause action = "pause"
 	// doom kills a process once it has made so many more writes, wherever in the protocol that falls.
 	doom action = "doom"
-	// freeze is to pause as doom is to kill.
-	freeze action = "freeze"
 	// isolate takes DynamoDB from one process, which can still read and upload.
 	isolate action = "isolate"
 	split   action = "split"
@@ -112,8 +110,8 @@ func (e event) String() string {
 		return string(e.do)
 	case doom:
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
-	case freeze:
-		return fmt.Sprintf("pause p%d for %s as its write number %d leaves", e.process, e.lasts, e.writes)
+	case killInBatch, freezeInBatch, strandInBatch:
+		return fmt.Sprintf("%s: p%d, at its intent or object number %d, for %s", e.do, e.process, e.writes, e.lasts)
 	case pause, isolate:
 		return fmt.Sprintf("%s p%d for %s", e.do, e.process, e.lasts)
 	case compact:
@@ -210,7 +208,7 @@ func drawSchedule(seed uint64, with features) schedule {
 		moves = append(moves, p.changeRule, p.changeRule, p.changeRule, p.changeRule)
 	}
 	if !p.clean {
-		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.freeze, p.freeze, p.isolate)
+		moves = append(moves, p.crash, p.crash, p.falseStart, p.pause, p.ambush, p.ambush, p.ambush, p.ambush, p.isolate)
 		if p.chance(0.3) {
 			p.falseStart()
 			p.reshard()
@@ -355,7 +353,7 @@ func (p *planner) writesPerBatch() int {
 	if p.Tables {
 		return 15
 	}
-	return 4 + p.Shards + p.Schemas
+	return 5
 }
 
 // falseStart kills a worker among its first writes, as it makes rows or takes leases.

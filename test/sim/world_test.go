@@ -138,8 +138,8 @@ func (w *world) play(events []event) {
 			w.kill(w.processes[e.process])
 		case doom:
 			w.processes[e.process].link.severAfter(e.writes)
-		case freeze:
-			w.processes[e.process].link.holdAfter(e.writes, e.lasts)
+		case killInBatch, freezeInBatch, strandInBatch:
+			w.processes[e.process].link.layAmbush(e)
 		case pause:
 			w.processes[e.process].link.hold(e.lasts)
 		case reconfigure:
@@ -163,13 +163,7 @@ func (w *world) play(events []event) {
 		}
 	}
 	time.Sleep(time.Until(w.began.Add(end)))
-	for _, p := range w.processes {
-		p.link.holdAfter(0, 0)
-	}
-	for _, p := range w.processes {
-		_, heldUntil := p.link.state()
-		time.Sleep(time.Until(heldUntil))
-	}
+	w.endAmbushes()
 }
 
 func (w *world) split(id string) {
@@ -394,7 +388,7 @@ func (w *world) judgeExit(p *process, stoppedLast bool) (excused bool) {
 		return false
 	}
 	killed, heldUntil := p.link.state()
-	cutOff := killed || !heldUntil.IsZero() || w.network.everIsolated(p.id)
+	cutOff := killed || !heldUntil.IsZero() || !p.link.strandEnd().IsZero() || w.network.everIsolated(p.id)
 	// A request that has left cannot be given up until it lands.
 	if took := p.exitedAt.Sub(p.stoppedAt); took > shutdownTimeout+w.Latency {
 		w.ledger.report(stopsCleanly, "", "%s took %s to exit", p.id, took)
