@@ -96,18 +96,18 @@ func (l *ledger) committed(process, table string, metadataLocation func() string
 	l.log.Sugar().Infof("%s committed to the %s table, which has %d rows", process, table, len(after))
 
 	for id := range before {
-		if after[id] == 0 {
+		if after[id] == 0 && !l.mayLeave(process, id) {
 			l.broken(rowsOnce, id.shard, "%s leaves the %s table in a commit of %s", id, table, process)
 		}
 	}
 	for id := range after {
-		if tables := l.commits.tablesOf(id); l.isDoubled(tables) {
+		if tables := l.commits.tablesOf(id); l.isDoubled(l.withoutRefusal(id, tables)) {
 			l.broken(rowsOnce, id.shard, "%s has rows in %v after a commit of %s to the %s table", id, tables, process, table)
 		}
 		if table != badTable && !l.belongsIn(table, id) {
 			l.broken(routedByValue, id.shard, "%s is committed to the %s table by %s", id, table, process)
 		}
-		if l.shards[id.shard].entries[id.index].arrival.Before(l.earliest) {
+		if l.shards[id.shard].entries[id.index].arrival.Before(l.earliest) && !l.isRewound(id) {
 			l.broken(nothingExtra, id.shard, "%s is committed by %s", id, process)
 		}
 	}
@@ -116,7 +116,8 @@ func (l *ledger) committed(process, table string, metadataLocation func() string
 // uncommitted reports whether a record that must be loaded has a part that no table holds.
 func (l *ledger) uncommitted(e *entry) bool {
 	for part := range e.copies {
-		if l.Tables && !e.arrival.Before(l.due) && l.commits.copies(lineID{e.shard, e.index, part}) == 0 {
+		id := lineID{e.shard, e.index, part}
+		if l.Tables && !e.arrival.Before(l.due) && l.commits.copies(id) == 0 && !l.lost[id] {
 			return true
 		}
 	}
@@ -131,7 +132,7 @@ func (l *ledger) auditRows(copies map[lineID][]string) {
 		for _, e := range shard.entries {
 			for part := range e.copies {
 				id := lineID{name, e.index, part}
-				if l.isDoubled(copies[id]) || len(copies[id]) == 0 && l.owedToTables(e) {
+				if l.isDoubled(l.withoutRefusal(id, copies[id])) || len(copies[id]) == 0 && l.owedToTables(e) {
 					l.broken(rowsOnce, name, "%s has rows in %v at the end", id, copies[id])
 				}
 				delete(copies, id)

@@ -93,6 +93,7 @@ type ledger struct {
 	// rejections has the process behind each copy of a bad row that only a table gives.
 	rejections map[lineID][]string
 	labelled   []labelled
+	commandLedger
 	// tallies go into the run's counts.
 	tallies map[string]int
 }
@@ -139,6 +140,7 @@ func newLedger(s settings, log *zap.Logger) *ledger {
 		settings: s, log: log, shards: map[string]*shardLedger{}, bySequence: map[string]*entry{}, objects: map[string][]byte{}, commits: newCommits(),
 		hasTables: map[string]bool{}, tallies: map[string]int{}, isUnaware: map[string]bool{}, rejections: map[lineID][]string{},
 	}
+	l.commandLedger = newCommandLedger()
 	switch s.Position {
 	case checkpoint.AtTimestamp:
 		l.earliest = time.Now().Add(s.Timestamp)
@@ -227,7 +229,7 @@ func (l *ledger) opened(process, id string) {
 	for _, parentID := range l.shard(id).parents {
 		parent := l.shard(parentID)
 		skipped := l.Position == checkpoint.Latest && !parent.closedAt.After(l.due)
-		if parent.checkpointed != shardEnd && !skipped {
+		if parent.checkpointed != shardEnd && !skipped && !isCommand(process) {
 			l.broken(parentsFirst, id, "is opened by %s before %s has SHARD_END", process, parentID)
 		}
 	}
@@ -362,6 +364,9 @@ func (l *ledger) stored(object fakeaws.Object) {
 	lines, err := readLines(&l.unzip, bytes.NewReader(object.Body))
 	if err != nil {
 		l.broken(nothingExtra, "", "in %s: %v", object.Key, err)
+	}
+	if l.noteObject(object, lines) {
+		return
 	}
 	ids := recordsIn(lines)
 

@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"s3-loader/internal/badrow"
 	"s3-loader/test/fakeaws"
 )
 
@@ -36,6 +37,9 @@ func drawRecord(d dice, s settings, shard string, index int) (data []byte, parts
 			d.IntN(s.Schemas), id, d.Uint64(), d.Uint64())
 		if s.Typed {
 			text = fmt.Appendf(nil, `{"data":"%s","noise":"%x","sizes":[%d,%d]}`, id, d.Uint64(), index, part)
+		}
+		if s.isRefused(id) {
+			text = bytes.Replace(text, []byte("sizes"), []byte("other"), 1)
 		}
 		if s.Routed {
 			text = must(json.Marshal(routedRecordOf(id)))
@@ -79,6 +83,8 @@ type storedLine struct {
 	lineID
 	// tableOnly is for the bad row of a record that only a table rejects. A good object has that record too.
 	tableOnly bool
+	// unfit is for a good object's line that no table takes.
+	unfit bool
 }
 
 func readLines(unzip *gzip.Reader, object io.Reader) (lines []storedLine, _ error) {
@@ -90,16 +96,18 @@ func readLines(unzip *gzip.Reader, object io.Reader) (lines []storedLine, _ erro
 		return nil, err
 	}
 	for line := range bytes.Lines(text) {
-		var payload []byte
 		id, found := findID(line)
 		if !found {
-			payload = badRowPayload(line)
-			id, found = findID(payload)
+			id, found = findID(badRowPayload(line))
 		}
 		if !found {
 			return nil, fmt.Errorf("nobody put the line %q", line)
 		}
-		lines = append(lines, storedLine{id, !utf8.Valid(payload)})
+		var row badrow.Row
+		if bytes.Contains(line, []byte(".badrows/")) {
+			row = must(badrow.Read(line))
+		}
+		lines = append(lines, storedLine{id, row.TableOnly, !utf8.Valid(line)})
 	}
 	return lines, nil
 }

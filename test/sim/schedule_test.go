@@ -45,6 +45,8 @@ type settings struct {
 	Routed, ChangesRule bool
 	// With Operator, the tables come and go, the appName changes, and other deployments try to join.
 	Operator bool
+	// With Commands, the operator rewinds and loads. With Refusals too, only a mended command loads some records.
+	Commands, Refusals bool
 	// With an Envelope, the records are a database's changes, the good table is their log, and there is no archive.
 	// Mode and MergeEvery are the mirrors'.
 	Envelope   config.Envelope
@@ -108,6 +110,8 @@ func (e event) String() string {
 		return fmt.Sprintf("%s: %s", e.do, cmp.Or(e.version, "archive and tables"))
 	case rename:
 		return string(e.do)
+	case rewind, loadArchive, replayPath, replayTable, rollBack, drop:
+		return fmt.Sprintf("%s (%d) as %s, killed at write %d or stopped after %s, if not 0", e.do, e.pick, e.name, e.writes, e.lasts)
 	case doom:
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
 	case killInBatch, freezeInBatch, strandInBatch:

@@ -96,7 +96,7 @@ func (w *world) auditTables(counts map[string]int) {
 			counts["table commits"] += int(stats.Commits)
 			counts["table conflicts"] += int(stats.Conflicts)
 			counts["table rows skipped"] += int(stats.SkippedRows)
-			if stats.Rollbacks > 0 {
+			if stats.Rollbacks > 0 && w.ledger.tallies["rollbacks"] == 0 {
 				w.ledger.report(noFalseRollback, "", "%s saw one", p.id)
 			}
 		}

@@ -41,6 +41,7 @@ type world struct {
 	app       string
 	version   version
 	intruders int
+	commands  commands
 
 	shards        sync.Mutex // keeps a put from meeting a reshard
 	stopProducing func()
@@ -149,6 +150,8 @@ func (w *world) play(events []event) {
 			w.rename()
 		case intrude:
 			w.intrude(e.version)
+		case rewind, loadArchive, replayPath, replayTable, rollBack, drop:
+			w.command(e)
 		case compact:
 			w.compact(e.pick)
 		case split, merge:

@@ -1,0 +1,247 @@
+package sim_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"s3-loader/test/fakeaws"
+)
+
+var (
+	commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
+	withLoads    = flag.Bool("loads", false, "let the operator run load and load --replay, beside rewind")
+)
+
+const (
+	tablesMended  rule = "after a command's clean run, the tables have every record that it stands for"
+	commandsAdd   rule = "no command writes to the archive, and no rewind or replay to the bad path"
+	commandsClean rule = "a command that meets no fault succeeds"
+)
+
+// drawCommands adds the commands to a rough schedule with tables.
+func drawCommands(seed uint64) schedule {
+	s := drawSchedule(seed, features{tables: true, operator: seed%4 < 2, routed: seed%3 == 1})
+	d := newDice(seed, 3)
+	s.Commands = true
+	s.clean = false // a worker cannot drain while a load has reserved its records
+	s.Refusals = (s.Typed || s.Routed && !s.ChangesRule) && d.chance(0.7)
+	if s.Weakness == writeOnlyRole {
+		s.Weakness = ignoredConditions // load reads the archive
+	}
+	acts := []action{rewind, rewind}
+	if *withLoads {
+		acts = append(acts, loadArchive, loadArchive, replayPath, replayTable)
+	}
+	// Where tables come and go they lack records already, and a loss would make their catch-up ask.
+	if !s.Operator {
+		acts = append(acts, rollBack, rollBack, drop)
+	}
+
+	end := s.events[len(s.events)-1].at
+	for range 2 + d.IntN(7) {
+		e := event{at: d.between(end/5, end), do: oneOf(d, acts...)}
+		for range oneOf(d, 1, 1, 2) {
+			e.pick = d.IntN(1 + int(e.at.Seconds()))
+			e.name = oneOf(d, "operator", mended)
+			e.skew = oneOf(d, 0, 0, 30*time.Second, -30*time.Second)
+			e.writes = oneOf(d, 0, 1+d.IntN(40))
+			e.lasts = oneOf(d, 0, 0, 0, d.between(time.Second, 2*s.Lease))
+			s.events = append(s.events, e)
+		}
+	}
+	slices.SortStableFunc(s.events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+	return s
+}
+
+// mend runs each command once more, with no fault, and holds the tables to what it promises.
+func (w *world) mend(events []event) {
+	time.Sleep(3 * w.Lease)
+	for _, stop := range w.commands.stops {
+		stop()
+	}
+	w.commands.running.Wait()
+	time.Sleep(3 * w.Lease) // for the last write to land
+	w.stopProducing()
+
+	// The last rewind must reach as far back as any hole.
+	to := int(time.Since(w.began).Seconds())
+	for _, e := range events {
+		switch e.do {
+		case rewind:
+			to = min(to, e.pick)
+		case rollBack, drop:
+			to = 0
+		}
+	}
+	if *withLoads {
+		to = 0
+		w.runCleanly(event{do: loadArchive}, func(_ *entry, id lineID) bool { return w.ledger.archived[id] })
+		// Workers that were stopped meanwhile may have waited for a load that was killed.
+		w.network.inject(event{do: outage})
+	}
+	from := w.began.Add(time.Duration(to) * time.Second)
+	w.runCleanly(event{do: rewind, pick: to}, func(e *entry, _ lineID) bool {
+		return !e.arrival.Before(from) && e.index < w.ledger.shards[e.shard].checkpointed
+	})
+	if *withLoads {
+		for _, replay := range []action{replayPath, replayTable} {
+			w.runCleanly(event{do: replay}, func(*entry, lineID) bool { return false })
+		}
+	}
+	w.ledger.locked(func() { clear(w.ledger.lost) })
+}
+
+// runCleanly runs a command to its end. Each record that was owed at its start must then have a row.
+func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool) {
+	l := w.ledger
+	var owed, refused []lineID
+	l.locked(func() {
+		for name, shard := range l.shards {
+			for _, record := range shard.entries {
+				for part := range record.copies {
+					if id := (lineID{name, record.index, part}); isOwed(record, id) {
+						owed = append(owed, id)
+					} else if e.do == replayTable && l.mendable[id] && l.commits.rows[badTable][id] > 0 {
+						refused = append(refused, id)
+					}
+				}
+			}
+		}
+	})
+	e.name = mended
+	w.log.Info("EVENT at last " + e.String())
+	// There may be nothing to read yet.
+	if err := <-w.command(e); err != nil && !strings.Contains(err.Error(), "no file") {
+		l.report(commandsClean, "", "%s: %v", e.do, err)
+	}
+	l.locked(func() {
+		for _, id := range owed {
+			if l.commits.copies(id) == 0 {
+				l.broken(tablesMended, id.shard, "%s has no row after the last %s", id, e.do)
+			}
+		}
+		for _, id := range refused {
+			if l.commits.goodCopies(id) == 0 {
+				l.broken(tablesMended, id.shard, "%s has only a bad row after the last %s", id, e.do)
+			}
+		}
+	})
+}
+
+// commandLedger is the part of the ledger that is about the commands.
+type commandLedger struct {
+	// rewoundTo is the earliest time that a rewind was asked for, or zero.
+	rewoundTo time.Time
+	// lost has the records whose rows a rollback or a drop has taken, until the last commands have run.
+	lost map[lineID]bool
+	// archived has the records in the good path, and mendable those of them that have no fault of their own.
+	archived, mendable map[lineID]bool
+}
+
+func newCommandLedger() commandLedger {
+	return commandLedger{lost: map[lineID]bool{}, archived: map[lineID]bool{}, mendable: map[lineID]bool{}}
+}
+
+func (l *ledger) allowFrom(from time.Time) {
+	l.locked(func() {
+		if l.rewoundTo.IsZero() || from.Before(l.rewoundTo) {
+			l.rewoundTo = from
+		}
+	})
+}
+
+// isRewound reports whether a table may have a record although it is from before the initial position.
+func (l *ledger) isRewound(id lineID) bool {
+	return !l.rewoundTo.IsZero() && !l.shards[id.shard].entries[id.index].arrival.Before(l.rewoundTo)
+}
+
+// mayLeave reports whether a commit may take a record's row away.
+func (l *ledger) mayLeave(process string, id lineID) bool {
+	if !isCommand(process) || !strings.HasSuffix(process, "-roll") {
+		return false
+	}
+	l.lost[id] = true
+	l.tallies["rows lost"]++
+	return true
+}
+
+func (l *ledger) dropped(table string) {
+	for id := range l.commits.rows[table] {
+		l.lost[id] = true
+		l.tallies["rows lost"]++
+	}
+	delete(l.commits.rows, table)
+}
+
+// withoutRefusal leaves out the bad row of a record that a mended command may have loaded since.
+func (l *ledger) withoutRefusal(id lineID, tables []string) []string {
+	if i := slices.Index(tables, badTable); i >= 0 && len(tables) > 1 && l.isRefused(id) {
+		return slices.Delete(slices.Clone(tables), i, i+1)
+	}
+	return tables
+}
+
+// noteObject follows what the archive has. It reports whether the object is a command's, which has no lease to be judged by.
+func (l *ledger) noteObject(object fakeaws.Object, lines []storedLine) (byCommand bool) {
+	isGood := strings.HasPrefix(object.Key, goodFolder+"/")
+	if isCommand(object.Caller) {
+		if isGood || !strings.HasSuffix(object.Caller, "-load") {
+			l.broken(commandsAdd, "", "%s stores %s", object.Caller, object.Key)
+		}
+		return true
+	}
+	for _, line := range lines {
+		if isGood {
+			l.archived[line.lineID] = true
+			l.mendable[line.lineID] = l.isRefused(line.lineID) && !line.unfit
+		}
+	}
+	return false
+}
+
+func runCommands(t *testing.T, s schedule) outcome {
+	var with sabotage
+	if s.Refusals {
+		with.settings = refuseSome
+	}
+	return simulate(t, s, with, func(w *world) {
+		w.play(s.events)
+		w.mend(s.events)
+	})
+}
+
+func TestCommands(t *testing.T) {
+	first, last := *firstSeed, *firstSeed+*commandSeeds-1
+	if *onlySeed != 0 {
+		first, last = *onlySeed, *onlySeed
+	}
+	var mu sync.Mutex
+	totals := map[string]int{}
+	t.Cleanup(func() {
+		for _, name := range slices.Sorted(maps.Keys(totals)) {
+			t.Logf("%8d %s", totals[name], name)
+		}
+	})
+	for seed := first; seed <= last; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			s := drawCommands(seed)
+			o := runCommands(t, s)
+			if len(o.violations) > 0 {
+				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d -loads=%t\n%s\n%s", seed, *withLoads, s, o.explain())
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for name, count := range o.counts {
+				totals[name] += count
+			}
+		})
+	}
+}
