@@ -54,6 +54,8 @@ type rig struct {
 	timestamp            time.Time
 	maxBytes             int64
 	maxDelay             time.Duration
+	exactlyOnce          s3.ExactlyOnce
+	fingerprint          string
 	table                sink.Destination
 	decoding             decode.Options
 	observer             loader.Observer
@@ -147,6 +149,7 @@ func (r *rig) start(name string) *worker {
 	}
 	objects := s3.New(cloud, s3.Options{
 		Layout: names, Level: 1, Storage: objectstore.Options{Settings: objectstore.Settings{PathStyle: true}}, Observer: quiet{},
+		ExactlyOnce: r.exactlyOnce, Fingerprint: r.fingerprint,
 	})
 	w := &worker{name: name, done: make(chan struct{}), Loader: loader.New(loader.Options{
 		Stream: source,
@@ -160,6 +163,7 @@ func (r *rig) start(name string) *worker {
 			Checks:   []loader.Check{{Try: objects.Check}}, Uploads: 4, ShutdownTimeout: shutdownTimeout, Log: log,
 		},
 		LeaseDuration: leasePeriod, Observer: r.observer,
+		Paths: map[int]sink.Path{loader.ObjectsPart: objects},
 		Names: map[int]string{loader.ObjectsPart: "s3://archive", loader.TablePart: "lake.events"},
 	})}
 	var ctx context.Context

@@ -15,7 +15,7 @@ import (
 // ExactlyOnce says whether a path is to get each record once. Its values are those of output.good.exactlyOnce.
 type ExactlyOnce string
 
-// With the zero value, as for records that have no lease, nothing is tested or logged.
+// The zero value is Never, with no line in the log.
 const (
 	WherePossible ExactlyOnce = "auto"
 	Always        ExactlyOnce = "true"

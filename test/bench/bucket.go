@@ -12,6 +12,7 @@ import (
 	"path"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +48,11 @@ func newBucket(stall time.Duration) *bucket {
 func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("ETag", `"0"`)
 	key := r.URL.Path
-	if path.Base(key) == "_check" || retry.Sleep(r.Context(), time.Until(b.stallEnd())) != nil {
+	if strings.HasPrefix(path.Base(key), "_check") {
+		answerCheck(w, r)
+		return
+	}
+	if retry.Sleep(r.Context(), time.Until(b.stallEnd())) != nil {
 		return
 	}
 	body := make([]byte, max(r.ContentLength, 0))
@@ -75,6 +80,17 @@ func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "<CompleteMultipartUploadResult/>")
 	case r.Method == http.MethodPut:
 		b.objects[key] = &object{packed: body, size: int64(len(body))}
+	}
+}
+
+// answerCheck has the loader find a store that can be read and that honours conditions, so that it is measured exactly once.
+func answerCheck(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.Method == http.MethodHead:
+		w.Header().Set("Content-Length", "1")
+	case r.Header.Get("If-None-Match") != "":
+		w.WriteHeader(http.StatusPreconditionFailed)
+		fmt.Fprint(w, "<Error><Code>PreconditionFailed</Code></Error>")
 	}
 }
 

@@ -57,7 +57,7 @@ func (w Wiring) mirrorOptions(out *Outputs) (*mirror.Options, error) {
 
 // mirrorReject has sinks of its own, so that the pipeline never waits for a merger.
 func (w Wiring) mirrorReject(out *Outputs) (func(context.Context, []mirror.Rejection) error, error) {
-	path, stream, err := w.plainBadSinks(out, "", func(setting, _ string) sink.Observer { return w.Monitor.ForMirrors(setting) })
+	path, stream, err := w.plainBadSinks(out, func(setting, _ string) sink.Observer { return w.Monitor.ForMirrors(setting) })
 	if err != nil {
 		return nil, err
 	}

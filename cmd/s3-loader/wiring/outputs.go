@@ -42,6 +42,8 @@ type Outputs struct {
 	catalog *catalog.Catalog
 	stream  iceberg.Stream
 	schemas schemas
+	// leased says that the records come from leased shards. Only those have a row to note an intent in.
+	leased bool
 	// mirrorOptions is nil unless the settings ask for mirrors.
 	mirrorOptions *mirror.Options
 }
@@ -51,13 +53,15 @@ type plainDestination struct {
 	sink sink.Destination
 }
 
-// check is all that a start tries.
-func (d plainDestination) check(ctx context.Context) error {
-	err := d.Check(ctx)
-	if err == nil && d.Guarantee != nil {
-		_, err = d.Guarantee(ctx)
-	}
-	return err
+// checkOf is all that a start tries of a destination.
+func (o *Outputs) checkOf(d plainDestination) loader.Check {
+	return loader.Check{Try: func(ctx context.Context) error {
+		err := d.Check(ctx)
+		if err == nil && d.Guarantee != nil && o.leased {
+			_, err = d.Guarantee(ctx)
+		}
+		return err
+	}}
 }
 
 // Outputs returns destinations that the caller must Close. stream is nil for a command that reads none.
@@ -73,15 +77,10 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 		}
 	}
 
-	// Only the records of leased shards have a row to note an intent in.
-	var once s3.ExactlyOnce
-	if stream != nil && !w.FromFiles {
-		once = s3.ExactlyOnce(good.ExactlyOnce)
-	}
 	if good.Path != "" {
 		out.goodPath, err = w.newPath(good, s3.Options{
 			Note: w.goodNote(), Observer: w.Monitor.Destination("output.good.path", good.Path),
-			ExactlyOnce: once, Fingerprint: w.goodFingerprint(out.schemas),
+			Fingerprint: w.goodFingerprint(out.schemas),
 		})
 		if err != nil {
 			return nil, err
@@ -94,7 +93,7 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 		}
 		out.plan.BadTable = out.badTable.Sink
 	}
-	badPath, badStream, err := w.plainBadSinks(out, once, w.Monitor.Destination)
+	badPath, badStream, err := w.plainBadSinks(out, w.Monitor.Destination)
 	if err != nil {
 		return nil, err
 	}
@@ -122,9 +121,7 @@ func (w Wiring) Outputs(stream iceberg.Stream) (out *Outputs, err error) {
 }
 
 // plainBadSinks makes the bad path and the bad stream. Each is nil unless the settings name it.
-func (w Wiring) plainBadSinks(
-	out *Outputs, once s3.ExactlyOnce, observer func(setting, address string) sink.Observer,
-) (path *s3.Sink, stream checkedSink, err error) {
+func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address string) sink.Observer) (path *s3.Sink, stream checkedSink, err error) {
 	bad := w.Config.Output.Bad
 	// Of the destinations that can keep a row too large for the stream, the last one named here does.
 	var oversized kinesis.Keeper
@@ -137,7 +134,7 @@ func (w Wiring) plainBadSinks(
 	if bad.Path != "" {
 		settings := config.Good{Path: bad.Path, KMSKeyID: bad.KMSKeyID, CompressionLevel: w.Config.Output.Good.CompressionLevel}
 		path, err = w.newPath(settings, s3.Options{
-			Observer: observer(badPathSetting, bad.Path), ExactlyOnce: once, Fingerprint: fingerprint(locationOf(bad.Path)), BadRows: true,
+			Observer: observer(badPathSetting, bad.Path), Fingerprint: fingerprint(locationOf(bad.Path)), BadRows: true,
 		})
 		if err != nil {
 			return nil, nil, err
@@ -163,6 +160,7 @@ func (w Wiring) newPath(path config.Good, options s3.Options) (*s3.Sink, error) 
 	options.Layout, options.Fields = keys, fields
 	options.PartitionTime, options.Level = s3.PartitionTime(path.PartitionTime), path.CompressionLevel
 	options.Storage, options.Log = w.storage(path.KMSKeyID), w.Log
+	options.ExactlyOnce = s3.ExactlyOnce(w.Config.Output.Good.ExactlyOnce)
 	return s3.New(w.Cloud, options), nil
 }
 

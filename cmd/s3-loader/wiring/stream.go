@@ -100,6 +100,7 @@ func catalogName(settings config.Catalog) string {
 
 // Loading is all that loader.New needs. The worker that leads the leases maintains the tables.
 func (w Wiring) Loading(stream *kcl.Source, leases *checkpoint.Coordinator, out *Outputs) loader.Options {
+	out.leased = true
 	options := loader.Options{
 		PipelineOptions: w.pipeline(out, out.plan, leases.Leads), Stream: stream, Leases: leases, Names: w.Names(), Paths: out.paths(),
 		LeaseDuration: w.Config.Input.LeaseDuration, Observer: w.Monitor,

@@ -70,7 +70,7 @@ func (w Wiring) pipeline(out *Outputs, plan loader.Plan, leads func() bool) load
 	}
 	for _, d := range out.plain {
 		if plan.Has(d.sink) {
-			checks = append(checks, loader.Check{Try: d.check})
+			checks = append(checks, out.checkOf(d))
 		}
 	}
 	for _, t := range out.tablesIn(plan) {
