@@ -187,8 +187,17 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AppName}
               - Sid: StoreRecords
                 Effect: Allow
-                Action: s3:PutObject
+                Action: ["s3:GetObject", "s3:PutObject"]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/${GoodPrefix}/*
+              # Reading lets a task find out what another had stored when it died. A start tests that on an empty object.
+              - Sid: FindObjects
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}
+              - Sid: RemoveTestOfRecords
+                Effect: Allow
+                Action: s3:DeleteObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/${GoodPrefix}/_check-*
               - !If
                 - FanOut
                 - Sid: RegisterConsumer
@@ -209,8 +218,15 @@ Resources:
                 - HasBadPrefix
                 - Sid: StoreBadRows
                   Effect: Allow
-                  Action: s3:PutObject
+                  Action: ["s3:GetObject", "s3:PutObject"]
                   Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/${BadPrefix}/*
+                - !Ref AWS::NoValue
+              - !If
+                - HasBadPrefix
+                - Sid: RemoveTestOfBadRows
+                  Effect: Allow
+                  Action: s3:DeleteObject
+                  Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/${BadPrefix}/_check-*
                 - !Ref AWS::NoValue
               - !If
                 - HasBadStream

@@ -53,14 +53,16 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 			"S3_LOADER_PURPOSE=ENRICHED_EVENTS", "S3_LOADER_INPUT__STREAM_NAME=" + streamName, "S3_LOADER_INPUT__APP_NAME=" + appName,
 			"S3_LOADER_OUTPUT__GOOD__PATH=s3://" + bucket + "/" + goodPrefix,
 		},
-		"fan-out":      {"S3_LOADER_INPUT__RETRIEVAL_MODE__TYPE=FanOut"},
-		"bad-stream":   {"S3_LOADER_OUTPUT__BAD__STREAM_NAME=" + badStreamName},
-		"bad-path":     {"S3_LOADER_OUTPUT__BAD__PATH=s3://" + bucket + "/" + badPrefix},
-		"kms-objects":  {"S3_LOADER_OUTPUT__GOOD__KMS_KEY_ID=" + objectKey},
-		"kms-streams":  nil,
+		"fan-out":     {"S3_LOADER_INPUT__RETRIEVAL_MODE__TYPE=FanOut"},
+		"bad-stream":  {"S3_LOADER_OUTPUT__BAD__STREAM_NAME=" + badStreamName},
+		"bad-path":    {"S3_LOADER_OUTPUT__BAD__PATH=s3://" + bucket + "/" + badPrefix},
+		"kms-objects": {"S3_LOADER_OUTPUT__GOOD__KMS_KEY_ID=" + objectKey},
+		"kms-streams": nil,
+		// The others' modes switch it off.
+		"exactly-once": {"S3_LOADER_OUTPUT__GOOD__EXACTLY_ONCE=auto"},
 		"create-table": nil,
 	}
-	modes := []string{"base bad-stream", "base create-table bad-path kms-objects", "base fan-out bad-stream kms-streams"}
+	modes := []string{"base bad-stream", "base create-table bad-path kms-objects exactly-once exactly-once-bad-path", "base exactly-once fan-out bad-stream kms-streams"}
 	// The first have a test of their own, and no fake serves S3 Tables.
 	const forTables = "schema-registry glue glue-create glue-maintenance glue-mirrors s3tables s3tables-kms s3tables-create s3tables-glue s3tables-glue-create "
 	for _, file := range must(filepath.Glob(filepath.Join(root, "examples/iam/*"))) {
@@ -74,7 +76,7 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			s, parts := newSite(t), strings.Fields(mode)
-			var environment []string
+			environment := []string{"S3_LOADER_OUTPUT__GOOD__EXACTLY_ONCE=false"}
 			for _, part := range parts {
 				environment = append(environment, settings[part]...)
 			}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,8 +38,13 @@ func needsOf(call fakeaws.Call, key string) []need {
 		if key := call.S3.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"); key != "" {
 			return []need{direct, {"kms:GenerateDataKey", key, via}, {"kms:Decrypt", key, via}}
 		}
-		// Only tables' files are read, and those are tested with the key.
-		if call.Action == "GetObject" {
+		switch name := path.Base(call.Key); {
+		case call.Action != "GetObject":
+		case name == "_check":
+			// Only a role that may list is told that a key is missing.
+			indirect = need{action: "s3:ListBucket", resource: "arn:aws:s3:::" + call.Resource}
+		case strings.HasPrefix(call.Key, "warehouse/"):
+			// Tables are tested with the key.
 			indirect = need{"kms:Decrypt", objectKey, via}
 		}
 	case fakeaws.Glue:
@@ -121,8 +127,8 @@ func grantsIn(t *testing.T, names string) (grants []need) {
 	return grants
 }
 
-// narrow is the only wildcards that a grant may have: below a prefix, for a consumer's creation time, and for the mirrors' names.
-var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/\*$|/consumer/[^*]+:\*$|:table/mirror/\*$`)
+// narrow is the only wildcards that a grant may have: below a prefix, for a start's test object, for a consumer's creation time, and for the mirrors' names.
+var narrow = regexp.MustCompile(`^arn:aws:s3:::[^*/]+/[^*]+/(_check-)?\*$|/consumer/[^*]+:\*$|:table/mirror/\*$`)
 
 // tableSuffix is the random end of a new table's folder, for which a grant has a ? in each place.
 var tableSuffix = regexp.MustCompile(`(\.db/\w+-)[0-9a-f]{8}/`)

@@ -54,7 +54,7 @@ func (s *site) getObject(key string) (_ *s3.GetObjectOutput, body []byte) {
 	return out, body
 }
 
-// objects reads a folder with the system's gunzip, and checks the form of each object.
+// objects reads a folder with the system's gunzip, and checks the form of each object. It leaves out the fences.
 func (s *site) objects(prefix string) []object {
 	s.t.Helper()
 	var objects []object
@@ -70,6 +70,8 @@ func (s *site) objects(prefix string) []object {
 			s.t.Errorf("%s is not named by its time and a UUID", key)
 		case out.ContentEncoding != nil:
 			s.t.Errorf("%s has Content-Encoding %s", key, *out.ContentEncoding)
+		case isFence(body) && len(text) == 0:
+			continue
 		case !bytes.HasSuffix(text, []byte("\n")):
 			s.t.Errorf("%s does not end in a newline", key)
 		case firstMemberSize(body) != len(text):

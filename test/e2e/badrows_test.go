@@ -198,6 +198,9 @@ func TestObjectsCarryTheEncryptionClassAndACLToTheirOwnEndpoint(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, ".gz") {
 			uploads.Add(1)
 		}
+		if r.Method != http.MethodPut {
+			return false
+		}
 		for name, want := range map[string]string{
 			"Server-Side-Encryption": "aws:kms", "Server-Side-Encryption-Aws-Kms-Key-Id": "alias/archive",
 			"Storage-Class": "STANDARD_IA", "Acl": "bucket-owner-full-control",

@@ -100,11 +100,11 @@ func (l *lake) requireOrders(orders []row) {
 	}
 }
 
-// requireFolders fails unless DuckDB finds exactly these copies of orders in the objects, each under its own tenant and day.
-func (l *lake) requireFolders(copies []row) {
+// requireFolders fails unless DuckDB finds each order once in the objects, under its own tenant and day.
+func (l *lake) requireFolders(orders []row) {
 	l.t.Helper()
 	var want []row
-	for _, order := range copies {
+	for _, order := range orders {
 		want = append(want, row{"tenant": order["tenant"], "dt": timeOf(order).Format(time.DateOnly), "record": withoutEmail(order)})
 	}
 	folder := l.t.TempDir()
@@ -149,8 +149,7 @@ func TestTheConfigInPlaceOfFirehoseSurvivesAKillBetweenTwoCommits(t *testing.T) 
 	stop(successor)
 
 	l.requireOrders(all)
-	// Objects are at least once: the batch that was not checkpointed is there twice, and nothing else is.
-	l.requireFolders(slices.Concat(all, interrupted, []row{typeless}))
+	l.requireFolders(slices.Concat(all, []row{typeless}))
 	l.requireTypedByDay(all)
 
 	bad := l.scan(badTable).Rows

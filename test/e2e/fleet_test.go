@@ -125,7 +125,7 @@ func TestShardsOfAKilledWorkerAreReadAgainWithinThreeLeasePeriods(t *testing.T) 
 	stopFeed()
 	s.awaitCheckpoints()
 	stop(survivor)
-	s.requireEachOnce() // the victim had stored nothing that it had not checkpointed
+	s.requireEachOnce()
 }
 
 func TestFrozenWorkerIsReplacedAndMovesNoCheckpointBackWhenItWakes(t *testing.T) {
@@ -148,5 +148,5 @@ func TestFrozenWorkerIsReplacedAndMovesNoCheckpointBackWhenItWakes(t *testing.T)
 	s.awaitOwners(patience, "survivor", "victim")
 	stop(victim, survivor)
 	requireUnmoved()
-	s.requireAll()
+	s.requireEachOnce()
 }

@@ -24,8 +24,8 @@ func tableSteps(table string) []string {
 }
 
 var (
-	tableFile      = regexp.MustCompile(`/(` + goodTable + `|` + badTable + `)[^/]*/(?:data|metadata)/([^/]+)$`)
-	sequenceNumber = regexp.MustCompile(`\d{50,}`)
+	tableFile     = regexp.MustCompile(`/(` + goodTable + `|` + badTable + `)[^/]*/(?:data|metadata)/([^/]+)$`)
+	newCheckpoint = regexp.MustCompile(`":checkpoint":\{"S":"(\d+)"`)
 )
 
 // stepOf names what a request to S3 or a catalog writes, or is "".
@@ -95,7 +95,8 @@ func TestKillAtEachStepLeavesEachRowOnce(t *testing.T) {
 				var await func() held
 				if before := l.checkpoints()[shard]; step == "checkpoint" {
 					await = toLeases.hold(t, func(_ *http.Request, body []byte) bool {
-						return slices.ContainsFunc(sequenceNumber.FindAllString(string(body), -1), func(sequence string) bool { return !reached(before, sequence) })
+						checkpoint := newCheckpoint.FindSubmatch(body)
+						return checkpoint != nil && !reached(before, string(checkpoint[1]))
 					})
 				} else {
 					_, await = l.holdStep(step)
@@ -119,7 +120,7 @@ func TestKillAtEachStepLeavesEachRowOnce(t *testing.T) {
 			}
 			stop(loader)
 			l.requireRows()
-			l.requireAll()
+			l.requireEachOnce()
 		})
 	}
 }
@@ -246,7 +247,7 @@ func TestFrozenOwnerThatWakesLateAddsNoRow(t *testing.T) {
 			l.loadWave()
 			stop(victim)
 			l.requireRows()
-			l.requireAll()
+			l.requireEachOnce()
 		})
 	}
 }

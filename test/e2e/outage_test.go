@@ -105,10 +105,10 @@ func TestSlowUploadIsNotOvertakenByALaterCheckpoint(t *testing.T) {
 	loader.kill()
 	toS3.intercept(nil)
 	s.drain()
-	s.requireAll()
+	s.requireEachOnce()
 }
 
-func TestKillLosesNothing(t *testing.T) {
+func TestKillLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 4)
 	stopFeed := s.feed()
@@ -121,5 +121,5 @@ func TestKillLosesNothing(t *testing.T) {
 	}
 	stopFeed()
 	s.drain()
-	s.requireAll()
+	s.requireEachOnce()
 }

@@ -46,8 +46,10 @@ type process struct {
 	// Set before exited is closed.
 	exitedAt time.Time
 	err      error
-	// Only the goroutine that drives the world touches this.
+	// Only the goroutine that drives the world touches these.
 	stoppedAt time.Time
+	// mayBeLate leaves it to the test to judge whether its drain ended in time.
+	mayBeLate bool
 
 	mu       sync.Mutex // guards the fields below
 	buffered map[string]bool
