@@ -62,6 +62,8 @@ func (u *Unit) EachItem(visit func(index int, item *Item)) {
 type Tally struct {
 	// Records were stored by some destination, and BadRows were rejected by one. A record can be both.
 	Records, BadRows int
+	// Refused counts the records that only a table rejected, whether or not their bad rows are kept.
+	Refused int
 	// EventTime is the earliest time that the records give themselves, or zero.
 	EventTime time.Time
 }
@@ -70,6 +72,7 @@ type Tally struct {
 func (t *Tally) Add(more Tally) {
 	t.Records += more.Records
 	t.BadRows += more.BadRows
+	t.Refused += more.Refused
 	t.EventTime = earlier(t.EventTime, more.EventTime)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"s3-loader/internal/stream"
@@ -26,11 +25,8 @@ type Gap struct {
 	Forgotten bool
 }
 
-// pastAllRecords has more digits than Kinesis allows a sequence number.
-var pastAllRecords = stream.Position{Sequence: strings.Repeat("9", 130)}
-
 // IsOpenEnded reports whether the gap ends with its shard, or at Before, and not at a position.
-func (g Gap) IsOpenEnded() bool { return g.Until == pastAllRecords }
+func (g Gap) IsOpenEnded() bool { return g.Until == stream.PastAllRecords }
 
 // tableBehind reports whether a row that has just been taken fails to vouch for the table.
 func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
@@ -138,7 +134,7 @@ func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps [
 	for _, parent := range v.shards[id].Parents {
 		// Both children of a split would find the same gaps, so only the first looks.
 		if _, listed := v.shards[parent]; listed && slices.Min(v.children[parent]) == id {
-			gaps = append(gaps, v.gaps(parent, v.rows[parent].progressUnder(v.table, row), pastAllRecords)...)
+			gaps = append(gaps, v.gaps(parent, v.rows[parent].progressUnder(v.table, row), stream.PastAllRecords)...)
 		}
 	}
 	if until.IsZero() {

@@ -87,7 +87,7 @@ func (r *Reach) WasRead(arrival time.Time) bool {
 
 // Since is all of a shard from a time on, wherever the workers are.
 func Since(shard string, from time.Time) Gap {
-	return Gap{Shard: shard, From: stream.Start{Time: from}, Until: pastAllRecords}
+	return Gap{Shard: shard, From: stream.Start{Time: from}, Until: stream.PastAllRecords}
 }
 
 // Gaps lists what a table lacks of a shard, after a position and up to where the workers will read on.
@@ -108,7 +108,7 @@ func (r *Reach) Gaps(id string, after stream.Position, given stream.Set) []Gap {
 	if until.Compare(after) > 0 {
 		after = until
 	}
-	return append(gaps, Gap{Shard: id, From: stream.Start{After: after}, Until: pastAllRecords, Before: before})
+	return append(gaps, Gap{Shard: id, From: stream.Start{After: after}, Until: stream.PastAllRecords, Before: before})
 }
 
 // end is where the workers will read on: after a position, or at a time. Both are zero if they will read the whole shard.
@@ -120,7 +120,7 @@ func (r *Reach) end(id string) (until stream.Position, before time.Time) {
 	case !r.HasRows():
 		return until, now
 	case row.Finished(), !exists && r.hasRowBelow(id):
-		return pastAllRecords, before
+		return stream.PastAllRecords, before
 	case !exists:
 		return until, before
 	}

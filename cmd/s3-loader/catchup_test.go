@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"io"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"s3-loader/config"
-	"s3-loader/internal/progress"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/test/fakeaws"
 )
@@ -57,22 +56,24 @@ func (f *fleet) asFormat1Leases() {
 	}
 }
 
-// backfill runs the load command on some objects.
+// unpacked gives copies of some objects that have no labels.
+func (f *fleet) unpacked(paths []string) (copies []string) {
+	folder := f.t.TempDir()
+	for _, object := range f.Objects("bucket") {
+		if slices.Contains(paths, "s3://bucket/"+object.Key) {
+			copies = append(copies, filepath.Join(folder, path.Base(object.Key)))
+			if err := os.WriteFile(copies[len(copies)-1], []byte(textOfObject(f.t, object)), 0o600); err != nil {
+				f.t.Fatal(err)
+			}
+		}
+	}
+	return copies
+}
+
+// backfill loads such copies into the table alone.
 func (f *fleet) backfill(paths []string) {
 	f.t.Helper()
-	cfg, _, err := config.Parse("loader.hocon", []byte(base+withBoth), []string{"HOSTNAME=operator"})
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	cmd := &cobra.Command{}
-	cmd.SetOut(io.Discard)
-	cmd.SetErr(io.Discard)
-	job := &loadJob{cmd: cmd, paths: paths, display: &progress.Display{Out: io.Discard}}
-	job.Wiring = newWiring(cfg, zap.NewNop())
-	job.Cloud = f.Config("load")
-	if err := job.run(f.t.Context()); err != nil {
-		f.t.Fatal(err)
-	}
+	f.load(withTable, strings.Join(f.unpacked(paths), " "), "exit 0")
 }
 
 // objectsOf gives the archive's objects that a step adds.

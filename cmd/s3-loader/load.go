@@ -22,13 +22,13 @@ import (
 
 func loadCommand() *cobra.Command {
 	var replay bool
-	var hashed string
+	var hashed, overlap string
 	cmd := &cobra.Command{
 		Use:   "load [--replay] PATH...",
 		Short: "Backfill from local or s3:// files, or replay bad rows",
 		Long: "Loads files of lines or JSON values, plain or compressed, into the destinations of the settings, which need no input section.\n" +
 			"A PATH is a file, a folder, - for standard input, or an s3:// object, folder or prefix that ends in *.\n" +
-			"A table gets each file once, known by its content, so running it again loads only what is missing.",
+			"A table gets each record once, also one that it has from the stream, so running it again loads only what is missing.",
 		Example: "  s3-loader load --config loader.hocon s3://archive/enriched/\n" +
 			"  s3-loader load --config loader.hocon --replay s3://archive/bad/",
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -36,7 +36,10 @@ func loadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			job := &loadJob{cmd: cmd, paths: paths, replay: replay, hashed: files.Hashed(strings.ToLower(hashed))}
+			job := &loadJob{
+				cmd: cmd, paths: paths, replay: replay,
+				hashed: files.Hashed(strings.ToLower(hashed)), overlap: files.Overlap(strings.ToLower(overlap)),
+			}
 			if err := job.setUp(cfg); err != nil {
 				return err
 			}
@@ -45,6 +48,7 @@ func loadCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&replay, "replay", false, "load the records inside the bad rows at PATH or, with no PATH, in output.bad.table")
 	cmd.Flags().StringVar(&hashed, "hashed", "", "yes or no: whether files with no note of the loader's have had records.hash already")
+	cmd.Flags().StringVar(&overlap, "overlap", "", "load or skip: what to do with records that the table may have, where nothing tells")
 	return cmd
 }
 
@@ -55,6 +59,7 @@ type loadJob struct {
 	paths   []string
 	replay  bool
 	hashed  files.Hashed
+	overlap files.Overlap
 	display *progress.Display
 }
 
@@ -62,6 +67,8 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 	switch {
 	case !slices.Contains([]files.Hashed{files.HashedUnknown, files.HashedYes, files.HashedNo}, j.hashed):
 		return fmt.Errorf("--hashed is %q; write yes or no", j.hashed)
+	case !slices.Contains([]files.Overlap{files.OverlapUnknown, files.OverlapLoad, files.OverlapSkip}, j.overlap):
+		return fmt.Errorf("--overlap is %q; write load or skip", j.overlap)
 	case j.hashed != files.HashedUnknown && j.replay:
 		return errors.New("--hashed does not go with --replay, since each bad row says what was hashed in it")
 	case len(j.paths) > 0:
@@ -110,10 +117,10 @@ func (j *loadJob) run(ctx context.Context) error {
 		return err
 	}
 	if source.ReadsArchive {
-		fmt.Fprintln(j.display, "note: the files are read from output.good.path, so no objects are written there. "+
-			"The table gets a second copy of any record that it already has from the stream.")
+		fmt.Fprintln(j.display, "note: the files are read from output.good.path, so no objects are written there")
 	}
 	load.Hashed = j.hashed
+	load.Overlap = j.overlap
 	load.Report = func(subject string, problem error) { fmt.Fprintf(j.display, "not loaded: %q: %v\n", subject, problem) }
 	job, began := files.New(load.Options), time.Now()
 
@@ -183,8 +190,8 @@ func (j *loadJob) conclude(summary files.Summary, lines string, took time.Durati
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w; %s", err, again)
-	case summary.FailedFiles > 0:
-		return fmt.Errorf("not every file was loaded; %s", again)
+	case summary.LeftOut():
+		return fmt.Errorf("not everything was loaded; %s", again)
 	case j.replay && summary.RejectedTotal() > 0:
 		return fmt.Errorf("not every bad row was replayed; %s", again)
 	case allRejected:

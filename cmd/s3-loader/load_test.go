@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -130,4 +131,29 @@ func TestLoadOfLocalFilesNeedsNoAWSAndFailsIfAllIsRejected(t *testing.T) {
 	s.load(local, "wrong", "lake.failures gained 0 rows", "every record was rejected", "exit 1")
 	s.write("schema.json", `{"type":"object","properties":{"id":{"type":"integer"}}}`)
 	s.load(local, "wrong", "lake.events gained 1 rows", "exit 0")
+}
+
+func TestAFileThatHasGrownLoadsOnlyItsNewLines(t *testing.T) {
+	for _, table := range []string{routedLoad, routedLoad + "output.good.table = lake.a\n"} {
+		s := newLoadSite(t)
+		var whole string
+		for n := range 7 {
+			whole += fmt.Sprintf(`{"n":%d,"type":"a"}`+"\n", n)
+		}
+		line := len(whole) / 7
+		s.write("log", whole[:2*line])
+		s.load(table, "log", "records:  2 loaded")
+		// Its writer is in the middle of a line.
+		s.write("log", whole[:3*line+5])
+		s.load(table, "log", "records:  1 loaded, 2 already loaded, 1 rejected")
+		s.write("rotated", whole[:5*line])
+		s.write("log", strings.ReplaceAll(whole, "\n", "\r\n"))
+		s.load(table, "log rotated", "records:  4 loaded", "exit 0")
+		s.load(table, "log rotated", "records:  0 loaded", "exit 0")
+		s.fleet().wantRouted(map[string][]int{"lake.a": {0, 1, 2, 3, 4, 5, 6}})
+
+		// A file that only begins alike is another file.
+		s.write("other", whole[:line]+`{"n":7,"type":"a"}`+"\n"+whole[2*line:3*line])
+		s.load(table, "other", "records:  3 loaded", "exit 0")
+	}
 }

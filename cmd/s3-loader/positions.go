@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -23,9 +25,9 @@ import (
 const positionsTimeout = 5 * time.Minute
 
 func positionsCommand() *cobra.Command {
-	var keep, forget bool
+	var keep, forget, release bool
 	cmd := &cobra.Command{
-		Use:   "positions [--keep | --forget]",
+		Use:   "positions [--keep | --forget | --release]",
 		Short: "Show which records each table has, or settle a doubt about them",
 		Long: "Shows the ranges of each shard that each table has been given, and those that it may have lost since.\n" +
 			"Loading stops before a record in doubt, until one of the flags has settled it. It is safe beside running loaders.",
@@ -33,8 +35,8 @@ func positionsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			verdict := ledger.Open
 			switch {
-			case keep && forget:
-				return errors.New("give --keep or --forget, not both")
+			case keep && forget, release && (keep || forget):
+				return errors.New("give only one of --keep, --forget and --release")
 			case keep:
 				verdict = ledger.Keep
 			case forget:
@@ -50,12 +52,30 @@ func positionsCommand() *cobra.Command {
 					return err
 				}
 			}
+			if release {
+				return releaseReservations(cmd.Context(), w, cmd.OutOrStdout())
+			}
 			return printPositions(cmd.Context(), w, cmd.OutOrStdout(), verdict)
 		},
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "the table has the records in doubt, or they were deleted on purpose: skip them")
 	cmd.Flags().BoolVar(&forget, "forget", false, "the table lacks the records in doubt: load them")
+	cmd.Flags().BoolVar(&release, "release", false, "give up what a load of the archive has reserved and cannot finish: the stream may load it")
 	return cmd
+}
+
+// releaseReservations lets the stream fill the ranges that a load has left unfinished.
+func releaseReservations(ctx context.Context, w wiring.Wiring, to io.Writer) error {
+	out, err := w.Outputs(nil)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	ctx, cancel := context.WithTimeout(ctx, positionsTimeout)
+	defer cancel()
+	released, err := out.Release(ctx)
+	fmt.Fprintf(to, "reservations released: %d\n", released)
+	return err
 }
 
 // printPositions prints each table's account, after answering its doubts with any verdict.
@@ -101,17 +121,24 @@ func printAccount(to io.Writer, account *ledger.Ledger) error {
 	}
 	columns := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "SOURCE\tCREATED\tSHARD\tSTATE\tAFTER\tLAST")
-	for _, key := range account.Keys() {
-		printRanges := func(state string, ranges stream.Set) {
-			for _, in := range ranges {
-				fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", describeKey(account, key), state, in.After, in.Last)
-			}
+	printRanges := func(key ledger.Key, state string, ranges stream.Set) {
+		for _, in := range ranges {
+			fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", describeKey(account, key), state, in.After, in.Last)
 		}
-		printRanges("loaded", account.Loaded(key))
-		printRanges("in doubt", account.Doubtful(key))
+	}
+	for _, key := range slices.DeleteFunc(account.Keys(), account.IsReservation) {
+		printRanges(key, "loaded", account.Loaded(key))
+		printRanges(key, "in doubt", account.Doubtful(key))
+	}
+	reservations := account.Reservations()
+	for _, key := range slices.Sorted(maps.Keys(reservations)) {
+		printRanges(key, "reserved", reservations[key])
 	}
 	if err := columns.Flush(); err != nil {
 		return err
+	}
+	if len(reservations) > 0 {
+		fmt.Fprintln(to, "A load from the archive has not finished the reserved ranges. Let it finish, or run it again on the whole archive.")
 	}
 	for _, cause := range account.Causes() {
 		fmt.Fprintf(to, "Records are in doubt, because %s.\n", cause)

@@ -9,11 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"s3-loader/config"
-	"s3-loader/internal/progress"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/test/fakeaws"
 )
@@ -40,20 +38,6 @@ func (f *fleet) operatorsConfig(settings string) *config.Config {
 		f.t.Fatal(err)
 	}
 	return cfg
-}
-
-// loadOrReplay loads paths or, with none, replays the bad table.
-func (f *fleet) loadOrReplay(settings string, paths ...string) {
-	f.t.Helper()
-	cmd := &cobra.Command{}
-	cmd.SetOut(io.Discard)
-	cmd.SetErr(io.Discard)
-	job := &loadJob{cmd: cmd, paths: paths, replay: len(paths) == 0, display: &progress.Display{Out: io.Discard}}
-	job.Wiring = newWiring(f.operatorsConfig(settings), zap.NewNop())
-	job.Cloud = f.Config("load")
-	if err := job.run(f.t.Context()); err != nil {
-		f.t.Fatal(err)
-	}
 }
 
 func (f *fleet) answerKeep(settings string) {
@@ -149,7 +133,7 @@ func TestKeepForOneTableSkipsNoRecordOfAnother(t *testing.T) {
 			f.putType(want, "b")
 			f.archiveAlone()
 			// Table a now has all its records, so "keep" is the true answer.
-			f.loadOrReplay(settings, paths...)
+			f.load(settings+noPath, strings.Join(f.unpacked(paths), " "), "exit 0")
 			w := f.start("a", settings)
 			time.Sleep(3 * time.Minute)
 			f.answerKeep(settings)
@@ -168,7 +152,7 @@ func TestKeepDoesNotSkipALaterGap(t *testing.T) {
 				f.putType(want, "a")
 				f.stop(f.start("a", settings))
 				f.putType(want, "a")
-				f.loadOrReplay(settings, f.archiveAlone()...)
+				f.load(settings+noPath, strings.Join(f.unpacked(f.archiveAlone()), " "), "exit 0")
 				// The loader asks about that gap and loads a new record. The deploy is rolled back.
 				f.putType(want, "a")
 				f.stop(f.start("a", settings))
@@ -212,7 +196,7 @@ func TestCatchUpAfterAReshardDoesNotDoubleReplayedRows(t *testing.T) {
 				w = f.start("a", settings)
 				time.Sleep(3 * time.Minute)
 				f.stop(w)
-				f.loadOrReplay(settings)
+				f.load(settings, badTable, "exit 0")
 				f.wantRouted(want)
 			})
 		})
@@ -252,7 +236,7 @@ func TestAResumedCatchUpDoesNotJudgeLiveRecordsAgain(t *testing.T) {
 					f.wantBadRows(map[string]int{"onlyTables": 1})
 					return
 				}
-				f.loadOrReplay(settings)
+				f.load(settings, badTable, "exit 0")
 				f.wantRouted(want)
 			})
 		})

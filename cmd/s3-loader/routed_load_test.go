@@ -133,7 +133,7 @@ func TestLeavingATableOutDoesNotDoubleItsRows(t *testing.T) {
 	s.load(routedLoad, "records", "exit 0")
 	s.DeleteGlueTable("lake.a")
 	// Only the dropped table is to be filled again.
-	s.load(routedLoad+"output.good.onlyTables = [lake.a]", "records", "exit 0")
+	s.load(routedLoad+"output.good.onlyTables = [lake.a]", "records", "no table: 2 records", "exit 1")
 	s.load(routedLoad, "--replay", "exit 0")
 	s.fleet().wantRouted(map[string][]int{"lake.a": {0, 2}, "lake.b": {1, 3}})
 }
@@ -157,9 +157,9 @@ func TestATableThatWasLeftOutOfARefillIsStillOwedItsRows(t *testing.T) {
 	s.load(settings, "records", "exit 0")
 	s.DeleteGlueTable("lake.a")
 	s.DeleteGlueTable("lake.b")
-	s.load(settings+"output.good.onlyTables = [lake.a]", "records", "lake.a gained 2 rows", "exit 0")
+	s.load(settings+"output.good.onlyTables = [lake.a]", "records", "lake.a gained 2 rows", "exit 1")
 	s.fleet().deny("CreateTable", "lake.b")
-	s.load(settings, "records", "0 rejected", "no table: 2 records", "exit 0")
+	s.load(settings, "records", "0 rejected", "no table: 2 records", "exit 1")
 	s.Intercept(nil)
 	s.load(settings, "records", "lake.b gained 2 rows", "exit 0")
 	s.load(settings, "records", "0 loaded, 1 already loaded", "exit 0")

@@ -95,6 +95,9 @@ const (
 	settledOpening    = "Can't mirror a change of "
 )
 
+// tooLargeOpening begins the text of CauseExpansionTooLarge.
+const tooLargeOpening = "Record will exceed maximum allowed size of "
+
 // inBase64 ends the text of each of the table's rows whose payload JSON cannot hold as text.
 const inBase64 = ", so the payload is in base64"
 
@@ -107,8 +110,10 @@ type Failure struct {
 	Scrubbed string
 	// Origin is which record it is. If that is zero, the row has only the members that Snowplow's have.
 	Origin stream.Origin
-	// Table is the table that rejected the record, if one did.
-	Table string
+	// Table is the table that rejected the record, if one did. Its TableUUID is empty if it had not been opened yet.
+	Table, TableUUID string
+	// LineHash is set if the objects have the record.
+	LineHash string
 	// place is set by Withhold.
 	place string
 	// HasHeader says that Payload begins with a Glue header, and so is not text.
@@ -150,7 +155,7 @@ func (f *Failure) Text() string {
 func (f *Failure) describe() string {
 	switch {
 	case f.Cause == CauseExpansionTooLarge:
-		return fmt.Sprintf("Record will exceed maximum allowed size of %d after expansion; records loaded: 0", f.Limit)
+		return fmt.Sprintf(tooLargeOpening+"%d after expansion; records loaded: 0", f.Limit)
 	case f.Cause == CausePayloadTooLarge:
 		return fmt.Sprintf("Payload will exceed maximum allowed size of %d after %s decompression; "+
 			"oversized records: %d, records loaded: %d, records in bad rows of their own: %d",

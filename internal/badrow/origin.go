@@ -1,6 +1,9 @@
 package badrow
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"time"
 
@@ -11,13 +14,21 @@ import (
 type storedOrigin struct {
 	Stream string `json:"stream"`
 	// Created is the stream's, and Arrival the record's, in Unix milliseconds.
-	Created  int64  `json:"created,omitempty"`
-	Shard    string `json:"shard"`
-	Sequence string `json:"sequence"`
-	Sub      int64  `json:"sub,omitempty"`
-	Inner    int    `json:"inner,omitempty"`
-	Arrival  int64  `json:"arrival,omitempty"`
-	Table    string `json:"refusedBy,omitempty"`
+	Created   int64  `json:"created,omitempty"`
+	Shard     string `json:"shard"`
+	Sequence  string `json:"sequence"`
+	Sub       int64  `json:"sub,omitempty"`
+	Inner     int    `json:"inner,omitempty"`
+	Arrival   int64  `json:"arrival,omitempty"`
+	Table     string `json:"refusedBy,omitempty"`
+	TableUUID string `json:"tableUuid,omitempty"`
+	LineHash  string `json:"line,omitempty"`
+}
+
+// LineHash is enough to find a record's line among its neighbours in the archive.
+func LineHash(line []byte) string {
+	sum := sha256.Sum256(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))))
+	return hex.EncodeToString(sum[:12])
 }
 
 // ending is what follows a row's payload.
@@ -28,7 +39,8 @@ func (f *Failure) ending() string {
 	}
 	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
 		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
-		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival), Table: f.Table,
+		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival),
+		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash,
 	})
 	return `},"record":` + string(member) + "}"
 }

@@ -34,6 +34,10 @@ type Row struct {
 	Scrubbed string
 	// Origin is nil if the row does not say which record it stands for.
 	Origin *stream.Origin
+	// Table, TableUUID and LineHash are those of the row's Failure, if it has an Origin.
+	Table, TableUUID, LineHash string
+	// WholeRecord says that Payload is all of a Kinesis record, which expanded too far.
+	WholeRecord bool
 	// Withheld says that the row has no payload, since its record could not be scrubbed.
 	Withheld bool
 	// TableOnly says that only the good table rejected the record, so that the objects have it.
@@ -74,6 +78,10 @@ func Read(line []byte) (Row, error) {
 	}
 	row.Scrubbed = string(stored.Scrubbed)
 	row.Origin = stored.Record.origin()
+	row.Table = stored.Record.Table
+	row.TableUUID = stored.Record.TableUUID
+	row.LineHash = stored.Record.LineHash
+	row.WholeRecord = !row.TableOnly && strings.HasPrefix(row.Text, tooLargeOpening)
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)
 	row.Settled = !row.TableOnly && strings.HasPrefix(row.Text, settledOpening)
 	row.FromMirror = row.Settled || !row.TableOnly && strings.HasPrefix(row.Text, missingKeyOpening)

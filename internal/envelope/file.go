@@ -45,6 +45,8 @@ type FileRecord struct {
 	Details []byte
 	// InObject is the FileResult's IsObject.
 	InObject bool
+	// Line is the number, from 1, of the line on which the record begins. It is set only InObject.
+	Line int64
 }
 
 // Visit takes a record, which is valid until it returns.
@@ -259,7 +261,11 @@ func (v visitor) open(u *Unwrapper, c content) (bool, error) {
 	if u.record.MayBeInner && form == stream.Unwrapped {
 		form = stream.AfterCut
 	}
-	return true, f.visit(FileRecord{Data: data, Form: form, Event: u.event, Details: u.record.Details, InObject: f.isObject})
+	record := FileRecord{Data: data, Form: form, Event: u.event, Details: u.record.Details, InObject: f.isObject}
+	if f.isObject {
+		record.Line = f.text.line()
+	}
+	return true, f.visit(record)
 }
 
 // isPlainOrGzip reports whether the file is compressed at most once, with gzip. Such a file cannot pass maxFileRatio.

@@ -32,8 +32,10 @@ type text struct {
 	// window[at:] has been read, but not yet passed.
 	window []byte
 	at     int
-	// bytesBefore and linesBefore count what has left the window.
-	bytesBefore, linesBefore int64
+	// bytesBefore counts what has left the window.
+	bytesBefore int64
+	// lineEnds is how many lie before the offset counted, which is in the window.
+	lineEnds, counted int64
 
 	// start is the offset in the whole text of the record at hand. inRecord is false between records.
 	start    int64
@@ -127,8 +129,8 @@ func (t *text) makeRoom() {
 	}
 
 	kept := t.window[keepFrom:]
+	t.countLinesTo(t.bytesBefore + int64(keepFrom))
 	t.bytesBefore += int64(keepFrom)
-	t.linesBefore += int64(bytes.Count(t.window[:keepFrom], []byte("\n")))
 	t.at -= keepFrom
 	if len(kept) > cap(t.window)*3/4 {
 		t.window = make([]byte, 0, min(2*int64(cap(t.window)), t.limit+2*windowBytes))
@@ -165,7 +167,15 @@ func (t *text) cutBack(offset int64) bool {
 
 // line is the number, from 1, of the line on which the record begins. The record must be kept.
 func (t *text) line() int64 {
-	return 1 + t.linesBefore + int64(bytes.Count(t.window[:t.start-t.bytesBefore], []byte("\n")))
+	t.countLinesTo(t.start)
+	return 1 + t.lineEnds
+}
+
+func (t *text) countLinesTo(offset int64) {
+	if offset > t.counted {
+		t.lineEnds += int64(bytes.Count(t.window[t.counted-t.bytesBefore:offset-t.bytesBefore], []byte("\n")))
+		t.counted = offset
+	}
 }
 
 // finish hands the record to the next step, unless it is oversized or was not kept.

@@ -16,6 +16,9 @@ type Position struct {
 	Sub int64
 }
 
+// PastAllRecords has more digits than Kinesis allows a sequence number.
+var PastAllRecords = Position{Sequence: strings.Repeat("9", 130)}
+
 // IsZero reports whether p names no record.
 func (p Position) IsZero() bool { return p.Sequence == "" }
 

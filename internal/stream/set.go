@@ -3,6 +3,7 @@ package stream
 import (
 	"encoding/json"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,23 @@ type Coverage struct {
 func (s Set) Contains(p Position) bool {
 	i, _ := slices.BinarySearchFunc(s, p, func(in Interval, p Position) int { return in.Last.Compare(p) })
 	return i < len(s) && s[i].After.Compare(p) < 0
+}
+
+// Covers reports whether the set holds all of an interval.
+func (s Set) Covers(in Interval) bool {
+	i := s.firstBeyond(in.After)
+	return i < len(s) && s[i].After.Compare(in.After) <= 0 && in.Last.Compare(s[i].Last) <= 0
+}
+
+// Meets reports whether the set holds any of an interval.
+func (s Set) Meets(in Interval) bool {
+	i := s.firstBeyond(in.After)
+	return i < len(s) && s[i].After.Compare(in.Last) < 0
+}
+
+// firstBeyond is the index of the first interval that ends after p.
+func (s Set) firstBeyond(p Position) int {
+	return sort.Search(len(s), func(i int) bool { return s[i].Last.Compare(p) > 0 })
 }
 
 // Plus is the union with any intervals, in any order.

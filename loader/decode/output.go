@@ -97,5 +97,8 @@ func (o *Output) distribute() {
 		if outcome.badItems > 0 {
 			unit.BadRows++
 		}
+		if outcome.TableCaused {
+			unit.Refused++
+		}
 	}
 }

@@ -180,6 +180,9 @@ func (w *worker) Take(record *envelope.Record) (size int64, _ envelope.Verdict) 
 		return size, envelope.Loaded
 	}
 	w.tableRejected = w.tableRejected || tableOnly
+	if tableOnly {
+		failure.LineHash = badrow.LineHash(doc.Line)
+	}
 	failure.Payload = record.PayloadWithDetails()
 	failure.HasHeader = record.HasHeader
 	w.scrubPayload(failure, record, isParsed)

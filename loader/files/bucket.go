@@ -12,6 +12,7 @@ import (
 
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/fault"
+	"s3-loader/internal/label"
 	"s3-loader/internal/layout"
 	"s3-loader/internal/objectstore"
 	"s3-loader/internal/retry"
@@ -62,27 +63,29 @@ func (b *bucketRoot) isBadObject(key string) bool {
 
 func folderOf(key string) string { return key[:strings.LastIndexByte(key, '/')+1] }
 
-// hiddenPart is key up to the end of its first hidden name, if it has one that the path does not spell the start of.
-func (b *bucketRoot) hiddenPart(key string) string {
-	end := 0
-	for name := range strings.SplitAfterSeq(key, "/") {
-		if end >= len(b.prefix) && hidden(name) {
-			return key[:end+len(name)]
+// hide goes by the names in a key that the path does not spell the start of.
+func (b *bucketRoot) hide(file *File, key string) {
+	start := len(b.prefix)
+	if start > 0 && !strings.HasSuffix(b.prefix, "/") {
+		spelt, _, isFolder := strings.Cut(key[start:], "/")
+		if !isFolder {
+			return
 		}
-		end += len(name)
+		start += len(spelt) + len("/")
 	}
-	return ""
+	hide(file, strings.TrimSuffix(file.Name, key[start:]), strings.Split(key[start:], "/"), "/")
+	if file.hiddenFolder != "" {
+		file.hiddenFolder += "/"
+	}
 }
 
-// skips passes over hidden names below the path, and the loader's output of other kinds.
+// skips passes over the loader's output of other kinds.
 func (b *bucketRoot) skips(key string) bool {
 	below := func(folder layout.Location) bool {
 		return b.holds(folder) && !b.liesIn(folder) && strings.HasPrefix(key, folder.Key(""))
 	}
 	warehouse, _ := layout.ParseLocation(b.opts.Warehouse)
 	switch {
-	case b.hiddenPart(key) != "":
-		return true
 	case b.isBadObject(key):
 		return !b.opts.BadRows
 	case below(b.opts.Good) && (b.opts.BadRows || len(b.opts.Good.Prefix) >= len(warehouse.Prefix)):
@@ -106,9 +109,8 @@ func (b *bucketRoot) walk(ctx context.Context, yield func(File, error) bool) boo
 		}
 		empty = false
 		file := b.file(info)
-		file.skipped = b.skips(info.Key)
-		if part := b.hiddenPart(info.Key); strings.HasSuffix(part, "/") {
-			file.hiddenFolder = "s3://" + b.bucket + "/" + part
+		if file.skipped = b.skips(info.Key); !file.skipped {
+			b.hide(&file, info.Key)
 		}
 		isMarker := strings.HasSuffix(info.Key, "/") && info.Size == 0
 		if !isMarker && !yield(file, nil) {
@@ -122,6 +124,9 @@ func (b *bucketRoot) file(info objectstore.Info) File {
 	file := File{Name: "s3://" + b.bucket + "/" + info.Key, Size: info.Size, Modified: info.Modified}
 	file.open = func(ctx context.Context) (io.ReadCloser, error) {
 		return b.opts.S3.Object(b.bucket, info.Key, b.send).Download(ctx, info), nil
+	}
+	file.openHead = func(ctx context.Context) (io.ReadCloser, error) {
+		return b.opts.S3.Object(b.bucket, info.Key, b.send).DownloadStart(ctx, info, label.HeadBytes), nil
 	}
 	file.openAbove = func(ctx context.Context, name string) (io.ReadCloser, error) {
 		above := folderOf(strings.TrimSuffix(folderOf(info.Key), "/"))

@@ -95,19 +95,39 @@ func TestAnS3PathIsAnObjectAFolderOrAPrefix(t *testing.T) {
 
 func TestTheFirstSkippedFoldersAreNamed(t *testing.T) {
 	r := newRig(t)
-	b := r.bucket("in/a", "in/_SUCCESS", "in/_acme/x", "in/_acme/_y/z", "in/v/.b/x")
-	const named = `"s3://bbb/in/_acme/", "s3://bbb/in/v/.b/"`
-	if got := r.load("s3://bbb/in").OfLoad(); !strings.Contains(got, "skipped:  "+named+"; ") {
-		t.Errorf("got %s", got)
+	b := r.bucket("in/a", "in/_SUCCESS", "in/_acme/x", "in/_acme/_y/z", "in/v/_b/x", "in/.git/x", "in/_temporary/x")
+	const named = `"s3://bbb/in/_acme/", "s3://bbb/in/v/_b/"`
+	if got := r.load("s3://bbb/in"); !strings.Contains(got.OfLoad(), "skipped:  "+named+"; ") || !got.LeftOut() {
+		t.Errorf("got %s", got.OfLoad())
 	}
 	_, err := r.try(t.Context(), "s3://bbb/in/v")
-	wantError(t, err, `"s3://bbb/in/v/.b/"`)
+	wantError(t, err, `"s3://bbb/in/v/_b/"`)
 
 	for _, letter := range "abcdefghijkl" {
-		b.put("in/w/_"+string(letter)+"/x", nil)
+		b.put("in/w/_"+string(letter)+"/x", []byte("{}"))
 	}
 	if got := r.load("s3://bbb/in").OfLoad(); strings.Count(got, "s3://") != 10 || !strings.Contains(got, `_h/" and more; `) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnArchivesObjectsAreLoadedWhateverTheirFolders(t *testing.T) {
+	const name = "2026-01-31-235959-0b0e7a52-6c1f-4d0e-9a55-3f1d2c4b5a69.gz"
+	wanted := []string{"in/_acme.click/" + name, "in/.acme.click/2026/" + name, "in/_" + name}
+	all := append([]string{"in/_oversized/" + name, "in/_acme.click/._" + name, "in/_acme.click/_SUCCESS"}, wanted...)
+	for _, inS3 := range []bool{true, false} {
+		r := newRig(t)
+		path := "s3://bbb/in"
+		if r.bucket(all...); !inS3 {
+			path = r.folder
+			for _, key := range all {
+				r.write(key, text(records(key, 2)))
+			}
+		}
+		if summary := r.load(path); summary.LeftOut() || summary.SkippedFiles != 3 {
+			t.Errorf("from %s: %s", path, summary.OfLoad())
+		}
+		r.table.want(t, records(wanted[0], 2), records(wanted[1], 2), records(wanted[2], 2))
 	}
 }
 

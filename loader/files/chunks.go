@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,7 +29,7 @@ var errOutOfTurn = errors.New("the chunk before is not yet in the buffer")
 
 // chunk is some neighbouring records of a file, which one goroutine decodes.
 type chunk struct {
-	lane *fileRange
+	lane *loadedRange
 	// after is the number of the line before the first record.
 	after   int64
 	records []stream.Record
@@ -64,9 +65,8 @@ func (c *chunk) recycle() {
 // fileQueue decodes one file's chunks side by side, and appends them in order. One goroutine adds its records.
 type fileQueue struct {
 	*run
-	file     surveyed
+	file     *surveyed
 	received time.Time
-	begun    [][2]int64
 
 	decoders *errgroup.Group
 	// alive ends with the reading, or with a chunk that fails.
@@ -76,17 +76,17 @@ type fileQueue struct {
 
 	// open is being filled, or nil. last is the number of the last line that was added or skipped.
 	open *chunk
-	lane *fileRange
+	lane *loadedRange
 	last int64
 }
 
 // loadFile buffers the records that are not loaded yet.
-func (r *run) loadFile(file surveyed, earlier history, received time.Time) error {
+func (r *run) loadFile(file *surveyed, received time.Time) error {
 	if file.refusal != nil {
 		r.done.Add(loadWork * file.Size)
 		return file.refusal
 	}
-	q := &fileQueue{run: r, file: file, received: received, begun: earlier.begun[file.content]}
+	q := &fileQueue{run: r, file: file, received: received}
 	q.decoders, q.alive = errgroup.WithContext(r.reading)
 	firstTurn, begin := context.WithCancel(q.alive)
 	begin()
@@ -96,8 +96,11 @@ func (r *run) loadFile(file surveyed, earlier history, received time.Time) error
 	var number int64
 	_, err := r.read(file.File, file.byLines, loadWork, func(record envelope.FileRecord) error {
 		number += countLines(record.Data)
-		if contains(earlier.loaded[file.content], number) {
+		if file.known.Contains(number) {
 			skipped++
+			return q.skip(number)
+		}
+		if file.doubtful.Contains(number) {
 			return q.skip(number)
 		}
 		return q.add(record, number)
@@ -115,7 +118,7 @@ func (r *run) loadFile(file surveyed, earlier history, received time.Time) error
 // add copies a record.
 func (q *fileQueue) add(record envelope.FileRecord, number int64) error {
 	if q.lane == nil {
-		q.lane = &fileRange{q.file.content, q.file.Name, q.file.scrubbing}
+		q.lane = &loadedRange{fileRange{q.file.content, q.file.Name, q.file.scrubbing}, q.file, q.archive.plan}
 	}
 	if q.open == nil {
 		q.open = chunks.Get().(*chunk)
@@ -180,7 +183,8 @@ func (q *fileQueue) decode(c *chunk, turn context.Context, passTurn func()) erro
 		if err := q.alive.Err(); err != nil {
 			return err
 		}
-		dropRepeats(output, q.begun)
+		dropRepeats(output, q.file.begun)
+		q.dropKnownBadRows(output)
 		// Half an Append could not be counted, so a stop lets this one end.
 		err := q.pipeline.Buffer.AppendThen(q.storing, c.lane, units, func() {
 			if units[len(units)-1].Position.Sequence == last {
@@ -193,4 +197,20 @@ func (q *fileQueue) decode(c *chunk, turn context.Context, passTurn func()) erro
 		}
 		return err
 	})
+}
+
+// dropKnownBadRows keeps a record that the stream has had rejected from getting a second bad row.
+func (q *fileQueue) dropKnownBadRows(output *decode.Output) {
+	isRejected := func(outcome decode.Outcome) bool { return outcome.Cause != "" }
+	if q.file.object == nil || !slices.ContainsFunc(output.Outcomes, isRejected) {
+		return
+	}
+	isKnown := map[*decode.Outcome]bool{}
+	for i := range output.Outcomes {
+		if outcome := &output.Outcomes[i]; outcome.Cause != "" && q.archive.hasBadRowFromStream(q.file.object, numberOf(output, outcome), outcome) {
+			isKnown[outcome] = true
+			outcome.Cause = ""
+		}
+	}
+	output.Keep(func(outcome *decode.Outcome, _ int) bool { return !isKnown[outcome] })
 }

@@ -10,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,31 +18,32 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/badrow"
-	"s3-loader/internal/scrub"
-	"s3-loader/internal/stream"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/typed"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
 )
 
 // Table remembers which records of which files it was given. A file is
-// known by the hash of its content, which is its lane's shard, and its records count from 1.
+// known by the hash of its content, which is its lane's shard, and its records count from 1. Its calls wait out an outage.
 type Table interface {
-	// Loaded returns the first and last record of each range that the table is done with, in order.
-	Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error)
-	// Rejected returns the ranges that once gave only bad rows. Within them, Loaded has just the records that gave rows.
-	Rejected(ctx context.Context, contents []string) (map[string][][2]int64, error)
-	// Begun returns the ranges whose objects are stored, though some routed tables may lack their rows.
-	// The table itself remembers which of those are still owed rows.
-	Begun(ctx context.Context, contents []string) (map[string][][2]int64, error)
+	// Listed says what it has of some contents.
+	Listed(ctx context.Context, contents []string) (map[string]provenance.Listed, error)
+	// Accounts says what it has of streams.
+	Accounts(ctx context.Context) (provenance.Accounts, error)
+	// Note commits a claim. It fails with provenance.ErrOvertaken unless stillFits, which may be nil, agrees with each table as it then is.
+	Note(ctx context.Context, claim *provenance.Claim, stillFits func(table string, now provenance.Account) bool) error
+	// TableOf names the table that one of its items is for.
+	TableOf(batching.Item) string
 }
 
 // Options are a job's parts and limits.
 type Options struct {
 	loader.PipelineOptions
 	// Table is Plan.Table, or nil if there is none.
-	Table  Table
-	Hashed Hashed
+	Table   Table
+	Hashed  Hashed
+	Overlap Overlap
 	// Report hears of each file or bad row that is not loaded. Calls may overlap.
 	Report func(subject string, problem error)
 	// Untimed hears of records that are loaded without a usable time. It may be nil. Calls may overlap.
@@ -78,6 +77,8 @@ type run struct {
 	fill func(*run) error
 	// replays says that the files hold bad rows.
 	replays bool
+	// archive is nil in a replay.
+	archive *archive
 	// slots has one for each of the decoder's workers.
 	slots *semaphore.Weighted
 	// readers holds *envelope.FileReader, whose buffers are larger than many a file.
@@ -123,31 +124,36 @@ func (r *run) storeAll() error {
 	return nil
 }
 
-// history is what earlier runs did with some files, as Table's Loaded and Begun give it.
-type history struct{ loaded, begun map[string][][2]int64 }
+// history is what earlier runs did with some contents.
+type history map[string]listed
+
+type listed provenance.Listed
+
+// touched is the records that any table has been given, and those that have bad rows.
+func (l listed) touched() provenance.Numbers { return l.Loaded.Plus(l.Rejected...).Plus(l.Begun...) }
 
 // historyOf asks the table, if there is one.
-func (r *run) historyOf(contents []string) (h history, err error) {
+func (r *run) historyOf(contents []string) (history, error) {
 	if r.opts.Table == nil || len(contents) == 0 {
-		return h, r.reading.Err()
+		return nil, r.reading.Err()
 	}
-	if h.loaded, err = r.opts.Table.Loaded(r.reading, contents); err != nil {
-		return h, err
+	answer, err := r.opts.Table.Listed(r.reading, contents)
+	h := make(history, len(answer))
+	for content, l := range answer {
+		h[content] = listed(l)
 	}
-	h.begun, err = r.opts.Table.Begun(r.reading, contents)
 	return h, err
 }
 
 // dropRepeats takes out what begun ranges must not store again: objects, and the bad rows of records that get no table.
 // Such a record has a bad row already, or is in its table, or is still owed to it.
-func dropRepeats(output *decode.Output, begun [][2]int64) {
+func dropRepeats(output *decode.Output, begun provenance.Numbers) {
 	if len(begun) == 0 {
 		return
 	}
 	output.Keep(func(outcome *decode.Outcome, part int) bool {
-		number, _ := strconv.ParseInt(output.Units[outcome.Unit].Position.Sequence, 10, 64) // position wrote it
 		isRepeat := part == loader.ObjectsPart || getsNoTable(outcome)
-		return !isRepeat || !contains(begun, number)
+		return !isRepeat || !begun.Contains(numberOf(output, outcome))
 	})
 }
 
@@ -155,29 +161,6 @@ func getsNoTable(outcome *decode.Outcome) bool {
 	return outcome.Cause == badrow.CauseTableRefused || outcome.Cause == badrow.CauseNoTableName
 }
 
-// fileRange is an unbroken range of a file's records, and their lane in the buffer.
-type fileRange struct {
-	content, name string
-	scrubbing     *scrub.Rules
-}
-
-func (f *fileRange) Shard() string { return f.content }
-
-// Stream is what the bad table's stream column shows.
-func (f *fileRange) Stream() stream.Identity { return stream.Identity{ARN: "backfill"} }
-
-func (f *fileRange) String() string { return f.name }
-
-// FileName and Scrubbing fulfil decode.FileLane.
-func (f *fileRange) FileName() string        { return f.name }
-func (f *fileRange) Scrubbing() *scrub.Rules { return f.scrubbing }
-
-func position(record int64) stream.Position {
-	return stream.Position{Sequence: strconv.FormatInt(record, 10)}
-}
-
-// contains reports whether a record is in one of a file's ranges.
-func contains(ranges [][2]int64, number int64) bool {
-	i, _ := slices.BinarySearchFunc(ranges, number, func(in [2]int64, number int64) int { return cmp.Compare(in[1], number) })
-	return i < len(ranges) && ranges[i][0] <= number
+func numberOf(output *decode.Output, outcome *decode.Outcome) int64 {
+	return provenance.RecordAt(output.Units[outcome.Unit].Position)
 }

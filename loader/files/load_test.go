@@ -64,8 +64,7 @@ func TestFoldersAreWalkedOnceWithoutHiddenNamesOrTheWarehouse(t *testing.T) {
 	must(0, os.Symlink("nowhere", filepath.Join(r.folder, "broken")))
 
 	wantText(t, r.load().OfLoad(), "files:    4 loaded, 1 already loaded, 1 failed, 5 skipped\n"+
-		"records:  5 loaded, 2 already loaded, 3 rejected (invalid_json 1, invalid_utf8 1, not_an_object 1)\n"+
-		fmt.Sprintf("skipped:  %q; to load such a folder, give it as a PATH\n", filepath.Join(r.folder, "_oversized")))
+		"records:  5 loaded, 2 already loaded, 3 rejected (invalid_json 1, invalid_utf8 1, not_an_object 1)\n")
 	r.wantReports(map[string]string{"broken": "no such file"})
 	r.load(filepath.Join(r.folder, "_oversized"))
 	r.table.want(t, records("a.gz", 2), records("x=1/y_2/b", 2), records("_oversized/c.gz", 2), []string{"{}"})

@@ -32,7 +32,18 @@ func newLocalRoot(path string, opts SourceOptions) root {
 func (l localRoot) String() string { return l.path }
 
 func (l localRoot) walk(_ context.Context, yield func(File, error) bool) bool {
-	return l.visit(l.path, nil, yield)
+	const separator = string(filepath.Separator)
+	return l.visit(l.path, nil, func(file File, err error) bool {
+		below, _ := filepath.Rel(l.path, file.Name) // visit has joined the two
+		if below == "." {
+			return yield(file, err)
+		}
+		hide(&file, strings.TrimSuffix(file.Name, below), strings.Split(below, separator), separator)
+		if file.skipped {
+			err = nil // what is hidden need not be readable
+		}
+		return yield(file, err)
+	})
 }
 
 // visit follows links, but not back into one of the folders above.
@@ -63,8 +74,7 @@ func (l localRoot) visit(path string, above []fs.FileInfo, yield func(File, erro
 		names, err := folder.Readdirnames(listedNames)
 		slices.Sort(names)
 		for _, name := range names {
-			child := filepath.Join(path, name)
-			if hidden(name) && !yield(hiddenFile(child), nil) || !hidden(name) && !l.visit(child, append(above, info), yield) {
+			if !l.visit(filepath.Join(path, name), append(above, info), yield) {
 				return false
 			}
 		}
@@ -72,14 +82,6 @@ func (l localRoot) visit(path string, above []fs.FileInfo, yield func(File, erro
 			return errors.Is(err, io.EOF) || yield(File{Name: path}, withoutPath(err))
 		}
 	}
-}
-
-func hiddenFile(path string) File {
-	file := File{Name: path, skipped: true}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		file.hiddenFolder = path
-	}
-	return file
 }
 
 func withoutPath(err error) error {

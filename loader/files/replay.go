@@ -15,6 +15,7 @@ import (
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/format"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/scrub"
 	"s3-loader/internal/stream"
 	"s3-loader/loader"
@@ -31,13 +32,15 @@ const (
 
 // Why a bad row is not replayed, other than that its record is rejected again.
 const (
-	causeUnreadable   badrow.Cause = "unreadable_bad_row"
-	causePartlyLoaded badrow.Cause = "partly_loaded"
-	causeLoadFile     badrow.Cause = "load_its_file_again"
-	causeNoTable      badrow.Cause = "no_good_table"
-	causeNoPayload    badrow.Cause = "no_payload"
-	causeOtherKey     badrow.Cause = "other_hash_key"
-	causeHashesUntold badrow.Cause = "other_hashed_paths"
+	causeUnreadable     badrow.Cause = "unreadable_bad_row"
+	causePartlyLoaded   badrow.Cause = "partly_loaded"
+	causeLoadFile       badrow.Cause = "load_its_file_again"
+	causeNoTable        badrow.Cause = "no_good_table"
+	causeNoPayload      badrow.Cause = "no_payload"
+	causeOtherKey       badrow.Cause = "other_hash_key"
+	causeHashesUntold   badrow.Cause = "other_hashed_paths"
+	causeLoadUnfinished badrow.Cause = "load_unfinished"
+	causeMayBeLoaded    badrow.Cause = "may_be_loaded"
 )
 
 // BadTable is a table of bad rows.
@@ -53,26 +56,11 @@ type replay struct {
 	rows     []badRow
 	bytes    int
 	reported int
+	// accounts are the good table's, as they were when the window was full.
+	accounts provenance.Accounts
 	// last is the latest row's scrubbing, which its neighbours are likely to share.
 	last rowScrubbing
 }
-
-type badRow struct {
-	badrow.Row
-	name string
-	// place is what the good table knows the row by.
-	place
-	// source is zero unless the record is known to have come from a file.
-	source place
-}
-
-// place is a record of a file.
-type place struct {
-	content string
-	number  int64
-}
-
-func (p place) in(ranges map[string][][2]int64) bool { return contains(ranges[p.content], p.number) }
 
 // Replay loads the payloads of the bad rows in files, into the destinations that rejected them. A row
 // that still fails is reported and counted, and no new bad row is stored.
@@ -85,7 +73,10 @@ func (j *Job) Replay(ctx context.Context, source *Source) error {
 		rows.Purpose = format.Text
 		rows.Service = ""
 		rows.MaxInnerBytes *= 2
-		return r.eachWindow(source, rows, func(files []surveyed) error {
+		if err := r.begin(source, rows); err != nil {
+			return err
+		}
+		return r.eachWindow(source, func(files []*surveyed) error {
 			for _, file := range files {
 				var failure error
 				var number int64
@@ -116,16 +107,14 @@ func (j *Job) ReplayTable(ctx context.Context, table BadTable) error {
 		var last string
 		copies := map[[sha256.Size]byte]int{}
 		err := table.EachBadRow(r.reading, func(streamName string, from stream.Origin, row []byte) error {
-			// Good tables know a replayed row by a hash of this text, so it must never change.
-			origin := fmt.Sprintf("stream %s, shard %s, record %s", streamName, from.Shard, from.Position)
-			// The log has a mirror's change, so no range of a file says whether it was replayed. Its rows share one identity.
+			origin := originText(streamName, from)
 			if read, err := badrow.Read(row); err == nil && read.FromMirror {
-				return p.add(fmt.Sprintf("%s change %x", origin, sha256.Sum256(read.Payload)), origin, place{}, row)
+				return p.add(mirrorText(origin, read), origin, place{}, row)
 			}
 			// A file's record has several rows if it was rejected under different scrubbing. They share its place.
 			var source place
 			// A real stream may have that name too, but no shard's id is as long as a file's hash.
-			if streamName == "backfill" && len(from.Shard) == 2*sha256.Size && from.Sub == 0 {
+			if streamName == provenance.FileStream && len(from.Shard) == 2*sha256.Size && from.Sub == 0 {
 				source.content = from.Shard
 				source.number, _ = strconv.ParseInt(from.Sequence, 10, 64)
 			}
@@ -141,6 +130,7 @@ func (j *Job) ReplayTable(ctx context.Context, table BadTable) error {
 	})
 }
 
+// add takes what the row is known by, and its source, unless it names its record itself.
 func (p *replay) add(identity, name string, source place, line []byte) error {
 	row, err := badrow.Read(line)
 	if err != nil {
@@ -153,43 +143,45 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 	}
 	// The objects have a mirror's change already.
 	row.TableOnly = row.TableOnly || row.FromMirror
-	p.rows = append(p.rows, badRow{row, name, place{fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), 1}, source})
+	added := badRow{Row: row, name: name, place: placeByText(identity), source: source}
+	added.placeByOrigin()
+	p.rows = append(p.rows, added)
 	if p.bytes += len(row.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
 		return nil
 	}
 	return p.flush()
 }
 
-// placeInFiles gives a row its record's own place if another load of the file would try that record again.
+// lookUp asks the table about a window's rows. A row gets its record's own place if another load of the file would try that record again.
 // Whichever comes first then loads it.
-func (p *replay) placeInFiles(rows []badRow) error {
-	files := map[string]bool{}
+func (p *replay) lookUp(rows []badRow) (earlier history, err error) {
+	contents := map[string]bool{}
 	for _, row := range rows {
-		files[row.source.content] = true
+		for _, content := range append(row.related(), row.content, row.former.content, row.source.content) {
+			contents[content] = true
+		}
 	}
-	if delete(files, ""); p.opts.Table == nil || len(files) == 0 {
-		return nil
+	if delete(contents, ""); p.opts.Table == nil || len(contents) == 0 {
+		return nil, p.reading.Err()
 	}
-	rejected, err := p.opts.Table.Rejected(p.reading, slices.Collect(maps.Keys(files)))
+	if earlier, err = p.historyOf(slices.Collect(maps.Keys(contents))); err != nil {
+		return nil, err
+	}
 	for i, row := range rows {
-		if row.source.in(rejected) {
+		if earlier[row.source.content].Rejected.Contains(row.source.number) && !earlier.has(row.place) {
 			rows[i].place = row.source
 		}
 	}
-	return err
+	p.accounts, err = p.opts.Table.Accounts(p.reading)
+	return earlier, err
 }
+
+func (h history) has(at place) bool { return h[at.content].Loaded.Contains(at.number) }
 
 func (p *replay) flush() error {
 	rows := p.rows
 	p.rows, p.bytes = nil, 0
-	if err := p.placeInFiles(rows); err != nil {
-		return err
-	}
-	var contents []string
-	for _, row := range rows {
-		contents = append(contents, row.content)
-	}
-	earlier, err := p.historyOf(slices.Compact(contents))
+	earlier, err := p.lookUp(rows)
 	if err != nil {
 		return err
 	}
@@ -202,7 +194,7 @@ func (p *replay) flush() error {
 				continue
 			case p.opts.Table == nil && tableOnly:
 				p.reject(row.name, causeNoTable)
-			case p.opts.Table != nil && (seen[row.place] || row.in(earlier.loaded)):
+			case p.opts.Table != nil && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
 				p.count(func(s *Summary) { s.Known++ })
 			case row.Withheld:
 				p.reject(row.name, causeNoPayload)
@@ -227,7 +219,7 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 	if row.TableOnly || row.Unwrapped {
 		payload[0].Form = stream.Refused
 	}
-	lane := &fileRange{row.content, row.name, scrubbing.rules}
+	lane := &replayedRange{fileRange: fileRange{row.content, row.name, scrubbing.rules}, row: row, overlap: p.opts.Overlap}
 	err = p.pipeline.Decoder.Decode(p.reading, lane, received, position(row.number-1), payload, func(output *decode.Output) error {
 		isMissing, cause := missingRecords(row.Row, output.Outcomes)
 		if row.place == row.source && p.holdsOtherRecords(row.Payload, output) {
@@ -238,11 +230,15 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 			p.reject(row.name, cause)
 			return nil
 		}
+		if !p.isStillWanted(row, output, earlier) {
+			return nil
+		}
+		lane.note = noteOf(row, output.Outcomes, isMissing)
 		output.Keep(func(outcome *decode.Outcome, part int) bool {
 			// The objects already have what only the table rejected.
 			return isMissing(outcome) && (part == loader.TablePart || !row.TableOnly)
 		})
-		dropRepeats(output, earlier.begun[row.content])
+		dropRepeats(output, earlier[row.content].Begun)
 		if err := p.pipeline.Buffer.Append(p.storing, lane, output.Units); err != nil {
 			return err
 		}
@@ -252,6 +248,37 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 		return nil
 	})
 	return buffered, err
+}
+
+// isStillWanted counts a row whose record has reached its table in another way, or may have.
+func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier history) bool {
+	// A record that was listed for its table gets there when the load is run again.
+	given := func(content string) provenance.Numbers {
+		return earlier[content].Loaded.Plus(earlier[content].Begun...)
+	}
+	worst := stands
+	for _, unit := range output.Units {
+		for _, item := range unit.Items {
+			if item.Part == loader.TablePart {
+				worst = max(worst, row.standingIn(p.accounts.Named(p.opts.Table.TableOf(item)), given))
+			}
+		}
+	}
+	// A table that does not exist yet has no reservation of its own.
+	if worst == stands && p.opts.Table != nil && row.standingIn(p.accounts.All, given) == awaited {
+		worst = awaited
+	}
+	switch {
+	case worst == stands, worst == uncertain && p.opts.Overlap == OverlapLoad:
+		return true
+	case worst == superseded, worst == uncertain && p.opts.Overlap == OverlapSkip:
+		p.count(func(s *Summary) { s.Known++ })
+	case worst == awaited:
+		p.refuse(row.name, causeLoadUnfinished, "a load of the archive is to give the table its record; let that finish, or run it again")
+	default:
+		p.refuse(row.name, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; give --overlap=load or --overlap=skip")
+	}
+	return false
 }
 
 // holdsOtherRecords reports whether a payload gave anything but itself: several values, an array's elements, or log events.
@@ -323,8 +350,12 @@ func (p *replay) scrubbingOf(row badrow.Row) rowScrubbing {
 }
 
 func (p *replay) reject(name string, cause badrow.Cause) {
+	p.refuse(name, cause, fmt.Sprintf("the row still fails: %s", cause))
+}
+
+func (p *replay) refuse(name string, cause badrow.Cause, message string) {
 	p.count(func(s *Summary) { s.reject(cause) })
 	if p.reported++; p.reported <= maxReportedRows {
-		p.opts.Report(name, fmt.Errorf("the row still fails: %s", cause))
+		p.opts.Report(name, errors.New(message))
 	}
 }

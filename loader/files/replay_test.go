@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/format"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 	"s3-loader/loader/decode"
 	"s3-loader/loader/files"
@@ -92,15 +93,10 @@ func (rows storedRows) EachBadRow(_ context.Context, visit func(string, stream.O
 	return nil
 }
 
-// onceRejected is a table that first rejected that record, and took it later.
-type onceRejected struct{ *shelf }
-
-func (onceRejected) Rejected(context.Context, []string) (map[string][][2]int64, error) {
-	return map[string][][2]int64{fileOfRows: {{1, 1}}}, nil
-}
-
 func TestAReplayPutsAMirrorsChangeInTheLogAgainOnce(t *testing.T) {
 	r := newRig(t)
+	// The table first rejected that record, and took it later.
+	r.table.rejected = provenance.Numbers{{1, 1}}
 	r.table.claim(fileOfRows, 1, 1)
 	var rows storedRows
 	for _, column := range []string{"id", "line"} {
@@ -108,9 +104,7 @@ func TestAReplayPutsAMirrorsChangeInTheLogAgainOnce(t *testing.T) {
 		rows = append(rows, badrow.NewWriter("1.0.0", time.Now).Append(nil, failure))
 	}
 	for range 2 {
-		options := r.options()
-		options.Table = onceRejected{r.table}
-		must(0, files.New(options).ReplayTable(t.Context(), rows))
+		must(0, r.job().ReplayTable(t.Context(), rows))
 	}
 	r.table.want(t, []string{`{"op":"update"}`})
 	r.objects.want(t)

@@ -21,6 +21,7 @@ import (
 	"s3-loader/batching"
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/format"
+	"s3-loader/internal/provenance"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
 	"s3-loader/loader/files"
@@ -41,7 +42,9 @@ type shelf struct {
 	before  func(context.Context) error
 
 	lines  []string
-	loaded map[string][][2]int64
+	loaded map[string]provenance.Numbers
+	// rejected is the same for every file.
+	rejected provenance.Numbers
 }
 
 func notText(line []byte) bool { return !utf8.Valid(line) }
@@ -80,26 +83,29 @@ func (s *shelf) Store(ctx context.Context, part *batching.Part) error {
 
 func (s *shelf) claim(content string, first, last int64) {
 	if s.loaded == nil {
-		s.loaded = map[string][][2]int64{}
+		s.loaded = map[string]provenance.Numbers{}
 	}
-	all := slices.Concat(s.loaded[content], [][2]int64{{first, last}})
-	slices.SortFunc(all, func(a, b [2]int64) int { return int(a[0] - b[0]) })
-	var merged [][2]int64
-	for _, in := range all {
-		if n := len(merged) - 1; n >= 0 && merged[n][1]+1 >= in[0] {
-			merged[n][1] = max(merged[n][1], in[1])
-		} else {
-			merged = append(merged, in)
-		}
-	}
-	s.loaded[content] = merged
+	s.loaded[content] = s.loaded[content].Plus([2]int64{first, last})
 }
 
-func (s *shelf) Loaded(context.Context, []string) (map[string][][2]int64, error) {
-	return maps.Clone(s.loaded), nil
+func (s *shelf) Listed(_ context.Context, contents []string) (map[string]provenance.Listed, error) {
+	listed := map[string]provenance.Listed{}
+	for _, content := range contents {
+		listed[content] = provenance.Listed{Loaded: s.loaded[content], Rejected: s.rejected}
+	}
+	return listed, nil
 }
 
-func (*shelf) Rejected(context.Context, []string) (map[string][][2]int64, error) { return nil, nil }
+// A shelf is fed by no stream.
+
+func (*shelf) Accounts(context.Context) (provenance.Accounts, error) {
+	return provenance.Accounts{All: provenance.NoTable}, nil
+}
+
+func (*shelf) Note(context.Context, *provenance.Claim, func(string, provenance.Account) bool) error {
+	return nil
+}
+func (*shelf) TableOf(batching.Item) string { return "" }
 
 // want fails unless the shelf has exactly these lines, each as often as it is listed.
 func (s *shelf) want(t *testing.T, lists ...[]string) {
@@ -237,5 +243,3 @@ func packed(members ...[]byte) []byte {
 	}
 	return file.Bytes()
 }
-
-func (*shelf) Begun(context.Context, []string) (map[string][][2]int64, error) { return nil, nil }

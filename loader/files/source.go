@@ -21,12 +21,21 @@ type File struct {
 	Modified time.Time
 
 	open func(context.Context) (io.ReadCloser, error)
+	// openHead, if set, is open for a reader that wants only the label.
+	openHead func(context.Context) (io.ReadCloser, error)
 	// openAbove opens a file in the folder above the one that this file is in. It is nil for a pipe.
 	openAbove func(ctx context.Context, name string) (io.ReadCloser, error)
 	// skipped marks a file or folder that is passed over.
 	skipped bool
-	// hiddenFolder, if set, is the folder whose name is the reason.
+	// hiddenFolder, if set, is the folder whose name is the reason, though the file may hold records.
 	hiddenFolder string
+}
+
+func (f File) openStart(ctx context.Context) (io.ReadCloser, error) {
+	if f.openHead != nil {
+		return f.openHead(ctx)
+	}
+	return f.open(ctx)
 }
 
 // SourceOptions say what to read, and where the loader's own output lies.
@@ -138,8 +147,8 @@ func (s *Source) walk(ctx context.Context, r root, yield func(File, error) bool)
 	})
 }
 
-// measure counts the files and their bytes. A path that gives none is probably mistyped, so nothing is loaded.
-func (s *Source) measure(ctx context.Context) (count, size int64, err error) {
+// measure counts the files and their bytes, and gives each to visit. A path that gives none is probably mistyped, so nothing is loaded.
+func (s *Source) measure(ctx context.Context, visit func(File)) (count, size int64, err error) {
 	for _, r := range s.roots {
 		before := count
 		var problem error
@@ -150,6 +159,7 @@ func (s *Source) measure(ctx context.Context) (count, size int64, err error) {
 			} else if !file.skipped {
 				count++
 				size += file.Size
+				visit(file)
 			}
 			passed.add(file.hiddenFolder)
 			return ctx.Err() == nil
@@ -167,9 +177,4 @@ func (s *Source) measure(ctx context.Context) (count, size int64, err error) {
 		}
 	}
 	return count, size, nil
-}
-
-// hidden names are those that Athena, Hive and Spark pass over too. The default partition holds records all the same.
-func hidden(name string) bool {
-	return (strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".")) && !strings.HasPrefix(name, layout.DefaultPartition)
 }

@@ -20,6 +20,10 @@ type Summary struct {
 	// Known files and records were in the table already.
 	LoadedFiles, KnownFiles, FailedFiles, SkippedFiles int64
 	Loaded, Known                                      int64
+	// LateFiles are objects that were stored after the run began. They are left to a later one.
+	LateFiles int64
+	// Unlabelled counts the loaded files that have no label, if the table has records from a stream too.
+	Unlabelled int64
 	// Skipped counts control messages, which hold no record.
 	Skipped int64
 	// Untimed counts the records that have no usable time, and whyUntimed is the reason for one of them.
@@ -32,6 +36,14 @@ type Summary struct {
 
 	hiddenFolders folderList
 }
+
+func (s *Summary) skip(file File) {
+	s.SkippedFiles++
+	s.hiddenFolders.add(file.hiddenFolder)
+}
+
+// LeftOut reports whether any file or record that the paths hold was neither loaded nor made a bad row.
+func (s Summary) LeftOut() bool { return s.FailedFiles+s.WithoutTable > 0 || len(s.hiddenFolders) > 0 }
 
 const maxNamedFolders = 10
 
@@ -77,6 +89,8 @@ func (s *Summary) add(output *decode.Output) {
 	s.Skipped += int64(output.Skipped)
 	for i := range output.Outcomes {
 		switch outcome := &output.Outcomes[i]; {
+		case outcome.Cause == "" && len(outcome.Items) == 0:
+			s.Known++
 		case outcome.Cause == "":
 			s.Loaded++
 		case getsNoTable(outcome) && len(outcome.Items) == 0:
@@ -122,7 +136,8 @@ func (s Summary) doneFiles() int64 { return s.LoadedFiles + s.KnownFiles + s.Fai
 // OfLoad is the summary of Load, for people.
 func (s Summary) OfLoad() string {
 	return fmt.Sprintf("files:    %d loaded, %d already loaded, %s\nrecords:  %d loaded, %d already loaded, %d rejected%s\n",
-		s.LoadedFiles, s.KnownFiles, s.otherFiles(), s.Loaded, s.Known, s.RejectedTotal(), s.causes()) + s.withoutTable() + s.untimed() + s.skipped()
+		s.LoadedFiles, s.KnownFiles, s.otherFiles(), s.Loaded, s.Known, s.RejectedTotal(), s.causes()) +
+		s.withoutTable() + s.unlabelled() + s.untimed() + s.skipped()
 }
 
 // OfReplay is the summary of a replay, for people.
@@ -140,6 +155,13 @@ func (s Summary) withoutTable() string {
 	return fmt.Sprintf("no table: %d records that an earlier run has read too; once their tables are allowed, run load again and then --replay\n", s.WithoutTable)
 }
 
+func (s Summary) unlabelled() string {
+	if s.Unlabelled == 0 {
+		return ""
+	}
+	return fmt.Sprintf("no label: %d files do not say which records they hold; the table has a second copy of any that it also has from the stream\n", s.Unlabelled)
+}
+
 func (s Summary) untimed() string {
 	if s.Untimed == 0 {
 		return ""
@@ -150,6 +172,9 @@ func (s Summary) untimed() string {
 func (s Summary) skipped() (text string) {
 	if s.Skipped > 0 {
 		text = fmt.Sprintf("skipped:  %d control messages\n", s.Skipped)
+	}
+	if s.LateFiles > 0 {
+		text += fmt.Sprintf("skipped:  %d objects that were stored after the start\n", s.LateFiles)
 	}
 	if len(s.hiddenFolders) > 0 {
 		text += fmt.Sprintf("skipped:  %s\n", s.hiddenFolders)

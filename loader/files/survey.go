@@ -2,8 +2,7 @@ package files
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/format"
 	"s3-loader/internal/jsonscan"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/scrub"
 )
 
@@ -25,6 +25,16 @@ type surveyed struct {
 	// scrubbing is what its records still need. If that cannot be done, refusal says why.
 	scrubbing *scrub.Rules
 	refusal   error
+
+	// object is nil unless the file has a label, and there is a table. Its content is then its label's, and text is that of its lines.
+	object *object
+	text   string
+
+	// known is the records that the table has, from any source. begun and rejected are as in provenance.Listed.
+	known, begun, rejected provenance.Numbers
+	// doubtful is the records that are left out since the table may have them, as doubt says.
+	doubtful provenance.Numbers
+	doubt    error
 }
 
 // identity is what a table knows a file and its records by.
@@ -34,6 +44,9 @@ type identity struct {
 	records int64
 	// lines counts those lines. A table knows a record by the number of its last line.
 	lines int64
+	// opening and shape let a longer file be known as this one grown. opening is empty for an object with a label.
+	opening string
+	shape   shape
 	// byLines says that the records are the file's own lines, whatever each of those holds.
 	byLines bool
 	// hasRecordOnOwnLine says that a replay could load one of those lines as it is.
@@ -44,60 +57,134 @@ type identity struct {
 
 // survey reads files through before any of their records is loaded. A damaged file then leaves no
 // rows behind, which its repaired copy would repeat.
-func (r *run) survey(files []File) []surveyed {
-	found := make([]surveyed, len(files))
+func (r *run) survey(files []File) []*surveyed {
+	found := make([]*surveyed, len(files))
 	inParallel(len(files), func(i int) {
-		s, err := r.surveyFile(files[i])
+		file := files[i]
+		s, err := r.surveyFile(file)
 		if err != nil {
-			r.fail(files[i], err)
-			r.done.Add(loadWork * files[i].Size)
+			r.fail(file, err)
+		}
+		if s == nil || err != nil {
+			r.done.Add(loadWork * file.Size)
 			return
 		}
 		found[i] = s
 	})
-	return slices.DeleteFunc(found, func(s surveyed) bool { return s.content == "" })
+	return slices.DeleteFunc(found, func(s *surveyed) bool { return s == nil })
 }
 
-func (r *run) surveyFile(file File) (s surveyed, err error) {
-	s.File = file
-	search := r.newHashSearch()
-	result, err := r.identify(file, &s.identity, surveyWork, search)
-	if err == nil && !r.replays {
-		s.scrubbing, s.refusal = r.rulesForFile(result, search)
+// surveyFile gives nil, and no error, for a file that needs no loading.
+func (r *run) surveyFile(file File) (*surveyed, error) {
+	s := &surveyed{File: file}
+	if r.archive != nil && r.archive.has(file) {
+		return r.surveyObject(s)
 	}
-	s.skippedMessages = int64(result.Skipped)
-	// The first release loaded no changes.
-	isChanges := r.pipeline.Decoder.Unwrapping().Purpose == format.Changes
-	if err != nil || result.SameAsLines || r.opts.Table == nil || isChanges {
+	result, err := r.readThrough(s)
+	if err != nil || r.opts.Table == nil {
 		return s, err
 	}
+	if result.IsObject && !r.replays {
+		if l, err := r.readLabel(file); l != nil || err != nil {
+			return nil, r.passOverLatecomer(file, err)
+		}
+	}
+	// The first release loaded no changes.
+	if result.SameAsLines || r.pipeline.Decoder.Unwrapping().Purpose == format.Changes {
+		return s, nil
+	}
 	s.asLines.byLines = true
-	_, err = r.identify(file, &s.asLines, 0, &hashSearch{})
+	_, err = r.identify(s, &s.asLines, 0, &hashSearch{})
 	if _, tooLong := errors.AsType[*envelope.TooLongError](err); tooLong {
 		return s, nil // the first release refused such a file
 	}
 	return s, err
 }
 
+// passOverLatecomer is for an object with a label that the plan does not have.
+func (r *run) passOverLatecomer(file File, err error) error {
+	if err == nil && file.Modified.Before(r.archive.newest.Add(-recent)) {
+		err = errors.New("it could not be read at the start")
+	}
+	if err == nil {
+		r.count(func(s *Summary) { s.LateFiles++ })
+	}
+	return err
+}
+
+func (r *run) surveyObject(s *surveyed) (*surveyed, error) {
+	a := r.archive
+	l, err := r.readLabel(s.File)
+	if l == nil {
+		r.done.Add(surveyWork * s.Size)
+		return nil, cmp.Or(err, errChanged)
+	}
+	a.mu.Lock()
+	a.met++
+	a.mu.Unlock()
+	// Under another name, it may be several objects joined.
+	if a.isAllFromStream(l) && isObjectName(baseName(s.File)) {
+		r.count(func(s *Summary) { s.KnownFiles++; s.Known += l.Lines() })
+		r.done.Add(surveyWork * s.Size)
+		return nil, nil
+	}
+	s.object = &object{Label: l, records: make([]provenance.Numbers, len(l.Stretches))}
+	if _, err := r.readThrough(s); err != nil {
+		a.leaveOut(l.Stretches...)
+		return nil, err
+	}
+	s.text, s.content = s.content, provenance.ObjectContent(l)
+	s.opening = ""
+	return s, nil
+}
+
+// readThrough finds a file's identity, and the scrubbing that it needs.
+func (r *run) readThrough(s *surveyed) (envelope.FileResult, error) {
+	search := r.newHashSearch()
+	result, err := r.identify(s, &s.identity, surveyWork, search)
+	if err == nil && !r.replays {
+		s.scrubbing, s.refusal = r.rulesForFile(result, search)
+	}
+	s.skippedMessages = int64(result.Skipped)
+	return result, err
+}
+
 // identify reads a file in the way that id.byLines says, and fills in the rest of id.
-func (r *run) identify(file File, id *identity, work int64, search *hashSearch) (envelope.FileResult, error) {
-	hash := sha256.New()
-	result, err := r.read(file, id.byLines, work, func(record envelope.FileRecord) error {
+func (r *run) identify(s *surveyed, id *identity, work int64, search *hashSearch) (envelope.FileResult, error) {
+	text := newTextHash()
+	var cursor lineCursor
+	if s.object != nil {
+		cursor.rest = s.object.Order
+	}
+	result, err := r.read(s.File, id.byLines, work, func(record envelope.FileRecord) error {
+		if id.records == 0 {
+			id.opening = provenance.OpeningContent(firstLineOf(record.Data))
+		}
 		id.records++
 		search.look(record)
 		id.hasRecordOnOwnLine = id.hasRecordOnOwnLine || id.byLines && r.isOneRecord(record.Data)
-		hash.Write(record.Event)
-		for line := range linesOf(record.Data) {
-			id.lines++
-			hash.Write(line)
-			hash.Write(newline)
+		id.shape.LinesBeforeLast = id.lines
+		id.lines += text.add(record)
+		if s.object == nil {
+			return nil
 		}
-		return nil
+		stretch, err := cursor.stretchOf(record.Line)
+		s.object.note(stretch, id.shape.LinesBeforeLast+1, id.lines)
+		return err
 	})
 	if err == nil {
-		id.content = hex.EncodeToString(hash.Sum(nil))
+		id.shape.Lines, id.shape.Bytes, id.shape.Hash = id.lines, text.bytes, text.sum()
+		id.content = text.finish()
+		id.shape.Content = id.content
 	}
 	return result, err
+}
+
+func firstLineOf(record []byte) []byte {
+	for line := range linesOf(record) {
+		return line
+	}
+	return nil
 }
 
 func (r *run) isOneRecord(line []byte) bool {
@@ -131,39 +218,28 @@ func countLines(record []byte) (count int64) {
 }
 
 // keepKnownLines switches a file to its asLines identity if the table knows it by that. Otherwise it would load a second time.
-func (r *run) keepKnownLines(files []surveyed) error {
+func (r *run) keepKnownLines(files []*surveyed) error {
 	var contents []string
 	for _, file := range files {
 		if file.hasTwoIdentities() {
 			contents = append(contents, file.content, file.asLines.content)
 		}
 	}
-	if len(contents) == 0 {
-		return nil
-	}
-	loaded, err := r.opts.Table.Loaded(r.reading, contents)
-	if err != nil {
-		return err
-	}
-	rejected, err := r.opts.Table.Rejected(r.reading, contents)
-	for i, file := range files {
-		lines := file.asLines
+	earlier, err := r.historyOf(contents)
+	for _, file := range files {
+		own, lines := earlier[file.content], earlier[file.asLines.content]
 		switch {
-		case !file.hasTwoIdentities() || file.isWholeIn(loaded):
-		case len(loaded[lines.content]) > 0:
-			files[i].identity = lines
+		case !file.hasTwoIdentities() || own.Loaded.Covers(1, file.lines):
+		case len(lines.Loaded) > 0:
+			file.identity = file.asLines
 		// The file gave only bad rows. If a replay may still load one, both must note it in the same place.
-		case len(rejected[lines.content]) > 0 && lines.hasRecordOnOwnLine && len(loaded[file.content]) == 0:
-			files[i].identity = lines
+		case len(lines.Rejected) > 0 && file.asLines.hasRecordOnOwnLine && len(own.Loaded) == 0:
+			file.identity = file.asLines
 		}
 	}
 	return err
 }
 
-func (s surveyed) hasTwoIdentities() bool {
+func (s *surveyed) hasTwoIdentities() bool {
 	return s.asLines.content != "" && s.asLines.content != s.content
-}
-
-func (id identity) isWholeIn(ranges map[string][][2]int64) bool {
-	return slices.Equal(ranges[id.content], [][2]int64{{1, id.lines}})
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"unicode/utf8"
 
+	"github.com/google/uuid"
+
 	"s3-loader/batching"
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/format"
@@ -37,6 +39,9 @@ func (e *tableEncoder) Encode(doc *format.Doc, schemas sink.Schemas) (batching.I
 	item, failure, err := e.rows.Encode(e.table, doc, schemas, e.otherRules)
 	if failure != nil {
 		failure.Table = e.sink.name
+		if id := e.sink.lastSeen.Load().Version.Table; id != uuid.Nil {
+			failure.TableUUID = id.String()
+		}
 	}
 	return item, failure, err
 }

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -10,6 +11,7 @@ import (
 	"s3-loader/batching"
 	"s3-loader/internal/columns"
 	"s3-loader/internal/fault"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/filelog"
 	"s3-loader/sink/iceberg/ledger"
@@ -43,6 +45,7 @@ func newSinkForFiles(catalog Catalog, opts Options) *Sink {
 	settings.FromFiles = true
 	s := newSink(catalog, opts, settings)
 	s.isFinal = fault.IsMistake
+	s.takesClaims = opts.Shape != columns.BadRows
 	return s
 }
 
@@ -57,22 +60,9 @@ func (f Files) PrepareList(ctx context.Context) error {
 	})
 }
 
-// Loaded returns, for each of some files, the records that the table is done with: the first and
-// last of each range, in order. It waits out an outage.
-func (f Files) Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	return f.ranges(ctx, contents, func(file filelog.File) stream.Set { return file.Loaded })
-}
-
-// Rejected is like Loaded, for the ranges that once gave only bad rows. Loaded is exact within them.
-func (f Files) Rejected(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	return f.ranges(ctx, contents, func(file filelog.File) stream.Set { return file.Rejected })
-}
-
-// Begun gives nothing. A range that one table lacks is loaded as if it were new.
-func (Files) Begun(context.Context, []string) (map[string][][2]int64, error) { return nil, nil }
-
-func (f Files) ranges(ctx context.Context, contents []string, pick func(filelog.File) stream.Set) (map[string][][2]int64, error) {
-	ranges := map[string][][2]int64{}
+// Listed says what the list has of some files, for this table. It waits out an outage.
+func (f Files) Listed(ctx context.Context, contents []string) (map[string]provenance.Listed, error) {
+	listed := map[string]provenance.Listed{}
 	err := f.inTurn(ctx, func() error {
 		err := f.waitOut(ctx, func() error {
 			now, err := f.load(ctx)
@@ -81,22 +71,15 @@ func (f Files) ranges(ctx context.Context, contents []string, pick func(filelog.
 			}
 			return f.list.read(ctx, contents, now)
 		})
-		if err != nil {
-			return err
-		}
 		for content, file := range f.list.files {
-			addRecordNumbers(ranges, content, pick(file))
+			// A range that one table lacks is loaded as if it were new, so none counts as begun.
+			listed[content] = provenance.Listed{
+				Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected), Notes: file.Notes,
+			}
 		}
-		return nil
+		return err
 	})
-	return ranges, err
-}
-
-// addRecordNumbers adds the first and the last record of each of a file's ranges.
-func addRecordNumbers(to map[string][][2]int64, content string, positions stream.Set) {
-	for _, in := range positions {
-		to[content] = append(to[content], [2]int64{filelog.RecordAt(in.After) + 1, filelog.RecordAt(in.Last)})
-	}
+	return listed, err
 }
 
 // fileList keeps positions in the list of loaded files. By itself it lists each batch's whole ranges, which suits a bad table.
@@ -148,7 +131,7 @@ func (s *Sink) readList(ctx context.Context, log *filelog.Log, list *table.Table
 const filesOnceGiven = "the records of a file that it was once given"
 
 func (f *fileList) add(ctx context.Context, now *state, kind filelog.Kind, ranges []filelog.Range) (ticket ledger.Stretches, err error) {
-	byTable := map[string][]filelog.Range{now.table.Metadata().TableUUID().String(): ranges}
+	byTable := map[string][]filelog.Range{now.uuid(): ranges}
 	err = f.sink.within(ctx, catalogAllowance, func(ctx context.Context) error {
 		ticket, err = f.log.Add(ctx, f.readFrom, kind, byTable, f.sink.opts.Now())
 		return err
@@ -159,18 +142,26 @@ func (f *fileList) add(ctx context.Context, now *state, kind filelog.Kind, range
 func (f *fileList) begin(context.Context, *batching.Part) error { return nil }
 
 func (f *fileList) covered(ctx context.Context, given share, part *batching.Part, now *state) ([]stream.Set, error) {
-	marks := part.Marks
 	if !given.isAll() {
-		return f.sink.coveredInList(ctx, given, marks, now)
+		return f.sink.coveredInList(ctx, given, part, now)
 	}
-	if err := f.read(ctx, contentsOf(marks), now); err != nil {
+	if err := f.read(ctx, contentsOf(part.Marks), now); err != nil {
 		return nil, err
 	}
-	return loadedOf(marks, f.files), nil
+	return f.sink.coveredOfFiles(given, part, now, f.files)
 }
 
 // coveredInList is positionStore's covered, by the list of another share than the sink's.
-func (s *Sink) coveredInList(ctx context.Context, given share, marks []batching.Mark, now *state) ([]stream.Set, error) {
+func (s *Sink) coveredInList(ctx context.Context, given share, part *batching.Part, now *state) ([]stream.Set, error) {
+	files, err := s.readListOf(ctx, given, contentsOf(part.Marks), now)
+	if err != nil {
+		return nil, err
+	}
+	return s.coveredOfFiles(given, part, now, files)
+}
+
+// readListOf is readList for the list of any share. It creates none.
+func (s *Sink) readListOf(ctx context.Context, given share, contents []string, now *state) (map[string]filelog.File, error) {
 	owner := s.opts.Table
 	if !given.isAll() {
 		owner = strings.Split(given.parsed.OwnName(), ".")
@@ -181,38 +172,31 @@ func (s *Sink) coveredInList(ctx context.Context, given share, marks []batching.
 		list, err = log.Find(ctx)
 		return err
 	})
-	var files map[string]filelog.File
-	if list != nil {
-		files, err = s.readList(ctx, log, list, contentsOf(marks), now)
+	if list == nil {
+		return nil, err
 	}
-	return loadedOf(marks, files), err
+	return s.readList(ctx, log, list, contents, now)
 }
 
-func contentsOf(marks []batching.Mark) []string {
-	contents := make([]string, len(marks))
-	for i, mark := range marks {
-		contents[i] = mark.Lane.Shard()
+// contentsOf names the marks' files, and the contents that are related to them.
+func contentsOf(marks []batching.Mark) (contents []string) {
+	for _, mark := range marks {
+		contents = append(contents, mark.Lane.Shard())
+		if lane, knows := mark.Lane.(provenance.Lane); knows {
+			contents = append(contents, lane.Related()...)
+		}
 	}
 	return contents
 }
 
-// loadedOf is the part of each mark's range that its file has as loaded.
-func loadedOf(marks []batching.Mark, files map[string]filelog.File) []stream.Set {
-	loaded := make([]stream.Set, len(marks))
-	for i, mark := range marks {
-		loaded[i] = rangeOf(mark).Within(files[mark.Lane.Shard()].Loaded)
-	}
-	return loaded
-}
-
 func (f *fileList) advance(ctx context.Context, d *delivery, now *state) (ledger.Stretches, error) {
-	return f.listOnce(ctx, d, now, d.uncovered())
+	return f.listOnce(ctx, d, now, fileRanges(d.part.Marks, d.uncovered()))
 }
 
-// listOnce lists a part of each mark's range, unless an earlier try with the same data files has done so.
-func (f *fileList) listOnce(ctx context.Context, d *delivery, now *state, parts []stream.Set) (ledger.Stretches, error) {
+// listOnce lists a delivery's ranges, unless an earlier try with the same data files has done so.
+func (f *fileList) listOnce(ctx context.Context, d *delivery, now *state, ranges []filelog.Range) (ledger.Stretches, error) {
 	if f.listedFor != d.staged {
-		ticket, err := f.add(ctx, now, f.kind, fileRanges(d.part.Marks, parts))
+		ticket, err := f.add(ctx, now, f.kind, ranges)
 		if err != nil {
 			return nil, err
 		}
@@ -271,7 +255,7 @@ func recordsWithRows(ctx context.Context, shape columns.Shape, part *batching.Pa
 	type run struct{ after, last int64 }
 	runs := make([][]run, len(part.Marks))
 	err := rows.Each(ctx, shape, part, func(row rows.Entry) {
-		record, ofMark := filelog.RecordAt(row.Position), runs[row.Mark]
+		record, ofMark := provenance.RecordAt(row.Position), runs[row.Mark]
 		if len(ofMark) > 0 && ofMark[len(ofMark)-1].last == record-1 {
 			ofMark[len(ofMark)-1].last = record
 		} else {
@@ -281,7 +265,7 @@ func recordsWithRows(ctx context.Context, shape columns.Shape, part *batching.Pa
 	for mark := range withRows {
 		var records []stream.Interval
 		for _, r := range runs[mark] {
-			records = append(records, filelog.Records(r.after, r.last))
+			records = append(records, provenance.Records(r.after, r.last))
 		}
 		withRows[mark] = stream.Set{}.Plus(records...)
 	}
@@ -326,5 +310,6 @@ func (f *exactFileList) advance(ctx context.Context, d *delivery, now *state) (l
 		stillRejected := f.files[d.part.Marks[i].Lane.Shard()].Rejected.Minus(withRows)
 		parts[i] = parts[i].Minus(stillRejected)
 	}
-	return f.listOnce(ctx, d, now, parts)
+	marks := d.part.Marks
+	return f.listOnce(ctx, d, now, slices.Concat(fileRanges(marks, parts), aliasRanges("", marks, parts), refusedRanges(marks, parts, f.withRows)))
 }

@@ -93,6 +93,8 @@ type Sink struct {
 	others atomic.Pointer[[]share]
 	// mayAdopt says that the settings let a rule fill the table even if no rule made it.
 	mayAdopt bool
+	// takesClaims says that this is a good table which is filled from files. See provenance.Lane.
+	takesClaims bool
 	// cores limits how many files are written at once. The tables of one rule share it.
 	cores *semaphore.Weighted
 	// isFinal picks the errors at which Store gives up.
@@ -135,7 +137,7 @@ func New(catalog Catalog, opts Options) *Sink {
 	if opts.Shape == columns.BadRows {
 		s.positions, s.replays = shards, byCopies{sink: s, sameArrival: true}
 	} else {
-		s.positions, s.replays = &exactShardRanges{shardSpans: shards, passed: ledger.Stretches{}}, byPosition{}
+		s.positions, s.replays = &exactShardRanges{shardSpans: shards, passed: ledger.Stretches{}, refusing: ledger.Stretches{}}, byPosition{}
 	}
 	return s
 }

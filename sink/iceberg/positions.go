@@ -43,8 +43,9 @@ func rangeOf(mark batching.Mark) stream.Set {
 }
 
 // emptyBefore is the range just before a mark that gave the table no rows. An earlier owner may have stopped before a commit could note it.
-func emptyBefore(mark batching.Mark) stream.Set {
-	if mark.Previous.IsZero() {
+// One of a rule's tables takes no such range, since it may not have been open when those records were refused.
+func (s *Sink) emptyBefore(mark batching.Mark) stream.Set {
+	if mark.Previous.IsZero() || !s.share.isAll() {
 		return nil
 	}
 	return stream.Set{}.Plus(stream.Interval{After: mark.Previous, Last: mark.After})
@@ -87,6 +88,9 @@ func (p *shardSpans) covered(ctx context.Context, given share, part *batching.Pa
 		if len(rangeOf(mark).Within(now.ledger.Doubtful(key))) > 0 {
 			return nil, p.sink.doubtAbout("some records of "+mark.Lane.Shard(), now.ledger)
 		}
+		if err := p.sink.checkNotReserved(now.ledger, key, rangeOf(mark)); err != nil {
+			return nil, err
+		}
 		covered[i] = rangeOf(mark).Within(now.ledger.Loaded(key))
 	}
 	return covered, nil
@@ -113,27 +117,48 @@ type exactShardRanges struct {
 	*shardSpans
 	// passed waits for the next commit, since a commit without a snapshot would not be fenced.
 	passed ledger.Stretches
+	// refusing is the part of that in which the table may have refused records.
+	refusing ledger.Stretches
 }
 
 func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state) (ledger.Stretches, error) {
 	p.tidy(ctx, d.part.Marks, now.ledger)
 	added := maps.Clone(p.passed)
+	now.ledger.NoteRefusals(p.refusing)
+	now.ledger.NoteRefusals(p.refusalsIn(d))
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
-		added[key] = added[key].Plus(rangeOf(mark)...).Plus(emptyBefore(mark)...)
+		added[key] = added[key].Plus(rangeOf(mark)...).Plus(p.sink.emptyBefore(mark)...)
 	}
 	return added, nil
 }
 
-func (p *exactShardRanges) committed() { clear(p.passed) }
+// refusalsIn gives the ranges of a delivery that are new to the table, and may have records that it refused.
+func (p *exactShardRanges) refusalsIn(d *delivery) ledger.Stretches {
+	ranges := ledger.Stretches{}
+	for i, rest := range d.uncovered() {
+		mark := d.part.Marks[i]
+		if mark.Refused == 0 {
+			rest = nil
+		}
+		ranges.Add(ledger.Stretches{p.sink.keyOf(mark): rest.Plus(p.sink.emptyBefore(mark)...)})
+	}
+	return ranges
+}
+
+func (p *exactShardRanges) committed() {
+	clear(p.passed)
+	clear(p.refusing)
+}
 
 // passOver leaves out what the table had already under any rule, since a rollback could yet undo that.
 func (p *exactShardRanges) passOver(d *delivery) {
+	p.refusing.Add(p.refusalsIn(d))
 	for i, rest := range d.uncovered() {
 		for _, covered := range d.inTable.coveredByOthers {
 			rest = rest.Minus(covered[i])
 		}
-		rest = rest.Plus(emptyBefore(d.part.Marks[i])...)
+		rest = rest.Plus(p.sink.emptyBefore(d.part.Marks[i])...)
 		if len(rest) > 0 {
 			key := p.sink.keyOf(d.part.Marks[i])
 			p.passed[key] = p.passed[key].Plus(rest...)
@@ -141,11 +166,10 @@ func (p *exactShardRanges) passOver(d *delivery) {
 	}
 }
 
-// tidy forgets positions whose records have left the stream. It asks the stream only when the account is large.
+// tidy packs away positions whose records have left the stream. It asks the stream only when the account is large.
 func (p *shardSpans) tidy(ctx context.Context, marks []batching.Mark, account *ledger.Ledger) {
 	s := p.sink
 	now := s.opts.Now()
-	account.Expire(now)
 	fragmented := slices.DeleteFunc(slices.Clone(marks), func(mark batching.Mark) bool {
 		return !account.Fragmented(s.keyOf(mark))
 	})
@@ -246,6 +270,7 @@ func (s *Sink) Coverage(ctx context.Context, source stream.Identity) (stream.Cov
 		}
 		coverage.Upgraded = account.Upgraded(s.opts.Now())
 		coverage.Shards = account.Given(s.share.of(source))
+		coverage.Reserved = account.ReservedOf(s.share.of(source))
 		return nil
 	})
 	return coverage, err

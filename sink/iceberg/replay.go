@@ -38,6 +38,8 @@ type duplicates struct {
 	covered []stream.Set
 	// coveredByOthers has the same for each of the sink's otherShares.
 	coveredByOthers [][]stream.Set
+	// replayed are records beyond those that it has got from their bad rows.
+	replayed replayedRecords
 	// copies counts how often the table has each covered row. It is nil if the table has them all.
 	copies map[digest]int
 }
@@ -52,13 +54,13 @@ func (d duplicates) has(row rows.Entry) bool {
 			return true
 		}
 	}
-	return d.covered[row.Mark].Contains(row.Position)
+	return d.covered[row.Mark].Contains(row.Position) || d.replayed.has(row)
 }
 
 // filter picks the duplicates out. It is nil if there are none.
 func (d duplicates) filter(marks []batching.Mark) rowFilter {
 	switch {
-	case d.copies == nil && (hasAny(d.covered) || slices.ContainsFunc(d.coveredByOthers, hasAny)):
+	case d.copies == nil && (hasAny(d.covered) || slices.ContainsFunc(d.coveredByOthers, hasAny) || len(d.replayed) > 0):
 		return d.has
 	case len(d.copies) == 0:
 		return nil
@@ -79,7 +81,8 @@ func (d duplicates) equal(other duplicates) bool {
 		return maps.Equal(d.copies, other.copies)
 	}
 	sameSets := func(a, b []stream.Set) bool { return slices.EqualFunc(a, b, slices.Equal) }
-	return sameSets(d.covered, other.covered) && slices.EqualFunc(d.coveredByOthers, other.coveredByOthers, sameSets)
+	return sameSets(d.covered, other.covered) && slices.EqualFunc(d.coveredByOthers, other.coveredByOthers, sameSets) &&
+		d.replayed.equal(other.replayed)
 }
 
 func hasAny(sets []stream.Set) bool {
@@ -91,6 +94,11 @@ func (s *Sink) findDuplicates(ctx context.Context, d *delivery, now *state) erro
 	found, err := s.findCovered(ctx, d.part, now)
 	if err != nil {
 		return err
+	}
+	if !s.takesClaims {
+		if found.replayed, err = s.findReplayed(ctx, d.part.Marks, found.covered, now); err != nil {
+			return err
+		}
 	}
 	if err := s.checkSharesKnown(ctx, d.part, found); err != nil {
 		return err

@@ -58,9 +58,9 @@ func (f *routedFileList) covered(ctx context.Context, given share, part *batchin
 	s, marks := f.sink, part.Marks
 	switch {
 	case given.isAll() && !f.hasOtherLists:
-		return make([]stream.Set, len(marks)), nil
+		return s.coveredOfFiles(given, part, now, nil)
 	case given.id != s.share.id:
-		return s.coveredInList(ctx, given, marks, now)
+		return s.coveredInList(ctx, given, part, now)
 	}
 	list, err := f.log.Open(ctx)
 	if err != nil {
@@ -75,7 +75,10 @@ func (f *routedFileList) covered(ctx context.Context, given share, part *batchin
 	if err != nil {
 		return nil, err
 	}
-	covered := loadedOf(marks, files)
+	covered, err := s.coveredOfFiles(given, part, now, files)
+	if err != nil {
+		return nil, err
+	}
 	for i, hasRows := range part.HasItemsOf() {
 		if hasRows {
 			covered[i] = covered[i].Plus(rangeOf(marks[i]).Within(withoutTable[marks[i].Lane.Shard()])...)
@@ -85,7 +88,7 @@ func (f *routedFileList) covered(ctx context.Context, given share, part *batchin
 	f.hasOtherLists = slices.ContainsFunc(now.ledger.Keys(), func(key ledger.Key) bool { return key.IsTickets() && key != filelog.TicketKey(list) })
 	f.lacksTicketRanges = false
 	for i, listed := range f.listed {
-		f.lacksTicketRanges = f.lacksTicketRanges || len(listed.Minus(covered[i])) > 0
+		f.lacksTicketRanges = f.lacksTicketRanges || len(listed.Minus(files[marks[i].Lane.Shard()].Loaded)) > 0
 	}
 	return covered, nil
 }
@@ -94,7 +97,7 @@ func (f *routedFileList) covered(ctx context.Context, given share, part *batchin
 func (f *routedFileList) mustCommit() bool { return f.lacksTicketRanges }
 
 func (f *routedFileList) advance(_ context.Context, _ *delivery, now *state) (ledger.Stretches, error) {
-	if now.table.Metadata().TableUUID().String() != f.tableUUID {
+	if now.uuid() != f.tableUUID {
 		return nil, &fault.Mistake{Problem: fmt.Sprintf("table %s was made again while it was being loaded", f.sink.name), Remedy: "run load again"}
 	}
 	return f.tickets, nil

@@ -8,6 +8,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/fault"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/commit"
 	"s3-loader/sink/iceberg/filelog"
@@ -19,43 +20,26 @@ import (
 // A range is done with once all those tables have it, so a load that ended between their commits is taken up again.
 // A range that is read again gives rows only to the tables that it was listed for. Its other records have bad rows.
 
-// Loaded returns, for each of some files, the records that all the allowed tables are done with: the first and last of each range.
-func (r *Router) Loaded(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	files, err := r.readFiles(ctx, contents, r.listedAndLoaded)
-	return recordNumbers(files, func(file filelog.RuleFile) stream.Set { return file.Loaded }), err
-}
-
-// Rejected is like Loaded, for the ranges that once gave only bad rows.
-func (r *Router) Rejected(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	files, err := r.readFiles(ctx, contents, r.listedOnly)
-	return recordNumbers(files, func(file filelog.RuleFile) stream.Set { return file.Rejected }), err
-}
-
-// Begun is like Loaded, for the ranges that have had a ticket. A batch gets that after its objects and bad rows are stored.
-func (r *Router) Begun(ctx context.Context, contents []string) (map[string][][2]int64, error) {
-	files, err := r.readFiles(ctx, contents, r.listedOnly)
-	return recordNumbers(files, func(file filelog.RuleFile) stream.Set { return file.Listed }), err
+// Listed says what the list has of some files. A record counts as loaded once all the allowed tables are done with it,
+// and as begun once it has had a ticket. A batch gets that after its objects and bad rows are stored.
+func (r *Router) Listed(ctx context.Context, contents []string) (map[string]provenance.Listed, error) {
+	var files ruleFiles
+	err := r.retry(ctx, fault.IsMistake, func(ctx context.Context) (err error) {
+		files, err = r.listedAndLoaded(ctx, contents)
+		return err
+	})
+	listed := map[string]provenance.Listed{}
+	for content, file := range files {
+		listed[content] = provenance.Listed{
+			Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected),
+			Begun: provenance.NumbersAt(file.Listed), Notes: file.Notes,
+		}
+	}
+	return listed, err
 }
 
 // ruleFiles is what the list says of some files, by their content.
 type ruleFiles = map[string]filelog.RuleFile
-
-func recordNumbers(files ruleFiles, pick func(filelog.RuleFile) stream.Set) map[string][][2]int64 {
-	ranges := map[string][][2]int64{}
-	for content, file := range files {
-		addRecordNumbers(ranges, content, pick(file))
-	}
-	return ranges
-}
-
-// readFiles repeats a read through an outage.
-func (r *Router) readFiles(ctx context.Context, contents []string, read func(context.Context, []string) (ruleFiles, error)) (files ruleFiles, err error) {
-	err = r.retry(ctx, fault.IsMistake, func(ctx context.Context) (err error) {
-		files, err = read(ctx, contents)
-		return err
-	})
-	return files, err
-}
 
 // listedOnly asks no table what it has, so Loaded means nothing in its answer.
 func (r *Router) listedOnly(ctx context.Context, contents []string) (ruleFiles, error) {
@@ -85,7 +69,7 @@ func (r *Router) listedAndLoaded(ctx context.Context, contents []string) (ruleFi
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			accounts[m.name] = filelog.Account{UUID: now.table.Metadata().TableUUID().String(), Ledger: now.ledger}
+			accounts[m.name] = filelog.Account{UUID: now.uuid(), Ledger: now.ledger}
 			if len(now.ledger.Causes()) > 0 {
 				doubt = m.doubtAbout(filesOnceGiven, now.ledger)
 			}
@@ -157,7 +141,7 @@ func (r *Router) tryListing(ctx context.Context, marks []batching.Mark, goodReco
 	}
 
 	ranges := map[string][]filelog.Range{
-		filelog.WholeRule: fileRanges(marks, loaded),
+		filelog.WholeRule: slices.Concat(fileRanges(marks, loaded), aliasRanges("", marks, loaded), refusedRanges(marks, loaded, goodRecords)),
 		filelog.StillOwed: r.stillOwed(marks, loaded, files),
 	}
 	for _, t := range withRows {
@@ -168,7 +152,7 @@ func (r *Router) tryListing(ctx context.Context, marks []batching.Mark, goodReco
 				own.listed[i] = loaded[i].Minus(file.Listed.Minus(file.ListedFor[t.name]))
 			}
 		}
-		ranges[own.tableUUID] = tableRanges(t.name, marks, own.listed)
+		ranges[own.tableUUID] = slices.Concat(tableRanges(t.name, marks, own.listed), aliasRanges(t.name, marks, own.listed))
 	}
 	return r.list.Add(ctx, list, filelog.Ticketed, ranges, r.opts.Now())
 }

@@ -20,6 +20,19 @@ func (r *Router) notePositions(ctx context.Context, marks []batching.Mark) error
 	if len(marks) == 0 {
 		return nil
 	}
+	return r.changePositions(ctx, func(ctx context.Context, account *ledger.Ledger) ledger.Stretches {
+		added := ledger.Stretches{}
+		for _, mark := range marks {
+			account.Use(r.opts.App, mark.Lane.Stream())
+			added.Add(ledger.Stretches{r.prototype.keyOf(mark): rangeOf(mark)})
+		}
+		r.spans.tidy(ctx, marks, account)
+		return added
+	})
+}
+
+// changePositions commits what edit does to the rule's ledger, and what it adds to the positions.
+func (r *Router) changePositions(ctx context.Context, edit func(context.Context, *ledger.Ledger) ledger.Stretches) error {
 	return r.retry(ctx, nil, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, catalogAllowance)
 		defer cancel()
@@ -28,13 +41,7 @@ func (r *Router) notePositions(ctx context.Context, marks []batching.Mark) error
 			return err
 		}
 		account := ledger.Read(list.Properties())
-		added := ledger.Stretches{}
-		for _, mark := range marks {
-			account.Use(r.opts.App, mark.Lane.Stream())
-			added.Add(ledger.Stretches{r.prototype.keyOf(mark): rangeOf(mark)})
-		}
-		r.spans.tidy(ctx, marks, account)
-		account.Add(added, r.opts.Now())
+		account.Add(edit(ctx, account), r.opts.Now())
 		set, remove := account.ChangesWithoutRows()
 		if err := r.list.SetProperties(ctx, list, set, remove); err != nil {
 			return fmt.Errorf("note positions in table %s: %w", r.list, err)
@@ -51,7 +58,8 @@ func (r *Router) Coverage(ctx context.Context, source stream.Identity) (stream.C
 	if list == nil {
 		return stream.Coverage{}, err
 	}
-	return stream.Coverage{Shards: ledger.Read(list.Properties()).Given(source)}, nil
+	account := ledger.Read(list.Properties())
+	return stream.Coverage{Shards: account.Given(source), Reserved: account.ReservedOf(source)}, nil
 }
 
 // MayFill is true once no table has a doubt, since a gap may hold values that have no table yet.

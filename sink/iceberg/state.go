@@ -28,6 +28,26 @@ type state struct {
 	ledger  *ledger.Ledger
 }
 
+func (now *state) uuid() string { return now.table.Metadata().TableUUID().String() }
+
+// freeStamp is the first load_tstamp from the given time on that no recent commit has.
+func (now *state) freeStamp(from time.Time) time.Time {
+	stamp := from.UTC().Truncate(time.Millisecond)
+	for now.ledger.StampTaken(now.history, stamp) {
+		stamp = stamp.Add(time.Millisecond)
+	}
+	return stamp
+}
+
+// asLastCommit is what the ledger is to say of a change that adds so many rows.
+// An audit may have to look for the last commit's rows, so one with none keeps the stamp before it.
+func (now *state) asLastCommit(change *commit.Change, stamp time.Time, rows int64) ledger.Commit {
+	if last := ledger.LastCommit(now.table.Properties()); last != nil && rows == 0 {
+		stamp = last.Stamp
+	}
+	return ledger.Commit{Snapshot: change.Snapshot.SnapshotID, Sequence: change.Snapshot.SequenceNumber, Stamp: stamp}
+}
+
 func (s *Sink) load(ctx context.Context) (*state, error) {
 	tbl, err := s.open(ctx)
 	if err != nil {
@@ -108,7 +128,7 @@ func (s *Sink) reportRollback(abandoned ledger.Commit, doubts []string) {
 			"but loading those again needs an answer: see s3-loader positions", zap.Strings("causes", doubts))
 		return
 	}
-	log.Error("the table was rolled back; the rows that it lost are loaded again only if the stream is replayed")
+	log.Error("the table was rolled back; the rows that it lost are loaded again by s3-loader rewind or load")
 }
 
 // doubtAbout is the error for records that could be lost if they were skipped, and doubled if they were loaded.

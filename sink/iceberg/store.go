@@ -263,6 +263,11 @@ func (s *Sink) commitFiles(ctx context.Context, d *delivery, now *state) error {
 	if err != nil {
 		return err
 	}
+	if s.takesClaims {
+		claimed := s.enterClaims(d.part.Marks, now.ledger, d.staged.stamp)
+		claimed.Add(added)
+		added = claimed
+	}
 	summary := now.ledger.Add(added, d.staged.stamp)
 	err = s.within(ctx, catalogAllowance, func(ctx context.Context) error { return s.sendAppend(ctx, d, now, summary) })
 	if err != nil {
@@ -280,7 +285,7 @@ func (s *Sink) sendAppend(ctx context.Context, d *delivery, now *state, summary 
 	}
 	change.Requirements = append(change.Requirements,
 		table.AssertCurrentSchemaID(staged.version.Schema), table.AssertDefaultSpecID(staged.version.Spec))
-	sent := ledger.Commit{Snapshot: change.Snapshot.SnapshotID, Sequence: change.Snapshot.SequenceNumber, Stamp: staged.stamp}
+	sent := now.asLastCommit(change, staged.stamp, staged.rows)
 	set, remove := now.ledger.Changes(sent)
 	if now.table.Properties()[schema.RecordProperty] != s.layout.Record {
 		set[schema.RecordProperty] = s.layout.Record

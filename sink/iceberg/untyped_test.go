@@ -153,7 +153,7 @@ func TestALoadThatStartedInAnOutageIsStillRefused(t *testing.T) {
 	if err := r.Prepare(t.Context()); err == nil || fault.IsMistake(err) {
 		t.Fatalf("in the outage: %v", err)
 	}
-	if _, err := files.Loaded(t.Context(), []string{"a"}); !fault.IsMistake(err) {
+	if _, err := files.Listed(t.Context(), []string{"a"}); !fault.IsMistake(err) {
 		t.Errorf("after it: %v", err)
 	}
 }

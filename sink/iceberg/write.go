@@ -64,10 +64,7 @@ func (s *Sink) write(ctx context.Context, part *batching.Part, now *state, skip 
 	staged := &stagedFiles{
 		version: s.layout.Version, began: s.opts.Now(), rows: selected.Rows, skipped: selected.Skipped, capped: draft.Capped,
 	}
-	staged.stamp = staged.began.UTC().Truncate(time.Millisecond)
-	for now.ledger.StampTaken(now.history, staged.stamp) {
-		staged.stamp = staged.stamp.Add(time.Millisecond)
-	}
+	staged.stamp = now.freeStamp(staged.began)
 	err = s.catalog.Turns().Batch(ctx, func() error {
 		return s.within(ctx, writeAllowance, func(ctx context.Context) (err error) {
 			staged.Written, err = selected.Write(ctx, rows.Target{

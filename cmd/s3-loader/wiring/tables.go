@@ -102,6 +102,23 @@ func (o *Outputs) FindTables(ctx context.Context) error {
 	return o.routed.ReadList(ctx)
 }
 
+// Release gives up the unfinished reservations of every table, and returns of how many shards in all.
+func (o *Outputs) Release(ctx context.Context) (shards int, _ error) {
+	if err := o.FindTables(ctx); err != nil {
+		return 0, err
+	}
+	for _, t := range o.Tables() {
+		released, err := t.Sink.Release(ctx)
+		if shards += released; err != nil {
+			return shards, err
+		}
+	}
+	if o.routed == nil {
+		return shards, nil
+	}
+	return shards, o.routed.Release(ctx)
+}
+
 // Tables gives the bad table, and then the good ones that are known so far.
 func (o *Outputs) Tables() []*Table {
 	if o.routed == nil {

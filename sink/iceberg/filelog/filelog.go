@@ -9,7 +9,6 @@ package filelog
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/commit"
 	"s3-loader/sink/iceberg/ledger"
@@ -47,27 +47,13 @@ type Range struct {
 
 // Ranges gives the whole records in a set of a file's positions.
 func Ranges(content, path string, positions stream.Set) (ranges []Range) {
-	for _, in := range positions {
-		if after, last := RecordAt(in.After), RecordAt(in.Last); after < last {
-			ranges = append(ranges, Range{content, after, last, path})
-		}
+	for _, in := range provenance.NumbersAt(positions) {
+		ranges = append(ranges, Range{content, in[0] - 1, in[1], path})
 	}
 	return ranges
 }
 
-// Records covers all that the records in (after, last] hold, since a replayed one may be an aggregate.
-func Records(after, last int64) stream.Interval {
-	end := func(record int64) stream.Position {
-		return stream.Position{Sequence: strconv.FormatInt(record, 10), Sub: math.MaxInt32}
-	}
-	return stream.Interval{After: end(after), Last: end(last)}
-}
-
-// RecordAt is the number of the record at a position in a file.
-func RecordAt(p stream.Position) int64 {
-	record, _ := strconv.ParseInt(p.Sequence, 10, 64) // a file's positions are small numbers
-	return record
-}
+func (r Range) positions() stream.Interval { return provenance.Records(r.after, r.last) }
 
 // entry is one row of the list.
 type entry struct {
@@ -80,6 +66,8 @@ type entry struct {
 // File is what the list says of one file.
 type File struct {
 	Loaded, Rejected stream.Set
+	// Notes are the paths, or other notes, of the entries that lie in Loaded.
+	Notes []string
 	// InDoubt says that there is no telling whether the table has some of the other records.
 	InDoubt bool
 }
@@ -116,7 +104,9 @@ func (l *Log) Read(ctx context.Context, list, of *table.Table, account *ledger.L
 	files := make(map[string]File, len(contents))
 	err := l.withEntries(ctx, list, contents, func() {
 		for _, content := range contents {
-			files[content] = fileOf(entriesOf(l.cached[content], id), held)
+			file := fileOf(entriesOf(l.cached[content], id), held)
+			file.Notes = notesIn(file.Loaded, l.cached[content])
+			files[content] = file
 		}
 	})
 	return files, err
@@ -131,6 +121,16 @@ func entriesOf(entries []entry, tableUUID string) (own []entry) {
 	return own
 }
 
+// notesIn takes the entries of any table, since only a rule's own have the notes of its tables' ranges.
+func notesIn(loaded stream.Set, entries []entry) (notes []string) {
+	for _, e := range entries {
+		if Kind(e.ticket) != Rejected && loaded.Covers(e.positions()) {
+			notes = append(notes, e.path)
+		}
+	}
+	return notes
+}
+
 // tickets are those of one list that a table has committed, and those that it may have lost since.
 type tickets struct{ committed, doubtful stream.Set }
 
@@ -142,7 +142,7 @@ func ticketsIn(account *ledger.Ledger, list *table.Table) tickets {
 func fileOf(entries []entry, held tickets) File {
 	var loaded, rejected, inDoubt []stream.Interval
 	for _, e := range entries {
-		records := Records(e.after, e.last)
+		records := e.positions()
 		switch {
 		case Kind(e.ticket) < Rejected:
 		case Kind(e.ticket) == Rejected:

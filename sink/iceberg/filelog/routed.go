@@ -133,12 +133,13 @@ func ruleFileOf(entries []entry, accounts map[string]Account, ticketsOf map[stri
 		inTable := fileOf(entriesOf(own, account.UUID), ticketsOf[name])
 		file.InDoubt = file.InDoubt || inTable.InDoubt
 		for _, e := range own {
-			if len(stream.Set{Records(e.after, e.last)}.Minus(inTable.Loaded)) > 0 {
+			if len(stream.Set{e.positions()}.Minus(inTable.Loaded)) > 0 {
 				unfinished[e.ticket] = true
 			}
 		}
 	}
 	file.Loaded = recordsOf(slices.DeleteFunc(listed, func(e entry) bool { return unfinished[e.ticket] }))
+	file.Notes = notesIn(file.Loaded, entries)
 	return file
 }
 
@@ -165,7 +166,7 @@ func (l *Log) ListedWithout(ctx context.Context, list *table.Table, name string,
 func recordsOf(entries []entry) stream.Set {
 	ranges := make([]stream.Interval, len(entries))
 	for i, e := range entries {
-		ranges[i] = Records(e.after, e.last)
+		ranges[i] = e.positions()
 	}
 	return stream.Set{}.Plus(ranges...)
 }

@@ -99,7 +99,7 @@ func (l *Ledger) Settle(verdict Verdict) map[string]string {
 
 // The causes of a doubt about gaps.
 const (
-	causeLoad      = "load has added files since workers without the table read on, and those may hold the records that they passed by"
+	causeLoad      = "load has added files with no label since workers without the table read on, and those may hold the records that they passed by"
 	causeForgotten = "positions that the table once had are gone, as when it is made again or the first release forgets them"
 )
 
@@ -143,12 +143,30 @@ func (l *Ledger) JudgeGap(arrival, now time.Time, forgotten bool) (verdict Verdi
 	return Open, map[string]string{doubtPrefix + doubt.id(): string(encode(doubt))}
 }
 
-// lastLoad is when the table was last given files, or zero.
+// identifiedProperty keeps a load of records whose places are known from casting doubt on the gaps.
+const identifiedProperty = "s3-loader.identified-load"
+
+// identifiedLoad is a commit of such records.
+type identifiedLoad struct {
+	Stamp time.Time `json:"load-tstamp"`
+	// LastOther is what lastLoad was before it.
+	LastOther time.Time `json:"last-other-load"`
+}
+
+// NoteIdentified precedes the Add of a commit from files, if the place of each of its records in a stream is known.
+func (l *Ledger) NoteIdentified(stamp time.Time) {
+	l.identified = identifiedLoad{Stamp: stamp.UTC(), LastOther: l.lastLoad()}
+}
+
+// lastLoad is when the table was last given files that may hold any records, or zero.
 func (l *Ledger) lastLoad() (last time.Time) {
 	for key, p := range l.positions {
 		if key.IsTickets() && p.Updated.After(last) {
 			last = p.Updated
 		}
+	}
+	if last.Equal(l.identified.Stamp) {
+		return l.identified.LastOther
 	}
 	return last
 }

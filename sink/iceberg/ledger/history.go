@@ -35,13 +35,17 @@ func (h History) beginsAfter(lineage map[int64]bool, sequence int64) bool {
 
 // lastPositions is the positions as the lineage's last commit by a loader left them, or nil if that is unknown.
 func (h History) lastPositions(lineage map[int64]bool) Stretches {
-	var last Snapshot
+	return unpack(h.lastOfOurs(lineage).Summary[positionsEntry])
+}
+
+// lastOfOurs is the lineage's last commit by a loader, or the zero value.
+func (h History) lastOfOurs(lineage map[int64]bool) (last Snapshot) {
 	for id := range lineage {
 		if snapshot := h.Snapshots[id]; snapshot.isOurs() && snapshot.Sequence > last.Sequence {
 			last = snapshot
 		}
 	}
-	return unpack(last.Summary[positionsEntry])
+	return last
 }
 
 // addedIn gathers what the lineage's snapshots are known to have added.

@@ -22,7 +22,11 @@ type Key string
 
 // KeyOf hashes the app's name and the ARN, so that the key is short whatever they hold.
 func KeyOf(app string, source stream.Identity, shard string) Key {
-	return Key(fmt.Sprintf("%s.%d.%s", hashOf(app, source), source.Created.UnixMilli(), shard))
+	return keyWith(hashOf(app, source), source, shard)
+}
+
+func keyWith(hash string, source stream.Identity, shard string) Key {
+	return Key(fmt.Sprintf("%s.%d.%s", hash, source.Created.UnixMilli(), shard))
 }
 
 func hashOf(app string, source stream.Identity) string {
@@ -88,6 +92,17 @@ func (l *Ledger) Strangers(source stream.Identity) (strangers []Stranger) {
 		seen[hash] = true
 	}
 	return strangers
+}
+
+// OfStrangers is the ranges that keys of unknown origin have for a shard that may be the given one.
+func (l *Ledger) OfStrangers(source stream.Identity, shard string) (ranges stream.Set) {
+	for key, p := range l.positions {
+		hash, created, itsShard := key.parts()
+		if l.streams[hash] == "" && created == source.Created.UnixMilli() && itsShard == shard {
+			ranges = ranges.Plus(p.Loaded...)
+		}
+	}
+	return ranges
 }
 
 // Keys lists one key for each shard, or list of files, that has a position or a doubt.

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,6 +48,13 @@ type Ledger struct {
 	// streams gives the stream's ARN for each hash whose origin is known.
 	streams map[string]string
 	doubts  map[string]Doubt
+	// notes has the properties that hold packed ranges, as far as they have been unpacked.
+	notes        map[string]Stretches
+	changedNotes map[string]bool
+	// past has the names of some of those, each with the sequence number in it.
+	past map[string]int64
+	// identified is the zero value unless the last load was of records whose places in a stream are known.
+	identified identifiedLoad
 	// head is the last commit by any loader, or nil.
 	head *Commit
 	// onlyFormat1 says that the table has a stream's positions, and that format 1 wrote them all.
@@ -60,7 +68,11 @@ type position struct {
 
 // Read takes the account from a table's properties. It is to be trusted only after Audit.
 func Read(properties map[string]string) *Ledger {
-	l := &Ledger{stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{}}
+	l := &Ledger{
+		stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{},
+		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{},
+	}
+	_ = json.Unmarshal([]byte(properties[identifiedProperty]), &l.identified) // without it, every load counts as one of any records
 	for name, value := range properties {
 		var p position
 		if key, ours := strings.CutPrefix(name, positionPrefix); ours && json.Unmarshal([]byte(value), &p) == nil {
@@ -68,6 +80,9 @@ func Read(properties map[string]string) *Ledger {
 		}
 		if hash, ours := strings.CutPrefix(name, streamPrefix); ours {
 			l.streams[hash] = value
+		}
+		if digits, ours := strings.CutPrefix(name, pastPrefix); ours {
+			l.past[name], _ = strconv.ParseInt(digits, 10, 64)
 		}
 		var d Doubt
 		if id, ours := strings.CutPrefix(name, doubtPrefix); ours && json.Unmarshal([]byte(value), &d) == nil {
@@ -108,12 +123,23 @@ func (l *Ledger) Loaded(key Key) stream.Set {
 	return loaded
 }
 
-// Given is the records of a stream that the table has been given, by shard. Those in doubt are among them.
+// Given is the records of a stream that the table has been given, by shard. Those in doubt, and reserved ones, are among them.
 func (l *Ledger) Given(source stream.Identity) map[string]stream.Set {
 	shards := map[string]stream.Set{}
-	for _, key := range l.Keys() {
+	for _, key := range l.everyKey() {
+		if of, _ := l.reservedFor(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
+			shards[key.Shard()] = shards[key.Shard()].Plus(l.ever(key)...).Plus(l.Doubtful(key)...)
+		}
+	}
+	return shards
+}
+
+// ReservedOf has the unfinished reservations of a stream, by shard.
+func (l *Ledger) ReservedOf(source stream.Identity) map[string]stream.Set {
+	shards := map[string]stream.Set{}
+	for key, open := range l.Reservations() {
 		if of := l.Source(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
-			shards[key.Shard()] = l.Loaded(key).Plus(l.Doubtful(key)...)
+			shards[key.Shard()] = open
 		}
 	}
 	return shards
@@ -181,6 +207,19 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 			wanted[verdictPrefix+id] = string(verdict)
 		}
 	}
+	for property, ranges := range l.notes {
+		if l.changedNotes[property] {
+			wanted[property] = pack(ranges)
+		}
+	}
+	for property := range l.past {
+		if !l.changedNotes[property] && l.stored[property] != "" {
+			wanted[property] = l.stored[property]
+		}
+	}
+	if !l.identified.Stamp.IsZero() {
+		wanted[identifiedProperty] = string(encode(l.identified))
+	}
 	if l.onlyFormat1 && len(l.streams) > 0 {
 		wanted[upgradedProperty] = commit.Stamp.UTC().Format(time.RFC3339Nano)
 	}
@@ -204,6 +243,7 @@ func (l *Ledger) ChangesWithoutRows() (set map[string]string, remove []string) {
 // isOurs reports whether a property goes when the account no longer needs it.
 func isOurs(property string) bool {
 	return strings.HasPrefix(property, positionPrefix) ||
+		strings.HasPrefix(property, pastPrefix) ||
 		strings.HasPrefix(property, doubtPrefix) ||
 		strings.HasPrefix(property, verdictPrefix)
 }

@@ -268,7 +268,7 @@ func TestOnlyShardsThatHaveLeftTheStreamAreForgotten(t *testing.T) {
 	}
 	const months = 300 * 24 * time.Hour
 	add("app", source, "quiet", months, true)
-	add("app", source, "ancient", 2*months, false)
+	add("app", source, "ancient", 2*months, true)
 	add("app", source, "trimmed", months, false)
 	add("app", source, "newer than the listing", time.Minute, true)
 	add("app", stream.Identity{ARN: source.ARN + "2", Created: start}, "of another stream", months, true)
@@ -281,7 +281,6 @@ func TestOnlyShardsThatHaveLeftTheStreamAreForgotten(t *testing.T) {
 		closed[key], kept[key] = between(0, 1), true
 	}
 	account.Add(closed, now.Add(-months))
-	account.Expire(now)
 	account.Thin(described, now)
 	for key, want := range kept {
 		if got := len(account.Loaded(key)) > 0; got != want {

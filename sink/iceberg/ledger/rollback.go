@@ -28,6 +28,7 @@ func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, err
 	if l.head == nil && len(l.positions) == 0 || l.head != nil && lineage[l.head.Snapshot] {
 		return nil, nil
 	}
+	l.unpackSince(history.lastOfOurs(lineage).Sequence)
 	rollback := &Rollback{}
 	if l.head != nil {
 		rollback.Abandoned = *l.head
@@ -73,6 +74,15 @@ func (l *Ledger) Undo(rollback *Rollback) (answered bool) {
 			updated = rollback.Abandoned.Stamp
 		}
 		l.positions[key] = position{updated, loaded}
+	}
+	for key, lost := range rest {
+		switch {
+		case key.IsTickets() || l.IsReservation(key):
+		case rollback.cause == "":
+			l.noteLost(key, lost)
+		default:
+			l.note(lostProperty, key, lost)
+		}
 	}
 	if rollback.cause == "" || len(rest) == 0 {
 		return false

@@ -77,6 +77,7 @@ func (e *Encoder) Encode(table *Table, doc *format.Doc, schemas sink.Schemas, ot
 	}
 	e.item.sequence = e.room.keepText(doc.Origin.Sequence)
 	e.item.sub = doc.Origin.Sub
+	e.item.inner = doc.Origin.Inner
 	e.item.otherRules = otherRules
 	e.data = e.item.appendTo(e.data[:0])
 	return batching.Item{Group: e.partition(), Data: e.data, Work: int64(len(e.data) + cells/cellsPerWork), Uses: e.uses}, nil, nil

@@ -10,9 +10,10 @@ import (
 
 // item is a row as it waits in the buffer. It depends on no version of the table.
 type item struct {
-	// sequence and sub are its record's position.
+	// sequence, sub and inner say which record it is.
 	sequence []byte
 	sub      int64
+	inner    int
 	// otherRules is as in an Entry.
 	otherRules []byte
 	// own is a struct of the loader's own columns, apart from _unmapped and load_tstamp.
@@ -39,6 +40,7 @@ type piece struct {
 func (it *item) appendTo(data []byte) []byte {
 	data = appendBytes(data, it.sequence)
 	data = binary.AppendUvarint(data, uint64(it.sub))
+	data = binary.AppendUvarint(data, uint64(it.inner))
 	data = appendBytes(data, it.otherRules)
 	data = appendBytes(data, it.own)
 	data = appendBytes(data, it.unmapped)
@@ -57,6 +59,7 @@ func (it *item) parse(data []byte) {
 	rest := unread(data)
 	it.sequence = rest.bytes()
 	it.sub = int64(rest.number())
+	it.inner = int(rest.number())
 	it.otherRules = rest.bytes()
 	it.own = rest.bytes()
 	it.unmapped = rest.bytes()

@@ -16,6 +16,7 @@ type Entry struct {
 	// Mark is the index of its lane's mark.
 	Mark     int
 	Position stream.Position
+	Inner    int
 	// OtherRules has a byte for each other rule that had sent records to the table when the row was encoded.
 	// It is 1 if that rule sends this record there too. It is valid until the next entry.
 	OtherRules []byte
@@ -32,7 +33,7 @@ var (
 )
 
 func entryOf(shape columns.Shape, mark int, it *item) Entry {
-	entry := Entry{Mark: mark, Position: stream.Position{Sequence: string(it.sequence), Sub: it.sub}, OtherRules: it.otherRules}
+	entry := Entry{Mark: mark, Position: stream.Position{Sequence: string(it.sequence), Sub: it.sub}, Inner: it.inner, OtherRules: it.otherRules}
 	if shape == columns.BadRows {
 		entry.Cause, _ = it.own.Seek(causeIndex)
 		payload, rest := it.own.Seek(payloadIndex)

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+const (
+	badObjects = "--replay s3://bucket/bad"
+	badTable   = "--replay"
+)
+
+// sendMixed sends, of each type, a record that has the members a and b, one with only a, and one with neither.
+func (f *fleet) sendMixed() (withoutB, withoutBoth []int) {
+	for _, kind := range []string{`"type":"a"`, `"type":"b"`} {
+		f.send(kind + `,"a":1,"b":1`)
+		withoutB = append(withoutB, f.send(kind+`,"a":1`))
+		withoutBoth = append(withoutBoth, f.send(kind))
+	}
+	return withoutB, withoutBoth
+}
+
+// orders gives every order of the steps.
+func orders(steps []string) (all [][]string) {
+	if len(steps) <= 1 {
+		return [][]string{steps}
+	}
+	for i, first := range steps {
+		others := append(append([]string{}, steps[:i]...), steps[i+1:]...)
+		for _, rest := range orders(others) {
+			all = append(all, append([]string{first}, rest...))
+		}
+	}
+	return all
+}
+
+func TestARejectedRecordIsLoadedOnceFromAnySourcesInAnyOrder(t *testing.T) {
+	const again = "the stream"
+	for _, c := range []struct{ table, names string }{{plainTable, "lake.events"}, {typeTables, "lake.a lake.b"}} {
+		for _, isRebuilt := range []bool{false, true} {
+			for _, steps := range orders([]string{badObjects, archive, again}) {
+				t.Run(strings.Join(steps, ", then "), func(t *testing.T) {
+					inFleet(t, func(f *fleet) {
+						settings := twoFolders + failuresTable + c.table
+						f.sendMixed()
+						f.run(settings+f.requiring(`"a","b"`), 0)
+						if isRebuilt {
+							for name := range strings.FieldsSeq(c.names) {
+								f.DeleteGlueTable(name)
+							}
+						}
+						mended := f.requiring("")
+						for _, step := range append(steps, badTable) {
+							if step == again {
+								f.stop(f.start("again", jsonRecords+failuresTable+c.table+mended+secondApp))
+							} else {
+								f.load(settings+mended, step, "exit 0")
+							}
+						}
+						f.wantNumbered(c.names)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestARecordThatALoadOfTheArchiveRejectsAgainIsReplayedOnce(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		settings := twoFolders + failuresTable + plainTable
+		_, withoutBoth := f.sendMixed()
+		f.run(settings+f.requiring(`"a","b"`), 0)
+		f.DeleteGlueTable("lake.events")
+		f.load(settings+f.requiring(`"a"`), archive, "4 loaded, 0 already loaded, 2 rejected")
+		f.wantNumbered("lake.events", withoutBoth...)
+		for _, source := range []string{badObjects, badTable} {
+			f.load(settings+f.requiring(""), source, "exit 0")
+			f.wantNumbered("lake.events")
+		}
+
+		// A third table takes them all from the archive, and then none of their bad rows.
+		f.DeleteGlueTable("lake.events")
+		f.load(settings+f.requiring(""), archive, "6 loaded")
+		f.load(settings+f.requiring(""), badTable, "0 replayed", "exit 0")
+		f.wantNumbered("lake.events")
+	})
+}
+
+func TestAReplayWaitsForALoadThatIsUnfinished(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		settings := twoFolders + failuresTable + plainTable
+		f.sendMixed()
+		f.run(settings+f.requiring(`"a"`), 0)
+		f.DeleteGlueTable("lake.events")
+		settings += f.requiring("")
+		f.load(settings, archive+"/a", "3 loaded")
+		f.load(settings, badTable, "load_unfinished", "exit 1")
+		f.load(settings, archive, "exit 0")
+		f.load(settings, badTable, "0 replayed, 2 already replayed", "exit 0")
+		f.wantNumbered("lake.events")
+	})
+}
+
+func TestAReplayedPayloadOfManyRecordsIsNotLoadedAgain(t *testing.T) {
+	for _, limit := range []string{"maxBytesSinglePayload = 100", "maxBytesPerRecord = 400"} {
+		inFleet(t, func(f *fleet) {
+			settings := twoFolders + failuresTable + plainTable
+			f.sent = []string{`{"n":0,"type":"a"}`, `{"n":1,"type":"a","long":"` + strings.Repeat("x", 200) + `"}`, `{"n":2,"type":"a"}`}
+			f.in.Put("k", gzipOfLines(f.sent...))
+			f.run(twoFolders+failuresTable+"decompression."+limit, 0)
+			f.load(settings, badTable, "1 replayed", "exit 0")
+			f.rewind(settings, time.Now().Add(-time.Minute), "", "exit 0")
+			f.load(settings, archive, "exit 0")
+			f.wantEachOnce()
+
+			// The replay has added the rest to the archive, which a new table gets from there alone.
+			f.DeleteGlueTable("lake.events")
+			f.load(settings, archive, "exit 0")
+			f.load(settings, badObjects, "0 replayed", "exit 0")
+			f.wantEachOnce()
+		})
+	}
+}

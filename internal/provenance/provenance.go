@@ -1,0 +1,136 @@
+// Package provenance is what lets a table take a record once, whether it comes from the stream, an object or a bad row.
+//
+// A table's positions name whole ranges of a shard, and an object may hold only some lines of a range. So a load from the
+// archive first reserves its ranges, which no other source may then add to. It notes its progress in the list of files.
+// At its end, the ranges that it had every line of join the positions.
+package provenance
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"s3-loader/internal/label"
+	"s3-loader/internal/stream"
+)
+
+// FileStream stands for the stream of a lane that is a file. Its shard is the hash of the file's content.
+const FileStream = "backfill"
+
+// ErrOvertaken means that a table has changed in a way that a claim did not foresee.
+var ErrOvertaken = errors.New("another source has reached the same records")
+
+// Holding is what a table has of one shard.
+type Holding struct {
+	// Whole is the ranges that it has been given all of. Reserved is those that came, or are to come, from objects.
+	Whole, Reserved stream.Set
+	// Unsure is ranges that it may or may not have.
+	Unsure stream.Set
+	// ByOtherRules has the ranges of each other rule that has filled it.
+	ByOtherRules []stream.Set
+	// Replayed spans the records that it got from bad rows before it was given their ranges.
+	Replayed stream.Set
+	// Refusing begins no later than the first record from the stream that it refused. It took all that it was given before that.
+	Refusing stream.Set
+	// Lost is ranges that a rollback once took from it.
+	Lost stream.Set
+	// Contested is ranges that several objects repeat, and for which a load has made its choice while another was unfinished.
+	Contested stream.Set
+}
+
+// FromStream is the part of Whole that did not come from objects.
+func (h Holding) FromStream() stream.Set { return h.Whole.Minus(h.Reserved) }
+
+// Unfinished is what a load has reserved and not finished.
+func (h Holding) Unfinished() stream.Set { return h.Reserved.Minus(h.Whole) }
+
+// Extent is how much of a range a table has.
+type Extent int
+
+// With Some, there is no telling which of an object's lines are the ones that it lacks.
+const (
+	None Extent = iota
+	Some
+	All
+)
+
+// Of says how much of a range the table has. It counts no range that a load has left unfinished, since the list of files knows those lines.
+func (h Holding) Of(records stream.Interval) Extent {
+	if h.Whole.Covers(records) {
+		return All
+	}
+	isPartial := func(ranges stream.Set) bool { return ranges.Meets(records) && !ranges.Covers(records) }
+	inStream := len(stream.Set{records}.Within(h.Whole).Minus(h.Reserved)) > 0
+	if inStream || h.Unsure.Meets(records) || slices.ContainsFunc(h.ByOtherRules, isPartial) {
+		return Some
+	}
+	return None
+}
+
+// Account is one table at one moment. It is safe for concurrent use.
+type Account struct {
+	// UUID is empty if the table is absent.
+	UUID string
+	// Fed is when a stream last moved its positions, or zero.
+	Fed     time.Time
+	Holding func(label.Lane) Holding
+}
+
+// NoTable is the account of a table that is absent.
+var NoTable = Account{Holding: func(label.Lane) Holding { return Holding{} }}
+
+// Accounts are those of output.good.table.
+type Accounts struct {
+	// All is the table's or, with a rule, says which ranges all of its tables together have been given.
+	All    Account
+	ByName map[string]Account
+}
+
+// Named gives NoTable for a table that is not known.
+func (a Accounts) Named(name string) Account {
+	if account, known := a.ByName[name]; known {
+		return account
+	}
+	return NoTable
+}
+
+// Holdings has All's first, and then each table's.
+func (a Accounts) Holdings(lane label.Lane) []Holding {
+	holdings := []Holding{a.All.Holding(lane)}
+	for _, account := range a.ByName {
+		holdings = append(holdings, account.Holding(lane))
+	}
+	return holdings
+}
+
+// Ranges is some records of each of some shards.
+type Ranges map[label.Lane]stream.Set
+
+// Claim is what a commit of rows from files notes about a stream. Each table leaves out what it has from the stream itself.
+type Claim struct {
+	Reserved, Contested Ranges
+	// Finished is reserved ranges that are now whole.
+	Finished Ranges
+	Replayed Ranges
+}
+
+// Lane is a lane of a file's records that knows where else a table may have got them.
+type Lane interface {
+	// Related names the other contents in the list of files that Elsewhere looks at.
+	Related() []string
+	// Elsewhere gives the records, by their numbers, that a table has from another source.
+	// loaded is what its list of files has of a related content.
+	Elsewhere(table Account, loaded func(content string) Numbers) (Numbers, error)
+	// Aliases says what else the list is to note when it notes some of the lane's records.
+	Aliases(records Numbers) []Alias
+	// Claim is nil if the records' places in a stream are unknown. Lanes may share one.
+	Claim() *Claim
+}
+
+// Alias is an entry for the list of files.
+type Alias struct {
+	Content string
+	Records Numbers
+	// Note takes the place of the file's path, if it is set.
+	Note string
+}

@@ -1,0 +1,181 @@
+package files
+
+import (
+	"errors"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"s3-loader/internal/label"
+	"s3-loader/internal/provenance"
+	"s3-loader/internal/retry"
+)
+
+// Before it loads a table, a run reads the label of every object, and settles which of their lines the table is to get.
+
+const (
+	// labelReaders is how many labels are fetched at once.
+	labelReaders = 32
+	// A worker commits a batch to its table just after it has stored the objects. A load waits so long for that.
+	// It waits less for a table that no stream has fed yet.
+	fedPatience, unfedPatience = time.Minute, 5 * time.Second
+	tailPoll                   = time.Second
+)
+
+// archive is the objects with labels among a run's files.
+type archive struct {
+	inventory *label.Inventory
+	// names has a hash of each one's name, in order. newest is when the last of them was stored.
+	names  []uint64
+	seed   maphash.Seed
+	newest time.Time
+
+	*plan
+
+	mu sync.Mutex // guards names and newest while the labels are read, and then met and the plan's leftOut
+	// met counts those whose labels have been read again, to be loaded.
+	met int
+}
+
+func (a *archive) has(file File) bool {
+	_, found := slices.BinarySearch(a.names, maphash.String(a.seed, file.Name))
+	return found
+}
+
+// readLabel gives nil for a file that has none, or none that tells its lines apart.
+func (r *run) readLabel(file File) (*label.Label, error) {
+	body, err := file.openStart(r.reading)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	l, err := label.Read(body)
+	if l == nil || len(l.Order) == 0 || slices.ContainsFunc(l.Stretches, func(s label.Stretch) bool { return s.Partial }) {
+		return nil, err
+	}
+	return l, nil
+}
+
+// takeStock measures the source, and reads the labels if there is a table.
+func (r *run) takeStock(source *Source) (count, size int64, _ error) {
+	if r.opts.Table == nil || r.replays {
+		return source.measure(r.reading, func(File) {})
+	}
+	a := r.archive
+	var reads errgroup.Group
+	reads.SetLimit(labelReaders)
+	count, size, err := source.measure(r.reading, func(file File) {
+		reads.Go(func() error {
+			l, _ := r.readLabel(file) // a file that cannot be read is reported in its turn
+			if l == nil {
+				return nil
+			}
+			a.enter(file)
+			return a.inventory.Add(file.Name, l)
+		})
+	})
+	err = errors.Join(reads.Wait(), err)
+	slices.Sort(a.names)
+	return count, size, err
+}
+
+func (a *archive) enter(file File) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.names = append(a.names, maphash.String(a.seed, file.Name))
+	if file.Modified.After(a.newest) {
+		a.newest = file.Modified
+	}
+}
+
+// reserve makes the plan, and commits its claim. From then on, no other source changes what the table has of those ranges.
+func (r *run) reserve(source *Source) error {
+	a := r.archive
+	if len(a.names) == 0 {
+		return nil
+	}
+	for {
+		p, err := r.planAfterStream()
+		if err != nil {
+			return err
+		}
+		err = r.opts.Table.Note(r.reading, &p.claim, p.stillFits)
+		if errors.Is(err, provenance.ErrOvertaken) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		// A replay may have added records until just now.
+		if p.reserved, err = r.opts.Table.Accounts(r.reading); err != nil {
+			return err
+		}
+		a.plan = p
+		return r.compareRepeats(source)
+	}
+}
+
+// planAfterStream waits for a running loader to give the table the newest objects' records. It would stall at a reservation.
+func (r *run) planAfterStream() (*plan, error) {
+	var lastTail int
+	var moved time.Time
+	for {
+		accounts, err := r.opts.Table.Accounts(r.reading)
+		if err != nil {
+			return nil, err
+		}
+		p := newPlan(accounts, r.opts.Overlap)
+		if err := r.archive.inventory.Each(p.add); err != nil {
+			return nil, err
+		}
+		if p.tail != lastTail {
+			moved = time.Now()
+		}
+		patience := fedPatience
+		if accounts.All.Fed.IsZero() {
+			patience = unfedPatience
+		}
+		isActive := time.Since(accounts.All.Fed) < patience || time.Since(r.archive.newest) < patience
+		if p.tail == 0 || !isActive || time.Since(moved) >= patience {
+			return p, nil
+		}
+		if lastTail == 0 {
+			r.opts.Log.Info("waiting to see whether a running loader gives the table the newest objects' records", zap.Duration("patience", patience))
+		}
+		lastTail = p.tail
+		if err := retry.Sleep(r.reading, tailPoll); err != nil {
+			return nil, err
+		}
+	}
+}
+
+var errObjectsGone = errors.New("some objects could not be read again after the start")
+
+// finish adds to the table's positions the ranges that it now has every line of.
+func (r *run) finish() error {
+	a := r.archive
+	switch {
+	case a.plan == nil:
+		return nil
+	case a.met < len(a.names):
+		return errObjectsGone
+	}
+	finished := provenance.Ranges{}
+	for lane, ranges := range a.whole {
+		finished[lane] = ranges.Minus(a.leftOut[lane])
+	}
+	return r.opts.Table.Note(r.reading, &provenance.Claim{Finished: finished}, nil)
+}
+
+// leaveOut keeps some stretches from being counted as whole.
+func (a *archive) leaveOut(stretches ...label.Stretch) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, s := range stretches {
+		a.leftOut[s.Lane] = a.leftOut[s.Lane].Plus(s.Interval)
+	}
+}

@@ -1,0 +1,82 @@
+package files
+
+import (
+	"strconv"
+	"time"
+
+	"s3-loader/internal/label"
+	"s3-loader/internal/provenance"
+	"s3-loader/internal/scrub"
+	"s3-loader/internal/stream"
+)
+
+// anyTime serves where a file's date does not count.
+var anyTime time.Time
+
+// fileRange is an unbroken range of a file's records, and their lane in the buffer.
+type fileRange struct {
+	content, name string
+	scrubbing     *scrub.Rules
+}
+
+func (f *fileRange) Shard() string { return f.content }
+
+// Stream is what the bad table's stream column shows.
+func (f *fileRange) Stream() stream.Identity { return stream.Identity{ARN: provenance.FileStream} }
+
+func (f *fileRange) String() string { return f.name }
+
+// FileName and Scrubbing fulfil decode.FileLane.
+func (f *fileRange) FileName() string        { return f.name }
+func (f *fileRange) Scrubbing() *scrub.Rules { return f.scrubbing }
+
+func fileLane(content string) label.Lane {
+	return label.LaneOf(stream.Identity{ARN: provenance.FileStream}, content)
+}
+
+func position(record int64) stream.Position {
+	return stream.Position{Sequence: strconv.FormatInt(record, 10)}
+}
+
+// loadedRange is a fileRange of a load. It fulfils provenance.Lane.
+type loadedRange struct {
+	fileRange
+	file *surveyed
+	// plan is nil unless the run has objects with labels.
+	plan *plan
+}
+
+// replayed names those of the file's records that their bad rows have given the table.
+func (s *surveyed) replayed() string { return provenance.ReplayContent(fileLane(s.content), anyTime) }
+
+func (l *loadedRange) Related() []string {
+	related := []string{l.file.replayed()}
+	if l.file.object != nil {
+		related = append(related, l.file.object.originals()...)
+	}
+	return related
+}
+
+func (l *loadedRange) Elsewhere(table provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
+	replayed := loaded(l.file.replayed())
+	if l.file.object == nil {
+		return replayed, nil
+	}
+	has, err := l.plan.inTable(l.file, table, loaded)
+	return has.Plus(replayed...), err
+}
+
+func (l *loadedRange) Aliases(records provenance.Numbers) []provenance.Alias {
+	file := l.file
+	if file.object == nil {
+		return []provenance.Alias{{Content: file.opening, Records: records, Note: file.shape.note()}}
+	}
+	return append(file.object.originalAliases(records), provenance.Alias{Content: provenance.CopyContent(file.text), Records: records})
+}
+
+func (l *loadedRange) Claim() *provenance.Claim {
+	if l.file.object == nil || len(l.file.object.originals()) > 0 {
+		return nil
+	}
+	return &l.plan.claim
+}

@@ -1,0 +1,186 @@
+package files
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+
+	"s3-loader/internal/badrow"
+	"s3-loader/internal/label"
+	"s3-loader/internal/provenance"
+	"s3-loader/internal/stream"
+	"s3-loader/loader/decode"
+)
+
+// Which record a bad row stands for, and whether a table has got that record in some other way.
+
+type badRow struct {
+	badrow.Row
+	name string
+	// place is what the good table knows the row by. former is what the first release would know it by, if that is another.
+	place
+	former place
+	// source is zero unless the record is known to have come from a file.
+	source place
+}
+
+// place is a record of a file.
+type place struct {
+	content string
+	number  int64
+}
+
+// placeByText is for a row that is known only by a text. Good tables keep the hash, so neither may change.
+func placeByText(identity string) place {
+	return place{fmt.Sprintf("%x", sha256.Sum256([]byte("bad row "+identity))), 1}
+}
+
+func originText(streamName string, from stream.Origin) string {
+	return fmt.Sprintf("stream %s, shard %s, record %s", streamName, from.Shard, from.Position)
+}
+
+// mirrorText is for a mirror's row. The log has its change, so no range says whether it was replayed.
+func mirrorText(origin string, row badrow.Row) string {
+	return fmt.Sprintf("%s change %x", origin, sha256.Sum256(row.Payload))
+}
+
+// placeByOrigin gives a row that names its record the same place, wherever it was found.
+func (row *badRow) placeByOrigin() {
+	from := row.Origin
+	if from == nil {
+		return
+	}
+	row.former = row.place
+	switch lane := row.lane(); {
+	case row.FromMirror:
+		row.place = placeByText(mirrorText(originText(from.Stream.Name(), *from), row.Row))
+	case isOfFile(lane):
+		row.source = place{from.Shard, provenance.RecordAt(from.Position)}
+		row.place = place{provenance.ReplayContent(lane, anyTime), row.source.number}
+	default:
+		row.place = place{provenance.ReplayContent(lane, from.Arrival), provenance.ReplayNumber(*from)}
+	}
+}
+
+func (row *badRow) lane() label.Lane { return label.LaneOf(row.Origin.Stream, row.Origin.Shard) }
+
+// isOfStream and isOfKnownFile are both false for a mirror's row, and for one that does not name its record.
+func (row *badRow) isOfStream() bool {
+	return row.Origin != nil && !row.FromMirror && !isOfFile(row.lane())
+}
+
+func (row *badRow) isOfKnownFile() bool {
+	return row.Origin != nil && !row.FromMirror && isOfFile(row.lane())
+}
+
+// related are the contents, beside its place, that say whether the table has the row's record.
+func (row *badRow) related() []string {
+	if !row.isOfKnownFile() {
+		return nil
+	}
+	return []string{row.source.content, provenance.RefusedContent(row.source.content)}
+}
+
+// standing is what has become of a row's refusal.
+type standing int
+
+const (
+	stands standing = iota
+	// superseded says that the table has been given the record again. It took it, or made another bad row.
+	superseded
+	// awaited says that a load from the archive is to give it the record again.
+	awaited
+	// uncertain says that the stream has given it the record again, and there is no telling what it did.
+	uncertain
+)
+
+// standingIn judges a row by the table that its record goes to now.
+func (row *badRow) standingIn(table provenance.Account, loaded func(string) provenance.Numbers) standing {
+	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
+	switch {
+	case row.isOfKnownFile():
+		number := row.source.number
+		wasGiven := loaded(row.source.content).Contains(number)
+		if wasGiven && !loaded(provenance.RefusedContent(row.source.content)).Contains(number) {
+			return superseded
+		}
+		// The file may be an object whose records this table has from the stream.
+		if !wasGiven && row.place != row.source && byAnother && !table.Fed.IsZero() {
+			return uncertain
+		}
+	case row.isOfStream():
+		h, at := table.Holding(row.lane()), row.Origin.Position
+		hadNoTable := row.TableOnly && row.Table == ""
+		wasGivenAgain := h.FromStream().Contains(at) && (byAnother || hadNoTable || h.Lost.Contains(at))
+		switch {
+		case row.TableOnly && h.Reserved.Contains(at) && h.Whole.Contains(at):
+			return superseded
+		case row.TableOnly && h.Reserved.Contains(at):
+			return awaited
+		case wasGivenAgain && row.TableOnly && !h.Refusing.Contains(at):
+			return superseded
+		case wasGivenAgain, h.Unsure.Contains(at):
+			return uncertain
+		}
+	}
+	return stands
+}
+
+// replayedRange is the lane of one bad row. It fulfils provenance.Lane.
+type replayedRange struct {
+	fileRange
+	row     badRow
+	overlap Overlap
+	// note says which records the row gave. It is empty unless the row is of a stream.
+	note string
+}
+
+func (l *replayedRange) String() string { return cmp.Or(l.note, l.name) }
+
+func (l *replayedRange) Related() []string { return l.row.related() }
+
+func (l *replayedRange) Elsewhere(table provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
+	switch l.row.standingIn(table, loaded) {
+	case superseded, awaited:
+		return provenance.Numbers{{l.row.number, l.row.number}}, nil
+	case uncertain:
+		if l.overlap != OverlapLoad {
+			return nil, provenance.ErrOvertaken
+		}
+	case stands:
+	}
+	return nil, nil
+}
+
+func (*replayedRange) Aliases(provenance.Numbers) []provenance.Alias { return nil }
+
+func (l *replayedRange) Claim() *provenance.Claim {
+	if !l.row.isOfStream() {
+		return nil
+	}
+	at := l.row.Origin.Position
+	record := stream.Interval{After: stream.Position{Sequence: at.Sequence, Sub: at.Sub - 1}, Last: at}
+	return &provenance.Claim{Replayed: provenance.Ranges{l.row.lane(): {record}}}
+}
+
+// noteOf says which records of its stream a row has given.
+func noteOf(row badRow, outcomes []decode.Outcome, isMissing func(*decode.Outcome) bool) string {
+	if !row.isOfStream() {
+		return ""
+	}
+	replay := provenance.Replay{Sequence: row.Origin.Sequence, Sub: row.Origin.Sub, Line: row.LineHash}
+	first := row.Origin.Inner
+	if row.InnerLimit > 0 {
+		first = 0 // the payload is the whole user record
+	}
+	for i := range outcomes {
+		switch last := len(replay.Inner) - 1; {
+		case row.WholeRecord || !isMissing(&outcomes[i]):
+		case last >= 0 && replay.Inner[last][1] == first+i-1:
+			replay.Inner[last][1]++
+		default:
+			replay.Inner = append(replay.Inner, [2]int{first + i, first + i})
+		}
+	}
+	return replay.Note()
+}

@@ -1,0 +1,208 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"s3-loader/internal/provenance"
+	"s3-loader/internal/stream"
+)
+
+// reservedSuffix makes the name under which a stream's reserved ranges are positions, so that a rollback rewinds them too.
+const reservedSuffix = " from objects"
+
+// These properties each hold some ranges, which provenance.Holding explains. Too many ranges in them do no harm, so a rollback need not rewind them.
+const (
+	refusingProperty  = "s3-loader.refusing"
+	replayedProperty  = "s3-loader.replayed"
+	lostProperty      = "s3-loader.lost"
+	contestedProperty = "s3-loader.contested"
+)
+
+func reservedOf(source stream.Identity) stream.Identity {
+	source.ARN += reservedSuffix
+	return source
+}
+
+// knownKey names a shard under an appName that has loaded its stream. It reports false if there is none.
+func (l *Ledger) knownKey(source stream.Identity, shard string) (Key, bool) {
+	for _, hash := range slices.Sorted(maps.Keys(l.streams)) {
+		if l.streams[hash] == source.ARN {
+			return keyWith(hash, source, shard), true
+		}
+	}
+	return "", false
+}
+
+// anyKey is knownKey for a writer that has no appName of its own.
+func (l *Ledger) anyKey(source stream.Identity, shard string) Key {
+	if key, known := l.knownKey(source, shard); known {
+		return key
+	}
+	l.Use("", source)
+	return KeyOf("", source, shard)
+}
+
+// Holding says what the table has of a shard, also of records that have left the stream.
+func (l *Ledger) Holding(source stream.Identity, shard string) (h provenance.Holding) {
+	if key, known := l.knownKey(source, shard); known {
+		h.Whole = l.ever(key)
+		h.Unsure = l.Doubtful(key)
+		h.Replayed = l.noted(replayedProperty, key)
+		h.Refusing = l.noted(refusingProperty, key)
+		h.Lost = l.noted(lostProperty, key)
+		h.Contested = l.noted(contestedProperty, key)
+	}
+	if key, known := l.knownKey(reservedOf(source), shard); known {
+		h.Reserved = l.ever(key)
+	}
+	return h
+}
+
+// Unfinished is the part of a shard that a load from objects has reserved and not finished. It leaves out what has left the stream.
+func (l *Ledger) Unfinished(key Key) stream.Set {
+	reserved, known := l.knownKey(reservedOf(l.Source(key)), key.Shard())
+	if !known {
+		return nil
+	}
+	open := l.Loaded(reserved).Plus(l.Doubtful(reserved)...).Minus(l.Loaded(key))
+	if len(open) == 0 {
+		return nil
+	}
+	return open.Minus(l.ever(key))
+}
+
+// Reservations has Unfinished for each key that has any.
+func (l *Ledger) Reservations() Stretches {
+	open := Stretches{}
+	for _, reserved := range l.Keys() {
+		if source, isReserved := l.reservedFor(reserved); isReserved {
+			key, _ := l.knownKey(source, reserved.Shard()) // Enter has made it known
+			open[key] = l.Unfinished(key)
+		}
+	}
+	maps.DeleteFunc(open, func(_ Key, ranges stream.Set) bool { return len(ranges) == 0 })
+	return open
+}
+
+// IsReservation reports whether a key's positions are reserved ranges.
+func (l *Ledger) IsReservation(key Key) bool {
+	_, isReserved := l.reservedFor(key)
+	return isReserved
+}
+
+func (l *Ledger) reservedFor(key Key) (source stream.Identity, isReserved bool) {
+	source = l.Source(key)
+	source.ARN, isReserved = strings.CutSuffix(source.ARN, reservedSuffix)
+	return source, isReserved
+}
+
+// Release gives up the reservations that are unfinished.
+func (l *Ledger) Release() {
+	for key, open := range l.Reservations() {
+		reserved, _ := l.knownKey(reservedOf(l.Source(key)), key.Shard())
+		for _, alias := range l.aliases(reserved) {
+			p := l.positions[alias]
+			p.Loaded = p.Loaded.Minus(open)
+			l.positions[alias] = p
+		}
+	}
+}
+
+// Enter notes a claim, and returns what it adds to the positions. named gives the name that the table has for a stream.
+func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stream.Identity) Stretches {
+	added := Stretches{}
+	add := func(source stream.Identity, shard string, ranges stream.Set) {
+		if len(ranges) > 0 {
+			added[l.anyKey(source, shard)] = ranges
+		}
+	}
+	for lane, ranges := range claim.Reserved {
+		source := named(lane.Stream)
+		l.anyKey(source, lane.Shard)
+		h := l.Holding(source, lane.Shard)
+		add(reservedOf(source), lane.Shard, ranges.Minus(h.Whole).Minus(h.Reserved))
+	}
+	for lane, ranges := range claim.Finished {
+		source := named(lane.Stream)
+		add(source, lane.Shard, ranges.Within(l.Holding(source, lane.Shard).Unfinished()))
+	}
+	for lane, ranges := range claim.Contested {
+		l.note(contestedProperty, l.anyKey(named(lane.Stream), lane.Shard), ranges)
+	}
+	for lane, ranges := range claim.Replayed {
+		source := named(lane.Stream)
+		h := l.Holding(source, lane.Shard)
+		if ahead := ranges.Minus(h.Whole); len(ahead) > 0 {
+			l.note(replayedProperty, l.anyKey(source, lane.Shard), ahead.Plus(h.Replayed...).Span())
+		}
+	}
+	return added
+}
+
+// Replayed spans the records of a shard that the table got from bad rows before it was given their ranges.
+func (l *Ledger) Replayed(key Key) stream.Set { return l.noted(replayedProperty, key) }
+
+// NoteRefusals says that the table may have refused records in some ranges. Only a shard's first one changes the account.
+func (l *Ledger) NoteRefusals(ranges Stretches) {
+	for key, set := range ranges {
+		if len(set) > 0 {
+			l.note(refusingProperty, key, stream.Set{{After: set[0].After, Last: stream.PastAllRecords}})
+		}
+	}
+}
+
+// noteLost follows a rollback. Refusals that began in what is lost are lost with it.
+func (l *Ledger) noteLost(key Key, lost stream.Set) {
+	l.note(lostProperty, key, lost)
+	refusing := l.noted(refusingProperty, key)
+	if len(refusing) > 0 && len(refusing.Within(l.Loaded(key))) == 0 {
+		for _, alias := range l.aliases(key) {
+			delete(l.notesIn(refusingProperty), alias)
+		}
+		l.changedNotes[refusingProperty] = true
+	}
+}
+
+// notesIn unpacks a property on first use.
+func (l *Ledger) notesIn(property string) Stretches {
+	if l.notes[property] == nil {
+		l.notes[property] = Stretches{}
+		if text := l.stored[property]; text != "" {
+			l.notes[property].Add(unpack(text))
+		}
+	}
+	return l.notes[property]
+}
+
+func (l *Ledger) noted(property string, key Key) (ranges stream.Set) {
+	for _, alias := range l.aliases(key) {
+		ranges = ranges.Plus(l.notesIn(property)[alias]...)
+	}
+	return ranges
+}
+
+func (l *Ledger) note(property string, key Key, ranges stream.Set) {
+	if len(ranges.Minus(l.noted(property, key))) > 0 {
+		l.notesIn(property).Add(Stretches{key: ranges})
+		l.changedNotes[property] = true
+	}
+}
+
+// HasNewNotes reports whether Enter has changed anything but the positions.
+func (l *Ledger) HasNewNotes() bool { return len(l.changedNotes) > 0 }
+
+// Fed is when a stream last moved the positions, or zero. A load from objects counts until the stream next does.
+func (l *Ledger) Fed() (last time.Time) {
+	for key, p := range l.positions {
+		if key.IsTickets() || l.IsReservation(key) || !p.Updated.After(last) {
+			continue
+		}
+		if source := l.Source(key); source.ARN == "" || len(l.Holding(source, key.Shard()).FromStream()) > 0 {
+			last = p.Updated
+		}
+	}
+	return last
+}
