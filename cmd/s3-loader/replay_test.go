@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
+
+	"s3-loader/test/fakeaws"
 )
 
 const (
@@ -119,6 +122,68 @@ func TestAReplayedPayloadOfManyRecordsIsNotLoadedAgain(t *testing.T) {
 			f.load(settings, archive, "exit 0")
 			f.load(settings, badObjects, "0 replayed", "exit 0")
 			f.wantEachOnce()
+		})
+	}
+}
+
+func TestARecordThatIsJudgedAgainAfterACrashIsNotDoubledByItsBadRow(t *testing.T) {
+	for _, table := range []struct{ setting, names string }{{plainTable, "lake.events"}, {typeTables, "lake.a lake.b"}} {
+		for _, c := range []struct{ lost, first, second string }{{"UpdateTable", `"a"`, ""}, {"UpdateItem", "", `"a","b"`}} {
+			inFleet(t, func(f *fleet) {
+				settings := jsonRecords + failuresTable + table.setting
+				f.sendMixed()
+				f.run(settings+f.requiring(`"a"`), 0)
+
+				// The worker stores its bad rows, and then gets no further, or no further than its commit.
+				w := f.start("a", settings+f.requiring(c.first))
+				time.Sleep(time.Minute)
+				f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+					if call.Action == c.lost && call.Resource != "lake.failures" {
+						return fakeaws.ErrDropped
+					}
+					return nil
+				})
+				f.sendMixed()
+				time.Sleep(8 * time.Second)
+				_ = w.stop()
+				f.Intercept(nil)
+
+				w = f.start("b", settings+f.requiring(c.second))
+				time.Sleep(time.Minute)
+				f.stop(w)
+				f.load(settings+f.requiring(""), badObjects, "exit 0")
+				f.wantNumbered(table.names)
+			})
+		}
+	}
+}
+
+func TestAfterARollbackAReplayAsksUnlessTheTableHasTakenEveryRecord(t *testing.T) {
+	for _, isWhollyMended := range []bool{true, false} {
+		inFleet(t, func(f *fleet) {
+			settings := twoFolders + failuresTable + plainTable
+			began := time.Now()
+			f.send(`"type":"a","a":1,"b":1`)
+			f.run(settings+f.requiring(`"a","b"`), 0)
+			rollBack := f.rollBackLater("lake.events")
+			_, withoutBoth := f.sendMixed()
+			for range 8 {
+				_, more := f.sendMixed()
+				withoutBoth = append(withoutBoth, more...)
+			}
+			f.run(settings+f.requiring(`"a","b"`), 0)
+			rollBack()
+
+			if isWhollyMended {
+				f.rewind(settings+f.requiring(""), began, "", "exit 0")
+				f.load(settings+f.requiring(""), badTable, "0 replayed, 36 already replayed", "exit 0")
+				f.wantNumbered("lake.events")
+				return
+			}
+			f.rewind(settings+f.requiring(`"a"`), began, "", "exit 0")
+			f.load(settings+f.requiring(`"a"`), badTable, "may_be_loaded 18", "exit 1")
+			f.load(settings+f.requiring(`"a"`), badTable+" --overlap=skip", "18 already replayed, 18 still failing")
+			f.wantNumbered("lake.events", withoutBoth...)
 		})
 	}
 }

@@ -30,7 +30,7 @@ type Holding struct {
 	ByOtherRules []stream.Set
 	// Replayed spans the records that it got from bad rows before it was given their ranges.
 	Replayed stream.Set
-	// Refusing begins no later than the first record from the stream that it refused. It took all that it was given before that.
+	// Refusing has every record that it has refused when the stream gave it, and more. It took all others that the stream gave it.
 	Refusing stream.Set
 	// Lost is ranges that a rollback once took from it.
 	Lost stream.Set
@@ -72,8 +72,10 @@ type Account struct {
 	// UUID is empty if the table is absent.
 	UUID string
 	// Fed is when a stream last moved its positions, or zero.
-	Fed     time.Time
-	Holding func(label.Lane) Holding
+	Fed time.Time
+	// HadFormat1 says that the first release has loaded it, which did not note its refusals.
+	HadFormat1 bool
+	Holding    func(label.Lane) Holding
 }
 
 // NoTable is the account of a table that is absent.

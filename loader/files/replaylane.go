@@ -109,19 +109,28 @@ func (row *badRow) standingIn(table provenance.Account, loaded func(string) prov
 			return uncertain
 		}
 	case row.isOfStream():
-		h, at := table.Holding(row.lane()), row.Origin.Position
-		hadNoTable := row.TableOnly && row.Table == ""
-		wasGivenAgain := h.FromStream().Contains(at) && (byAnother || hadNoTable || h.Lost.Contains(at))
-		switch {
-		case row.TableOnly && h.Reserved.Contains(at) && h.Whole.Contains(at):
-			return superseded
-		case row.TableOnly && h.Reserved.Contains(at):
-			return awaited
-		case wasGivenAgain && row.TableOnly && !h.Refusing.Contains(at):
-			return superseded
-		case wasGivenAgain, h.Unsure.Contains(at):
-			return uncertain
-		}
+		return row.standingInStream(table, byAnother)
+	}
+	return stands
+}
+
+func (row *badRow) standingInStream(table provenance.Account, byAnother bool) standing {
+	h, at := table.Holding(row.lane()), row.Origin.Position
+	switch {
+	case row.TableOnly && h.Reserved.Contains(at) && h.Whole.Contains(at):
+		return superseded
+	case row.TableOnly && h.Reserved.Contains(at):
+		return awaited
+	case h.Unsure.Contains(at):
+		return uncertain
+	case !h.FromStream().Contains(at):
+		return stands
+	case row.TableOnly && !h.Refusing.Contains(at) && !table.HadFormat1:
+		return superseded
+	}
+	hadNoTable := row.TableOnly && row.Table == ""
+	if byAnother || hadNoTable || h.Lost.Contains(at) || row.TableOnly && !h.Refusing.Contains(at) {
+		return uncertain
 	}
 	return stands
 }

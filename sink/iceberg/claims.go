@@ -50,7 +50,7 @@ func (s *Sink) currentAccount(ctx context.Context) (account provenance.Account, 
 // wholeAccount is of the sink's records, under whichever rule the table was given them.
 func (s *Sink) wholeAccount(now *state) provenance.Account {
 	shares := sharesIn(now.table, format.Purpose(s.opts.Shape))
-	return provenance.Account{UUID: now.uuid(), Fed: now.ledger.Fed(), Holding: remembered(func(lane label.Lane) provenance.Holding {
+	return now.account(func(lane label.Lane) provenance.Holding {
 		h := holdingOf(now.ledger, s.share, lane)
 		if !s.share.isAll() {
 			whole := holdingOf(now.ledger, allRecords, lane)
@@ -65,7 +65,12 @@ func (s *Sink) wholeAccount(now *state) provenance.Account {
 			}
 		}
 		return h
-	})}
+	})
+}
+
+func (now *state) account(look func(label.Lane) provenance.Holding) provenance.Account {
+	hadFormat1 := !now.ledger.Upgraded(time.Now()).IsZero()
+	return provenance.Account{UUID: now.uuid(), Fed: now.ledger.Fed(), HadFormat1: hadFormat1, Holding: remembered(look)}
 }
 
 func holdingOf(account *ledger.Ledger, given share, lane label.Lane) provenance.Holding {

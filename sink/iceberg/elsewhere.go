@@ -21,9 +21,7 @@ import (
 
 // coveredOfFiles is the part of each mark's range that the table has: by its list of files, or from elsewhere.
 func (s *Sink) coveredOfFiles(given share, part *batching.Part, now *state, files map[string]filelog.File) ([]stream.Set, error) {
-	account := provenance.Account{UUID: now.uuid(), Holding: remembered(func(lane label.Lane) provenance.Holding {
-		return holdingOf(now.ledger, given, lane)
-	})}
+	account := now.account(func(lane label.Lane) provenance.Holding { return holdingOf(now.ledger, given, lane) })
 	loaded := func(content string) provenance.Numbers { return provenance.NumbersAt(files[content].Loaded) }
 	covered := make([]stream.Set, len(part.Marks))
 	hasRows := part.HasItemsOf()

@@ -137,7 +137,7 @@ func New(catalog Catalog, opts Options) *Sink {
 	if opts.Shape == columns.BadRows {
 		s.positions, s.replays = shards, byCopies{sink: s, sameArrival: true}
 	} else {
-		s.positions, s.replays = &exactShardRanges{shardSpans: shards, passed: ledger.Stretches{}, refusing: ledger.Stretches{}}, byPosition{}
+		s.positions, s.replays = &exactShardRanges{shardSpans: shards, passed: ledger.Stretches{}, refusals: newRefusalNotes()}, byPosition{}
 	}
 	return s
 }

@@ -116,16 +116,14 @@ func (p *shardSpans) passOver(*delivery) {}
 type exactShardRanges struct {
 	*shardSpans
 	// passed waits for the next commit, since a commit without a snapshot would not be fenced.
-	passed ledger.Stretches
-	// refusing is the part of that in which the table may have refused records.
-	refusing ledger.Stretches
+	passed   ledger.Stretches
+	refusals refusalNotes
 }
 
 func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state) (ledger.Stretches, error) {
 	p.tidy(ctx, d.part.Marks, now.ledger)
 	added := maps.Clone(p.passed)
-	now.ledger.NoteRefusals(p.refusing)
-	now.ledger.NoteRefusals(p.refusalsIn(d))
+	p.noteRefusals(d, now.ledger)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
 		added[key] = added[key].Plus(rangeOf(mark)...).Plus(p.sink.emptyBefore(mark)...)
@@ -133,27 +131,14 @@ func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state)
 	return added, nil
 }
 
-// refusalsIn gives the ranges of a delivery that are new to the table, and may have records that it refused.
-func (p *exactShardRanges) refusalsIn(d *delivery) ledger.Stretches {
-	ranges := ledger.Stretches{}
-	for i, rest := range d.uncovered() {
-		mark := d.part.Marks[i]
-		if mark.Refused == 0 {
-			rest = nil
-		}
-		ranges.Add(ledger.Stretches{p.sink.keyOf(mark): rest.Plus(p.sink.emptyBefore(mark)...)})
-	}
-	return ranges
-}
-
 func (p *exactShardRanges) committed() {
 	clear(p.passed)
-	clear(p.refusing)
+	p.refusals.committed()
 }
 
 // passOver leaves out what the table had already under any rule, since a rollback could yet undo that.
 func (p *exactShardRanges) passOver(d *delivery) {
-	p.refusing.Add(p.refusalsIn(d))
+	p.refusals.passed.Add(p.refusalsIn(d))
 	for i, rest := range d.uncovered() {
 		for _, covered := range d.inTable.coveredByOthers {
 			rest = rest.Minus(covered[i])

@@ -13,14 +13,6 @@ import (
 // reservedSuffix makes the name under which a stream's reserved ranges are positions, so that a rollback rewinds them too.
 const reservedSuffix = " from objects"
 
-// These properties each hold some ranges, which provenance.Holding explains. Too many ranges in them do no harm, so a rollback need not rewind them.
-const (
-	refusingProperty  = "s3-loader.refusing"
-	replayedProperty  = "s3-loader.replayed"
-	lostProperty      = "s3-loader.lost"
-	contestedProperty = "s3-loader.contested"
-)
-
 func reservedOf(source stream.Identity) stream.Identity {
 	source.ARN += reservedSuffix
 	return source
@@ -144,55 +136,6 @@ func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stre
 
 // Replayed spans the records of a shard that the table got from bad rows before it was given their ranges.
 func (l *Ledger) Replayed(key Key) stream.Set { return l.noted(replayedProperty, key) }
-
-// NoteRefusals says that the table may have refused records in some ranges. Only a shard's first one changes the account.
-func (l *Ledger) NoteRefusals(ranges Stretches) {
-	for key, set := range ranges {
-		if len(set) > 0 {
-			l.note(refusingProperty, key, stream.Set{{After: set[0].After, Last: stream.PastAllRecords}})
-		}
-	}
-}
-
-// noteLost follows a rollback. Refusals that began in what is lost are lost with it.
-func (l *Ledger) noteLost(key Key, lost stream.Set) {
-	l.note(lostProperty, key, lost)
-	refusing := l.noted(refusingProperty, key)
-	if len(refusing) > 0 && len(refusing.Within(l.Loaded(key))) == 0 {
-		for _, alias := range l.aliases(key) {
-			delete(l.notesIn(refusingProperty), alias)
-		}
-		l.changedNotes[refusingProperty] = true
-	}
-}
-
-// notesIn unpacks a property on first use.
-func (l *Ledger) notesIn(property string) Stretches {
-	if l.notes[property] == nil {
-		l.notes[property] = Stretches{}
-		if text := l.stored[property]; text != "" {
-			l.notes[property].Add(unpack(text))
-		}
-	}
-	return l.notes[property]
-}
-
-func (l *Ledger) noted(property string, key Key) (ranges stream.Set) {
-	for _, alias := range l.aliases(key) {
-		ranges = ranges.Plus(l.notesIn(property)[alias]...)
-	}
-	return ranges
-}
-
-func (l *Ledger) note(property string, key Key, ranges stream.Set) {
-	if len(ranges.Minus(l.noted(property, key))) > 0 {
-		l.notesIn(property).Add(Stretches{key: ranges})
-		l.changedNotes[property] = true
-	}
-}
-
-// HasNewNotes reports whether Enter has changed anything but the positions.
-func (l *Ledger) HasNewNotes() bool { return len(l.changedNotes) > 0 }
 
 // Fed is when a stream last moved the positions, or zero. A load from objects counts until the stream next does.
 func (l *Ledger) Fed() (last time.Time) {
