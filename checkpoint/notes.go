@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"slices"
 
 	"s3-loader/internal/stream"
@@ -8,14 +10,20 @@ import (
 
 // notes are what a row's owners tell the next one about its checkpoint.
 type notes struct {
-	// Checkpoint is the one that they were written with, as checkpointText gives it.
+	// Checkpoint is the digest of the one that they were written with.
 	// Other loaders, and operators, move a checkpoint and leave the notes as they were.
-	Checkpoint string `json:"checkpoint,omitempty"`
-	// EmptyAfter has a position for each destination. An empty one stands for Checkpoint.
+	Checkpoint string `json:"at,omitempty"`
+	// EmptyAfter has a position for the digest of each destination. An empty one stands for the checkpoint.
 	EmptyAfter map[string]string `json:"emptyAfter,omitempty"`
 	// Intents are oldest first. OnceUnder is 0 until the first.
 	Intents   []Intent `json:"intents,omitempty"`
 	OnceUnder int64    `json:"onceUnder,omitempty"`
+}
+
+// digest stands for a text that is only ever compared. DynamoDB bills each write by the whole row's kilobytes.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return base64.RawURLEncoding.EncodeToString(sum[:6])
 }
 
 // EmptyAfter is the position after which, up to the checkpoint, the shard's records gave a destination nothing.
@@ -26,7 +34,7 @@ type notes struct {
 //
 // It reports false if that is not known, because a loader without the destination or without such notes has moved the checkpoint.
 func (r Row) EmptyAfter(destination string) (stream.Position, bool) {
-	text, found := r.notes.EmptyAfter[destination]
+	text, found := r.notes.EmptyAfter[digest(destination)]
 	if !found {
 		return stream.Position{}, r.unstarted()
 	}
@@ -65,9 +73,9 @@ func (l *Lease) notesAt(checkpoint stream.Position) notes {
 	l.intents = slices.DeleteFunc(l.intents, func(intent Intent) bool { return intent.Records.Last.Compare(l.stored) <= 0 })
 
 	n := l.row.notes
-	n.Checkpoint = l.row.checkpointText()
+	n.Checkpoint = digest(l.row.checkpointText())
 	if !checkpoint.IsZero() {
-		n.Checkpoint = Row{Checkpoint: checkpoint.Sequence, Sub: checkpoint.Sub}.checkpointText()
+		n.Checkpoint = digest(Row{Checkpoint: checkpoint.Sequence, Sub: checkpoint.Sub}.checkpointText())
 		n.EmptyAfter = l.emptyAt(checkpoint)
 	}
 	n.Intents = slices.Clone(l.intents)
@@ -84,10 +92,10 @@ func (l *Lease) emptyAt(checkpoint stream.Position) map[string]string {
 	}
 	texts := map[string]string{}
 	for name, position := range l.empty[0].after {
-		texts[name] = position.String()
 		if position == checkpoint {
-			texts[name] = "" // writes are billed by the row's size
+			position = stream.Position{}
 		}
+		texts[digest(name)] = position.String()
 	}
 	return texts
 }

@@ -181,7 +181,7 @@ func decodeRow(it item) (Row, error) {
 	if err != nil {
 		return row, fmt.Errorf("row %q: %w", row.Shard, err)
 	}
-	if row.notes.Checkpoint != row.checkpointText() {
+	if row.notes.Checkpoint != digest(row.checkpointText()) {
 		row.notes = notes{}
 	}
 	if row.OwnerOutputs != nil && row.OwnerOutputs.Token != row.Owner.Token {

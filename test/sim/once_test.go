@@ -219,6 +219,38 @@ func TestAWeakerRoleOrStoreRepeatsRecordsAndLosesNone(t *testing.T) {
 	}
 }
 
+// DynamoDB bills a write by the row's kilobytes, and most writes are renewals between two batches.
+func TestARowAtRestStaysWithinAKilobyte(t *testing.T) {
+	for _, tables := range []bool{false, true} {
+		s := schedule{clean: true, settings: plainSettings(2)}
+		s.MaxDelay, s.Tables = 8*time.Second, tables
+		scenario(t, s, func(w *world) {
+			var atRest, withIntent int
+			w.start("ip-10-120-130-140.ec2.internal", 0)
+			w.cloud.OnWrite(func(write fakeaws.Write) {
+				w.ledger.written(write)
+				var size int
+				for name := range write.New {
+					size += len(name) + len(write.New.Text(name))
+				}
+				w.ledger.locked(func() {
+					if strings.Contains(write.New.Text("notes"), "intents") {
+						withIntent = max(withIntent, size)
+					} else {
+						atRest = max(atRest, size)
+					}
+				})
+			})
+			time.Sleep(4 * w.Lease)
+			w.ledger.locked(func() {
+				if t.Logf("tables: %t; %d bytes at rest, %d with an intent", tables, atRest, withIntent); atRest > 1024 || withIntent == 0 {
+					t.Error("want at most 1,024 at rest")
+				}
+			})
+		})
+	}
+}
+
 func TestAMissingObjectBreaksTheLabels(t *testing.T) {
 	for want, schemas := range map[rule]int{labelsAddUp: 5, stretchesChain: 1} {
 		s := schedule{clean: true, settings: plainSettings(1)}
