@@ -64,7 +64,7 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 	}
 	modes := []string{"base bad-stream", "base create-table bad-path kms-objects exactly-once exactly-once-bad-path", "base exactly-once fan-out bad-stream kms-streams"}
 	// The first have a test of their own, and no fake serves S3 Tables.
-	const forTables = "schema-registry glue glue-create glue-maintenance glue-mirrors s3tables s3tables-kms s3tables-create s3tables-glue s3tables-glue-create "
+	const forTables = "verify schema-registry glue glue-create glue-maintenance glue-mirrors s3tables s3tables-kms s3tables-create s3tables-glue s3tables-glue-create "
 	for _, file := range must(filepath.Glob(filepath.Join(root, "examples/iam/*"))) {
 		name := strings.TrimSuffix(filepath.Base(file), ".json")
 		if !slices.Contains(strings.Fields(forTables+strings.Join(modes, " ")), name) || !strings.Contains(read(root, "docs/iam.md"), "`"+name+".json`") {

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -13,7 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"s3-loader/batching"
 	"s3-loader/internal/label"
+	"s3-loader/internal/stream"
+	"s3-loader/sink"
 	"s3-loader/test/fakeaws"
 )
 
@@ -217,6 +221,41 @@ func TestAWeakerRoleOrStoreRepeatsRecordsAndLosesNone(t *testing.T) {
 			}
 		})
 	}
+}
+
+// forgetfulSink hears nothing of the records that an earlier owner passed over.
+type forgetfulSink struct{ sink.Destination }
+
+func (s forgetfulSink) Store(ctx context.Context, part *batching.Part) error {
+	for i := range part.Marks {
+		part.Marks[i].Previous = stream.Position{}
+	}
+	return s.Destination.Store(ctx, part)
+}
+
+func TestAStopAfterRecordsWithNoRowsLeavesNoHole(t *testing.T) {
+	s := schedule{clean: true, settings: plainSettings(1)}
+	s.Tables, s.MaxDelay = true, time.Second
+	drive := func(w *world) {
+		w.stopProducing()
+		shard := fakeaws.ShardID(0)
+		for range 2 {
+			p := w.start("a", 0)
+			w.ledger.put(w.stream, newDice(0, 0), shard)
+			time.Sleep(w.Lease)
+			w.ledger.locked(func() {
+				id := lineID{shard: shard, index: len(w.ledger.shard(shard).entries)}
+				w.ledger.enter(w.stream.PutTo(shard, []byte("not JSON: "+id.String())), 1)
+			})
+			time.Sleep(w.Lease)
+			w.stop(p)
+			<-p.exited
+		}
+		w.start("a", 0)
+	}
+	scenario(t, s, drive)
+	forgetful := sabotage{table: func(_ *world, s sink.Destination) sink.Destination { return forgetfulSink{s} }}
+	simulate(t, s, forgetful, drive).wantBroken(t, positionsWhole)
 }
 
 // DynamoDB bills a write by the row's kilobytes, and most writes are renewals between two batches.
