@@ -331,3 +331,63 @@ func TestObjectsThatALoadWroteAreKnownAsTheirFiles(t *testing.T) {
 		}
 	})
 }
+
+// holdFirst makes the first call that is picked wait, until the result is called.
+func (f *fleet) holdFirst(picks func(*fakeaws.Call) bool) (resume func()) {
+	var first sync.Once
+	resumed := make(chan struct{})
+	f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+		isFirst := false
+		if picks(call) {
+			first.Do(func() { isFirst = true })
+		}
+		if isFirst {
+			<-resumed
+		}
+		return nil
+	})
+	return func() { close(resumed) }
+}
+
+func TestALoadStopsOnceAnotherHasChosenAmongObjectsThatItHasNotSeen(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.runTypes(twoFolders, nil, 10)
+		resume := f.holdFirst(func(call *fakeaws.Call) bool {
+			return call.Action == "UpdateTable" && call.Resource == "lake.events_backfill"
+		})
+		first := make(chan string)
+		go func() { first <- f.loadOutput(f.t.Context(), twoFolders+plainTable, archive) }()
+		f.feedTypes(nil, 10)
+		f.runTypes(twoFolders+secondApp, nil, 1)
+		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if call.Action == "UpdateTable" && call.Resource == "lake.events_backfill" {
+				time.Sleep(20 * time.Second)
+			}
+			return nil
+		})
+		time.AfterFunc(10*time.Second, resume)
+		time.AfterFunc(9*time.Second, func() { f.Intercept(nil) })
+		f.load(twoFolders+plainTable, archive, "exit 0")
+		if output := <-first; !strings.Contains(output, "another load has found") {
+			t.Errorf("the first load said %s", output)
+		}
+		f.wantEachOnce()
+	})
+}
+
+func TestALoadThatTheStreamOvertakesPlansAgain(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.runTypes(twoFolders, nil, 10)
+		time.Sleep(time.Hour)
+		resume := f.holdFirst(func(call *fakeaws.Call) bool { return call.Action == "UpdateTable" && call.Caller == "load" })
+		load := make(chan string)
+		go func() { load <- f.loadOutput(f.t.Context(), twoFolders+plainTable, archive) }()
+		time.Sleep(time.Second)
+		f.stop(f.start("b", jsonRecords+plainTable+secondApp))
+		resume()
+		if output := <-load; !strings.Contains(output, "0 loaded, 20 already loaded") || !strings.HasSuffix(output, "exit 0") {
+			t.Error(output)
+		}
+		f.wantEachOnce()
+	})
+}

@@ -242,7 +242,12 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 		if err := p.pipeline.Buffer.Append(p.storing, lane, output.Units); err != nil {
 			return err
 		}
-		p.count(func(s *Summary) { s.Loaded++ })
+		p.count(func(s *Summary) {
+			s.Loaded++
+			if row.Origin == nil {
+				s.Unnamed++
+			}
+		})
 		p.noteUntimed(output)
 		buffered = true
 		return nil

@@ -56,14 +56,17 @@ func TestAReplayLoadsEachMendedRowOnceAndOnlyWhereItWasRejected(t *testing.T) {
 	table, objects := []string{`{"table":1}`, `{"table":1}`, `{"all":1}`}, []string{`{"all":1}`}
 
 	r.maxLine = 500
+	const unnamed = " of those replayed do not say which record they stand for; to replay another copy of them would double it\n"
 	wantText(t, r.load().OfReplay(), "files:    2 read, 0 failed, 0 skipped\n"+
-		"bad rows: 3 replayed, 3 already replayed, 8 still failing (invalid_json 2, payload_too_large 2, unreadable_bad_row 4)\n")
+		"bad rows: 3 replayed, 3 already replayed, 8 still failing (invalid_json 2, payload_too_large 2, unreadable_bad_row 4)\n"+
+		"no name:  3"+unnamed)
 	r.table.want(t, table)
 	r.objects.want(t, objects)
 
 	r.maxLine = 1000
 	wantText(t, r.load(r.folder+"/bad.gz").OfReplay(), "files:    1 read, 0 failed, 0 skipped\n"+
-		"bad rows: 1 replayed, 3 already replayed, 3 still failing (invalid_json 1, unreadable_bad_row 2)\n")
+		"bad rows: 1 replayed, 3 already replayed, 3 still failing (invalid_json 1, unreadable_bad_row 2)\n"+
+		"no name:  1"+unnamed)
 	r.wantReports(map[string]string{"bad.gz, row 4": "invalid_json", "bad.gz, row 6": "unreadable", "bad.gz, row 7": "unreadable"})
 	r.table.want(t, table, []string{large})
 	r.objects.want(t, objects, []string{large})

@@ -24,6 +24,8 @@ type Summary struct {
 	LateFiles int64
 	// Unlabelled counts the loaded files that have no label, if the table has records from a stream too.
 	Unlabelled int64
+	// Unnamed counts the replayed bad rows that do not name their records.
+	Unnamed int64
 	// Skipped counts control messages, which hold no record.
 	Skipped int64
 	// Untimed counts the records that have no usable time, and whyUntimed is the reason for one of them.
@@ -145,7 +147,15 @@ func (s Summary) OfReplay() (text string) {
 	if s.Files > 0 {
 		text = fmt.Sprintf("files:    %d read, %s\n", s.LoadedFiles, s.otherFiles())
 	}
-	return text + fmt.Sprintf("bad rows: %d replayed, %d already replayed, %d still failing%s\n", s.Loaded, s.Known, s.RejectedTotal(), s.causes()) + s.untimed() + s.skipped()
+	return text + fmt.Sprintf("bad rows: %d replayed, %d already replayed, %d still failing%s\n", s.Loaded, s.Known, s.RejectedTotal(), s.causes()) +
+		s.unnamed() + s.untimed() + s.skipped()
+}
+
+func (s Summary) unnamed() string {
+	if s.Unnamed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("no name:  %d of those replayed do not say which record they stand for; to replay another copy of them would double it\n", s.Unnamed)
 }
 
 func (s Summary) withoutTable() string {

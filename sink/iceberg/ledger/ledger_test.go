@@ -240,7 +240,7 @@ func TestACommitOfAnyNumberOfShardsCanBeRolledBack(t *testing.T) {
 	}
 }
 
-func TestARangeGoesOnlyOnceItsRecordsHaveExpired(t *testing.T) {
+func TestARangeIsPackedOnlyOnceItsRecordsHaveExpired(t *testing.T) {
 	m := newModel()
 	for n := 0; n < 300; n += 3 {
 		m.load(n, n+1)
@@ -256,7 +256,33 @@ func TestARangeGoesOnlyOnceItsRecordsHaveExpired(t *testing.T) {
 	}
 }
 
-func TestOnlyShardsThatHaveLeftTheStreamAreForgotten(t *testing.T) {
+func TestPackedRangesStillCountForTheArchiveUntilARollbackTakesThem(t *testing.T) {
+	for _, terse := range []bool{false, true} {
+		m := newModel()
+		m.terse = terse
+		m.load(0, 3)
+		m.load(6, 9)
+		for _, n := range []int{12, 18} {
+			account := m.audited()
+			account.Use("app", source)
+			account.Trim(shard, at(n).Sequence)
+			m.commit(account, ledger.Stretches{shard: between(n, n+1)}, m.live(), start.Add(time.Duration(n)*time.Minute))
+		}
+		all := slices.Concat(between(0, 3), between(6, 9), between(12, 13), between(18, 19))
+		for snapshot := int64(4); snapshot > 0; snapshot-- {
+			m.history.Current = &snapshot
+			account := m.audited()
+			if got := account.Holding(source, "a").Whole; !slices.Equal(got, all[:snapshot]) {
+				t.Errorf("at snapshot %d the table has %v, want %v", snapshot, got, all[:snapshot])
+			}
+			if loaded := account.Loaded(shard); snapshot == 4 && len(loaded) != 1 {
+				t.Errorf("the positions are %v", loaded)
+			}
+		}
+	}
+}
+
+func TestOnlyShardsThatHaveLeftTheStreamArePacked(t *testing.T) {
 	account, now := ledger.Read(nil), start.Add(400*24*time.Hour)
 	described := stream.Description{Identity: source, Shards: []stream.Shard{{ID: "quiet"}, {ID: "ancient"}}}
 	kept := map[ledger.Key]bool{}
