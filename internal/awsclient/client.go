@@ -117,16 +117,27 @@ func (t Tuning) watchAttempt(ctx context.Context, in middleware.FinalizeInput, n
 		// The SDK retries a timeout, but not an ended context.
 		err = fmt.Errorf("no answer within %s: %w", t.AttemptTimeout, os.ErrDeadlineExceeded)
 	}
-	if t.AttemptFailed != nil && !isAskedFor(middleware.GetOperationName(ctx), err) {
+	if t.AttemptFailed != nil && !isAskedFor(ctx, err) {
 		t.AttemptFailed(awsmiddleware.GetServiceID(ctx), err)
 	}
 	return out, metadata, err
 }
 
+type probeKey struct{}
+
+// Probing is for calls that ask what is allowed. AttemptFailed does not hear of the errors that isAnswer picks.
+func Probing(ctx context.Context, isAnswer func(error) bool) context.Context {
+	return context.WithValue(ctx, probeKey{}, isAnswer)
+}
+
 // isAskedFor knows the errors that are answers: a failed condition, a refused probe, and the
 // absence of what a first start creates.
-func isAskedFor(operation string, err error) bool {
-	return HasCode(err, "ConditionalCheckFailedException", "BadDigest", "DryRunOperationException") ||
+func isAskedFor(ctx context.Context, err error) bool {
+	if isAnswer, isProbe := ctx.Value(probeKey{}).(func(error) bool); isProbe && isAnswer(err) {
+		return true
+	}
+	operation := middleware.GetOperationName(ctx)
+	return HasCode(err, "ConditionalCheckFailedException", "PreconditionFailed", "BadDigest", "DryRunOperationException") ||
 		HasCode(err, "ResourceNotFoundException") && (operation == "DescribeTable" || operation == "DescribeStreamConsumer")
 }
 

@@ -106,6 +106,7 @@ func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guar
 
 // test tries what settling an intent takes, on an empty object.
 func (s *Sink) test(ctx context.Context, failed func(error)) (Guarantee, error) {
+	ctx = awsclient.Probing(ctx, isLasting)
 	object := func(name string) objectstore.Object {
 		loc := s.opts.Layout.Location()
 		return s.store.Object(loc.Bucket, loc.Key(name), s.untilAnswered("", failed))

@@ -15,6 +15,7 @@ import (
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/fault"
 	"s3-loader/internal/format"
+	"s3-loader/internal/objectstore"
 	"s3-loader/internal/stream"
 	"s3-loader/sink"
 	"s3-loader/sink/s3"
@@ -60,7 +61,9 @@ func TestTheStartFindsOutWhichGuaranteeHolds(t *testing.T) {
 		"demanded of a heedless store": {mode: s3.Always, store: func(r *rig) { r.IgnoreConditions() }, want: "conditional writes", mistake: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, s3.Options{ExactlyOnce: c.mode}, func(t *testing.T, r *rig) {
+			// No answer to the test may count as a retry, which operators have alarms on.
+			storage := objectstore.Options{AttemptFailed: func(_ string, err error) { t.Errorf("an attempt failed: %v", err) }}
+			run(t, s3.Options{ExactlyOnce: c.mode, Storage: storage}, func(t *testing.T, r *rig) {
 				r.Allow(c.allowed...)
 				if c.store != nil {
 					c.store(r)
