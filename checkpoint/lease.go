@@ -102,7 +102,7 @@ func (l *Lease) await(ctx context.Context, done func() bool) error {
 		case errors.Is(over, ErrTaken):
 			return ErrTaken
 		case over != nil || isDone:
-			return nil
+			return nil //nolint:nilerr // the records of a row that is gone are still ours to store
 		}
 		select {
 		case <-changed:
