@@ -30,6 +30,11 @@ func (o *Options) firstNote(now time.Time) string {
 	return o.initialPosition()
 }
 
+// ReadingBegan is the time before which the workers have read no record, as far as the rows show. It may be zero.
+func ReadingBegan(rows []Row, tableCreated time.Time) time.Time {
+	return readingBegan(firstPosition(rows), tableCreated)
+}
+
 // readingBegan is the time before which the workers have read no record, given a row's note. It is zero for TRIM_HORIZON.
 // Other loaders note nothing, and the lease table's creation then stands in.
 func readingBegan(note string, tableCreated time.Time) time.Time {

@@ -23,6 +23,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
+	if errors.Is(err, errIncomplete) {
+		os.Exit(exitIncomplete)
+	}
 	if err != nil {
 		if !errors.Is(err, errReported) {
 			fmt.Fprintln(os.Stderr, "s3-loader:", err)
@@ -52,7 +55,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
 	root.PersistentFlags().String("iglu-config", "", "an Iglu resolver `FILE`, which gives a table of enriched events a column for each entity")
 	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), positionsCommand(), healthCommand(), migrateConfigCommand())
-	root.AddCommand(rewindCommand())
+	root.AddCommand(rewindCommand(), verifyCommand())
 	return root
 }
 

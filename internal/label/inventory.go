@@ -40,6 +40,13 @@ func (v *Inventory) Add(name string, l *Label) error {
 	return nil
 }
 
+// AddPiece enters one piece, for a caller that gives each a name of its own. Calls may overlap.
+func (v *Inventory) AddPiece(piece Piece) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.pieces.Add(piece.sortKey(), piece.encode())
+}
+
 // Each visits the clusters, lane by lane and in the order of their records. It stops at visit's first error.
 func (v *Inventory) Each(visit func(Cluster) error) error {
 	v.mu.Lock()

@@ -112,6 +112,7 @@ func TestKillsAndFreezesLeaveEachLineOnce(t *testing.T) {
 	if distinct := slices.Compact(slices.Sorted(slices.Values(rows))); len(rows) != badRows || len(distinct) != badRows {
 		t.Errorf("there are %d bad rows, for %d records, want %d", len(rows), len(distinct), badRows)
 	}
+	s.requireVerifyAgrees()
 }
 
 func javaLines(decoder string) []string {

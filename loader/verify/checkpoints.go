@@ -1,0 +1,129 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"s3-loader/checkpoint"
+	"s3-loader/internal/stream"
+)
+
+// metadataTimeout ends the reading of the leases, or of a table's metadata, in an outage.
+const metadataTimeout = 5 * time.Minute
+
+// checkpoints say how far the fleet had read each shard when the job began.
+type checkpoints struct {
+	stream stream.Description
+	// absent says that there is no lease table for this stream.
+	absent bool
+	rows   map[string]checkpoint.Row
+	listed map[string]stream.Shard
+	// passed has the shards that a row's shard descends from. They are finished, if they have no row of their own.
+	passed map[string]bool
+	// firstRead is a time before which no record was to be read, or zero.
+	firstRead time.Time
+}
+
+func (j *Job) readCheckpoints(ctx context.Context) (*checkpoints, error) {
+	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
+	defer cancel()
+	var rows []checkpoint.Row
+	created, err := j.Leases.Describe(ctx)
+	if err == nil {
+		rows, err = j.Leases.Scan(ctx)
+	}
+	if err != nil && !errors.Is(err, checkpoint.ErrNoTable) {
+		return nil, err
+	}
+	description, err := j.Stream.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.Leases.Verify(ctx, j.Stream, description, rows); err != nil {
+		return nil, err
+	}
+	rows = slices.DeleteFunc(rows, func(row checkpoint.Row) bool {
+		return row.Stream.ARN != "" && row.Stream.Created.UnixMilli() != description.Created.UnixMilli()
+	})
+
+	c := &checkpoints{
+		stream: description, absent: len(rows) == 0, rows: checkpoint.ByShard(rows),
+		listed: map[string]stream.Shard{}, passed: map[string]bool{}, firstRead: checkpoint.ReadingBegan(rows, created),
+	}
+	for _, shard := range description.Shards {
+		c.listed[shard.ID] = shard
+	}
+	for _, row := range rows {
+		c.addAncestors(row.Shard, c.passed)
+	}
+	if c.absent {
+		j.report.unchecked(nil, NoCheckpoints, 1,
+			"there is no lease table with rows for this stream, so nothing says how far each shard should reach; check input.appName")
+	}
+	return c, nil
+}
+
+func (c *checkpoints) addAncestors(shard string, found map[string]bool) {
+	for _, parent := range slices.Concat(c.listed[shard].Parents, c.rows[shard].Parents) {
+		if !found[parent] {
+			found[parent] = true
+			c.addAncestors(parent, found)
+		}
+	}
+}
+
+// follows reports whether a shard descends from one for which has is true.
+func (c *checkpoints) follows(shard string, has func(shard string) bool) bool {
+	ancestors := map[string]bool{}
+	c.addAncestors(shard, ancestors)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(ancestors)), has)
+}
+
+// isFirstRead reports whether a position is one at which the fleet began to read the stream.
+func (c *checkpoints) isFirstRead(shard string, p stream.Position) bool {
+	listed, isListed := c.listed[shard]
+	return isListed && len(listed.Parents) == 0 && isReadersStart(p)
+}
+
+// until is the last record of a shard that the destinations must have. It is zero if there is none yet.
+func (c *checkpoints) until(shard string) stream.Position {
+	row, hasRow := c.rows[shard]
+	switch {
+	case hasRow && !row.Finished():
+		return row.Position()
+	case hasRow || c.absent || c.passed[shard] || c.hasExpired(shard):
+		return stream.PastAllRecords
+	}
+	return stream.Position{}
+}
+
+// hasExpired tells a shard that has left the stream from one that is newer than the listing.
+func (c *checkpoints) hasExpired(shard string) bool {
+	_, isListed := c.listed[shard]
+	return !isListed && slices.ContainsFunc(c.stream.Shards, func(other stream.Shard) bool { return other.ID > shard })
+}
+
+// all lists the shards that the stream or the rows know, with some more, in order.
+func (c *checkpoints) all(more []string) []string {
+	shards := slices.Concat(slices.Collect(maps.Keys(c.listed)), slices.Collect(maps.Keys(c.rows)), more)
+	slices.Sort(shards)
+	return slices.Compact(shards)
+}
+
+// tail is the records after end that a destination may lack, up to the checkpoint.
+// isVouched says that the row knows the destination to have had the last of them, and none since.
+func (c *checkpoints) tail(shard, destination string, end stream.Position) (tail stream.Interval, isVouched bool) {
+	if c.absent {
+		return stream.Interval{After: end, Last: end}, false
+	}
+	row, hasRow := c.rows[shard]
+	if last, known := row.EmptyAfter(destination); known && hasRow {
+		return stream.Interval{After: end, Last: last}, true
+	}
+	return stream.Interval{After: end, Last: c.until(shard)}, false
+}
+
+func isEmpty(in stream.Interval) bool { return in.After.Compare(in.Last) >= 0 }

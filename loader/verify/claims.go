@@ -1,0 +1,108 @@
+package verify
+
+import (
+	"fmt"
+	"time"
+
+	"s3-loader/internal/label"
+	"s3-loader/internal/stream"
+)
+
+// A path's neighbouring clusters are joined into about claimsPerShard claims, so that memory follows the shards and not the objects.
+// Findings keep clusters apart, and maxClaimsPerShard allows for that.
+const (
+	claimsPerShard    = 128
+	maxClaimsPerShard = 8 * claimsPerShard
+)
+
+// claim is what a destination holds of a range of a shard. A deep run adds up what the stream's records give, to compare.
+type claim struct {
+	stream.Interval
+	// first is the sequence number from which the stream must still have the records. It is empty if it need have none.
+	first string
+	// The records arrived between from and to, if those are not zero.
+	from, to    time.Time
+	held, given sum
+	// isPartial says that given is not of just the range's records.
+	isPartial bool
+}
+
+// claimLines notes the lines of a cluster, which whole has once each. before is the hole in front of it.
+func (p *pathCheck) claimLines(whole label.Cluster, here extent, before hole) {
+	j, shard := p.job, whole[0].Shard
+	next := &claim{Interval: here.Interval, first: whole[0].First, from: here.earliest, to: here.latest}
+	for _, piece := range whole {
+		file := fileOf(piece)
+		if !file.HasSum {
+			if !file.IsDamaged {
+				p.unchecked(NotCounted, shellWord(p.uri(file.key))+" was not compared with the stream, since its label had no room for the order of its lines")
+			}
+			return
+		}
+		next.held.add(file.Sum)
+	}
+	if here.earliest.Before(j.horizon) {
+		p.noteExpired(shard, here.earliest)
+		return
+	}
+
+	claims := p.claims[shard]
+	if len(claims) > 0 && isEmpty(before.Interval) && claims[len(claims)-1].Last == before.After {
+		last := claims[len(claims)-1]
+		if next.to.Sub(last.from) < j.shards.stream.At.Sub(later(j.Since, j.horizon))/claimsPerShard {
+			last.Last, last.to = next.Last, next.to
+			last.held.add(next.held)
+			return
+		}
+	}
+	if before.isVouched {
+		quiet := stream.Interval{After: before.Last, Last: here.After}
+		if isEmpty(before.Interval) {
+			quiet.After = before.After
+		}
+		p.claimNothing(shard, quiet)
+	}
+	p.addClaim(shard, next)
+}
+
+// claimNothing notes records that are said to have given the path no line. If the range has no start, none of them was read.
+func (p *pathCheck) claimNothing(shard string, quiet stream.Interval) {
+	if !isEmpty(quiet) && !quiet.After.IsZero() {
+		p.addClaim(shard, &claim{Interval: quiet})
+	}
+}
+
+func (p *pathCheck) addClaim(shard string, c *claim) {
+	if len(p.claims[shard]) == maxClaimsPerShard {
+		p.unchecked(NotCounted, shard+" has so many findings that the rest of it was not compared with the stream")
+		return
+	}
+	p.claims[shard] = append(p.claims[shard], c)
+}
+
+func (p *pathCheck) noteExpired(shard string, from time.Time) {
+	p.unchecked(LeftStream, fmt.Sprintf("lines of %s from %s were not compared, since their records have left the stream", shard, timeText(from)))
+}
+
+// judgeClaims follows the reading of a shard.
+func (p *pathCheck) judgeClaims(shard string) {
+	report := p.job.report
+	for _, c := range p.claims[shard] {
+		switch {
+		case c.isPartial:
+			p.noteExpired(shard, c.from)
+		case c.held == c.given:
+			report.locked(func() { p.out.Compared += c.held.Lines })
+		default:
+			problem := fmt.Sprintf("it holds %s, and the stream's records give %d", count(c.held.Lines, "line"), c.given.Lines)
+			if c.held.Lines == c.given.Lines {
+				problem = fmt.Sprintf("it holds %s, but not the same that the stream's records give", count(c.held.Lines, "line"))
+			}
+			report.found(p.out, Finding{
+				Kind: Difference, Shard: shard, Records: c.Interval, From: c.from, To: c.to, Problem: problem,
+				Mend: "if the settings under purpose, records or decompression have changed since, verify with those of the time; " +
+					"otherwise restore the objects as they were first stored",
+			})
+		}
+	}
+}
