@@ -25,7 +25,7 @@ type RewoundTable interface {
 	// Standings changes nothing.
 	Standings(context.Context, stream.Identity) ([]sink.Standing, error)
 	// CommitPassed commits the ranges that gave no rows. It retries an outage until ctx ends.
-	CommitPassed(context.Context) error
+	CommitPassed(context.Context, stream.Identity) error
 }
 
 // RewindOptions are a rewind's parts.
@@ -149,7 +149,7 @@ func (r *rewinding) Read(stop *Stop) error {
 	if r.pipeline.Buffer.Wait(stop.Storing, nil) != nil {
 		return fmt.Errorf("the last records read were not stored within shutdownTimeout (%s)", r.options.ShutdownTimeout)
 	}
-	return cmp.Or(err, r.options.Table.CommitPassed(stop.Storing))
+	return cmp.Or(err, r.options.Table.CommitPassed(stop.Storing, r.plan.Stream.Identity))
 }
 
 func (r *rewinding) readShard(ctx context.Context, shard ShardPlan) error {

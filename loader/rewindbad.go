@@ -47,7 +47,7 @@ func (judgeOnly) Store(context.Context, *batching.Part) error { return nil }
 // pick keeps the table's rows, and the bad rows that are owed.
 func (r *rewinding) pick(lane *gapLane, output *decode.Output) error {
 	isJudged := func(outcome *decode.Outcome) bool {
-		return r.wasJudged(lane.Shard(), output.Units[outcome.Unit].Position, outcome.Cause)
+		return outcome.TableCaused && r.wasJudged(lane.Shard(), output.Units[outcome.Unit].Position, outcome.Cause)
 	}
 	isUnsure := func(outcome *decode.Outcome) bool {
 		mayBeNew := outcome.TableCaused || !r.plan.reach.WasRead(output.Units[outcome.Unit].Arrival)
@@ -82,7 +82,7 @@ func (r *rewinding) pick(lane *gapLane, output *decode.Output) error {
 	return nil
 }
 
-// wasJudged reports whether a record that a rule has been given before needs no new bad row. It has one, or is in its table.
+// wasJudged reports whether a record that a rule was given before, and now rejects, needs no new bad row. It has one, or is in its table.
 //
 // That is so if no table has lost its range. It is also so if the record now gets no table: the positions of the
 // table that it belongs in then do not move, so a later rewind still loads it if it is missing.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"s3-loader/batching"
 	"s3-loader/internal/stream"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg/catalog"
@@ -73,22 +72,24 @@ func (now *state) lastUnaccounted(hadFormat1 bool) time.Time {
 }
 
 // CommitPassed commits the ranges that gave the table no rows, which would otherwise wait for a batch that has some.
-func (s *Sink) CommitPassed(ctx context.Context) error {
-	return s.inTurn(ctx, func() error {
-		ranges, exact := s.positions.(*exactShardRanges)
-		if !exact || len(ranges.passed) == 0 {
-			return nil
+func (s *Sink) CommitPassed(ctx context.Context, source stream.Identity) error {
+	ranges, exact := s.positions.(*exactShardRanges)
+	if !exact {
+		return nil
+	}
+	return s.commitAccount(ctx, func(now *state) (ledger.Stretches, bool, error) {
+		now.ledger.Use(s.opts.App, s.share.of(source))
+		added := ledger.Stretches{}
+		for key, passed := range ranges.passed {
+			// What is in doubt stays so, and what a load has reserved is left to that.
+			fresh := passed.Minus(now.ledger.Loaded(key)).Minus(now.ledger.Doubtful(key)).Minus(now.ledger.Unfinished(key))
+			if len(fresh) > 0 {
+				added[key] = fresh
+			}
 		}
-		s.positions = evenIfEmpty{ranges}
-		defer func() { s.positions = ranges }()
-		return s.deliver(ctx, newDelivery(&batching.Part{}))
+		return added, len(added) > 0, nil
 	})
 }
-
-// evenIfEmpty has a delivery committed although it has no rows.
-type evenIfEmpty struct{ positionStore }
-
-func (evenIfEmpty) mustCommit() bool { return true }
 
 // Standings gives the Standing of each table that the settings allow. It changes nothing.
 func (r *Router) Standings(ctx context.Context, source stream.Identity) ([]sink.Standing, error) {
@@ -114,6 +115,6 @@ func (s *Sink) Standings(ctx context.Context, source stream.Identity) ([]sink.St
 }
 
 // CommitPassed does so for each table.
-func (r *Router) CommitPassed(ctx context.Context) error {
-	return sideBySide(ctx, r.members(isOpened), func(ctx context.Context, m *member) error { return m.CommitPassed(ctx) })
+func (r *Router) CommitPassed(ctx context.Context, source stream.Identity) error {
+	return sideBySide(ctx, r.members(isOpened), func(ctx context.Context, m *member) error { return m.CommitPassed(ctx, source) })
 }

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -69,6 +70,8 @@ func (w *world) mend(events []event) {
 	w.commands.running.Wait()
 	time.Sleep(3 * w.Lease) // for the last write to land
 	w.stopProducing()
+	// Commands crowd the tables, and a load that was killed stalls the workers. Either can make an earlier drain miss its deadline.
+	w.network.inject(event{do: outage})
 
 	// The last rewind must reach as far back as any hole.
 	to := int(time.Since(w.began).Seconds())
@@ -83,8 +86,6 @@ func (w *world) mend(events []event) {
 	if *withLoads {
 		to = 0
 		w.runCleanly(event{do: loadArchive}, func(_ *entry, id lineID) bool { return w.ledger.archived[id] })
-		// Workers that were stopped meanwhile may have waited for a load that was killed.
-		w.network.inject(event{do: outage})
 	}
 	from := w.began.Add(time.Duration(to) * time.Second)
 	w.runCleanly(event{do: rewind, pick: to}, func(e *entry, _ lineID) bool {
@@ -117,13 +118,19 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool) {
 	})
 	e.name = mended
 	w.log.Info("EVENT at last " + e.String())
-	// There may be nothing to read yet.
-	if err := <-w.command(e); err != nil && !strings.Contains(err.Error(), "no file") {
-		l.report(commandsClean, "", "%s: %v", e.do, err)
-	}
+	err := <-w.command(e)
 	l.locked(func() {
+		switch {
+		case err == nil, strings.Contains(err.Error(), "no file"):
+		case errors.Is(err, errLeftOut) && (l.archiveRepeats || l.ChangesRule):
+			// Labels cannot always settle an overlap, and load then asks. The rewind that follows fills in.
+			l.tallies["last loads that asked about an overlap"]++
+			return
+		default:
+			l.broken(commandsClean, "", "%s: %v", e.do, err)
+		}
 		for _, id := range owed {
-			if l.commits.copies(id) == 0 {
+			if l.commits.copies(id) == 0 && !l.isOnlyInBadPath(id) {
 				l.broken(tablesMended, id.shard, "%s has no row after the last %s", id, e.do)
 			}
 		}
@@ -143,10 +150,16 @@ type commandLedger struct {
 	lost map[lineID]bool
 	// archived has the records in the good path, and mendable those of them that have no fault of their own.
 	archived, mendable map[lineID]bool
+	// archiveRepeats says that the good path has some line twice.
+	archiveRepeats bool
+	// inBadPath has the records that are bad for every destination, once the bad path has their rows.
+	inBadPath map[lineID]bool
+	// hasLoaded says that a load of the archive has begun.
+	hasLoaded bool
 }
 
 func newCommandLedger() commandLedger {
-	return commandLedger{lost: map[lineID]bool{}, archived: map[lineID]bool{}, mendable: map[lineID]bool{}}
+	return commandLedger{lost: map[lineID]bool{}, archived: map[lineID]bool{}, mendable: map[lineID]bool{}, inBadPath: map[lineID]bool{}}
 }
 
 func (l *ledger) allowFrom(from time.Time) {
@@ -180,12 +193,21 @@ func (l *ledger) dropped(table string) {
 	delete(l.commits.rows, table)
 }
 
-// withoutRefusal leaves out the bad row of a record that a mended command may have loaded since.
-func (l *ledger) withoutRefusal(id lineID, tables []string) []string {
-	if i := slices.Index(tables, badTable); i >= 0 && len(tables) > 1 && l.isRefused(id) {
-		return slices.Delete(slices.Clone(tables), i, i+1)
+// isOnlyInBadPath reports whether the bad table may lack a record's row. A load gives a table the archive's
+// whole ranges, which then count as read although the archive lacks their bad records.
+func (l *ledger) isOnlyInBadPath(id lineID) bool { return l.hasLoaded && l.inBadPath[id] }
+
+// withoutExcused leaves out the bad rows that a record may have beside another row.
+func (l *ledger) withoutExcused(id lineID, tables []string) []string {
+	good := slices.DeleteFunc(slices.Clone(tables), func(table string) bool { return table == badTable })
+	badRows := len(tables) - len(good)
+	if l.hasLoaded && l.archived[id] {
+		badRows = min(badRows, 1) // a load gives a line that the table rejects a bad row of its own
 	}
-	return tables
+	if l.isRefused(id) && len(good) > 0 {
+		badRows = max(badRows-1, 0) // a mended command has loaded it
+	}
+	return append(good, slices.Repeat([]string{badTable}, badRows)...)
 }
 
 // noteObject follows what the archive has. It reports whether the object is a command's, which has no lease to be judged by.
@@ -199,8 +221,11 @@ func (l *ledger) noteObject(object fakeaws.Object, lines []storedLine) (byComman
 	}
 	for _, line := range lines {
 		if isGood {
+			l.archiveRepeats = l.archiveRepeats || l.archived[line.lineID]
 			l.archived[line.lineID] = true
 			l.mendable[line.lineID] = l.isRefused(line.lineID) && !line.unfit
+		} else if !line.tableOnly {
+			l.inBadPath[line.lineID] = true
 		}
 	}
 	return false

@@ -38,6 +38,8 @@ const (
 	commandLimit = 30 * time.Minute
 )
 
+var errLeftOut = errors.New("not everything was loaded")
+
 func isCommand(caller string) bool { return strings.HasPrefix(caller, commandPrefix) }
 
 // commands is what the operator has run. Only the goroutine that drives the world touches it.
@@ -107,6 +109,8 @@ func (w *world) act(ctx context.Context, parts wiring.Wiring, e event) error {
 		return runRewind(ctx, parts, to)
 	case rollBack, drop:
 		return w.loseRows(ctx, parts, e)
+	case loadArchive:
+		w.ledger.locked(func() { w.ledger.hasLoaded = true })
 	}
 	return runLoad(ctx, parts, e.do)
 }
@@ -148,8 +152,8 @@ func runLoad(ctx context.Context, parts wiring.Wiring, what action) error {
 	default:
 		err = job.ReplayTable(ctx, load.BadTable)
 	}
-	if err == nil && job.Summary().FailedFiles > 0 {
-		return errors.New("not every file was loaded")
+	if err == nil && job.Summary().LeftOut() {
+		return errLeftOut
 	}
 	return err
 }

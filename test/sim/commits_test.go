@@ -101,7 +101,7 @@ func (l *ledger) committed(process, table string, metadataLocation func() string
 		}
 	}
 	for id := range after {
-		if tables := l.commits.tablesOf(id); l.isDoubled(l.withoutRefusal(id, tables)) {
+		if tables := l.commits.tablesOf(id); l.isDoubled(l.withoutExcused(id, tables)) {
 			l.broken(rowsOnce, id.shard, "%s has rows in %v after a commit of %s to the %s table", id, tables, process, table)
 		}
 		if table != badTable && !l.belongsIn(table, id) {
@@ -117,7 +117,7 @@ func (l *ledger) committed(process, table string, metadataLocation func() string
 func (l *ledger) uncommitted(e *entry) bool {
 	for part := range e.copies {
 		id := lineID{e.shard, e.index, part}
-		if l.Tables && !e.arrival.Before(l.due) && l.commits.copies(id) == 0 && !l.lost[id] {
+		if l.Tables && !e.arrival.Before(l.due) && l.commits.copies(id) == 0 && !l.lost[id] && !l.isOnlyInBadPath(id) {
 			return true
 		}
 	}
@@ -132,7 +132,7 @@ func (l *ledger) auditRows(copies map[lineID][]string) {
 		for _, e := range shard.entries {
 			for part := range e.copies {
 				id := lineID{name, e.index, part}
-				if l.isDoubled(l.withoutRefusal(id, copies[id])) || len(copies[id]) == 0 && l.owedToTables(e) {
+				if l.isDoubled(l.withoutExcused(id, copies[id])) || len(copies[id]) == 0 && l.owedToTables(e) && !l.isOnlyInBadPath(id) {
 					l.broken(rowsOnce, name, "%s has rows in %v at the end", id, copies[id])
 				}
 				delete(copies, id)

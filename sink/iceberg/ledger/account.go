@@ -5,7 +5,7 @@ package ledger
 func (l *Ledger) AccountsFor(snapshot Snapshot) bool {
 	added := unpack(snapshot.Summary[addedEntry])
 	for key, set := range added {
-		if !key.IsTickets() && len(set.Minus(l.Loaded(key)).Minus(l.Doubtful(key))) > 0 {
+		if !key.IsTickets() && !l.IsReservation(key) && len(set.Minus(l.Loaded(key)).Minus(l.Doubtful(key))) > 0 {
 			return false
 		}
 	}
