@@ -93,6 +93,24 @@ func TestThePoliciesGrantWhatEachModeCallsAndNoMore(t *testing.T) {
 	}
 }
 
+func TestTheVerifyPolicyGrantsWhatVerifyCallsAndNoMore(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	environment := slices.Concat(prompt, []string{
+		"S3_LOADER_PURPOSE=ENRICHED_EVENTS", "S3_LOADER_INPUT__STREAM_NAME=" + streamName, "S3_LOADER_INPUT__APP_NAME=" + appName,
+		"S3_LOADER_OUTPUT__GOOD__PATH=s3://" + bucket + "/" + goodPrefix, "S3_LOADER_OUTPUT__BAD__PATH=s3://" + bucket + "/" + badPrefix,
+	})
+	s.send()
+	s.sendBad(0)
+	loader := start(t, s.command(environment, binary))
+	s.awaitStored()
+	loader.stop()
+
+	s.forgetCalls()
+	run(t, s.command(environment, binary, "verify", "--deep"))
+	s.wantLeastPrivilege(grantsIn(t, "verify"), "")
+}
+
 // cfn-lint knows each service's actions. One misspelt policy shows that it looks, and must be its only finding.
 func TestThePoliciesNameRealActions(t *testing.T) {
 	t.Parallel()
