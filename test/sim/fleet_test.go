@@ -28,7 +28,10 @@ func TestMain(m *testing.M) {
 }
 
 func (s schedule) run(t *testing.T, broken sabotage) outcome {
-	return simulate(t, s, broken, func(w *world) { w.play(s.events) })
+	return simulate(t, s, broken, func(w *world) {
+		w.play(s.events)
+		w.verifyMidway()
+	})
 }
 
 func TestFleet(t *testing.T) {

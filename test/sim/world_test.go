@@ -376,6 +376,7 @@ func (w *world) finish() outcome {
 	if w.Tables {
 		w.auditTables(counts)
 	}
+	w.auditVerify(counts)
 	return outcome{violations: w.ledger.violations, counts: counts}
 }
 
