@@ -14,12 +14,12 @@ import (
 	"s3-loader/test/fakeaws"
 )
 
-// wantMendedBy demands findings of one kind, whose commands are the given ones and leave nothing to find.
-func (f *fleet) wantMendedBy(v verifying, kind verify.Kind, commands ...string) {
+// wantMendedBy demands gaps whose one command is the given one, and leaves nothing to find.
+func (f *fleet) wantMendedBy(v verifying, command string) {
 	f.t.Helper()
-	report := f.wantFindings(v, kind)
-	if ran := f.mend(v, report); !slices.Equal(slices.Compact(slices.Sorted(slices.Values(ran))), commands) {
-		f.t.Errorf("ran %q, want %q: %s", ran, commands, textOfReport(report))
+	report := f.wantFindings(v, verify.Gap)
+	if ran := f.mend(v, report); !slices.Equal(ran, []string{command}) {
+		f.t.Errorf("ran %q, want %q: %s", ran, command, textOfReport(report))
 	}
 	f.wantVerified(verifying{settings: v.settings, since: v.since})
 	if deep := f.verify(verifying{settings: v.settings, since: v.since, deep: true}); deep.Verdict == verify.Failed {
@@ -41,7 +41,7 @@ func TestARollbackIsAGapThatARewindMends(t *testing.T) {
 					f.run(withBoth, 5)
 				})
 				after(f)
-				f.wantMendedBy(verifying{settings: withBoth}, verify.Gap, "rewind")
+				f.wantMendedBy(verifying{settings: withBoth}, "rewind")
 				f.wantInTable(0)
 				f.wantArchivedOnce(f.sent)
 			})
@@ -58,7 +58,7 @@ func TestAGapThatHasLeftTheStreamIsMendedFromTheArchive(t *testing.T) {
 		time.Sleep(48 * time.Hour)
 		f.run(withBoth, 5)
 		f.wantVerified(verifying{settings: withBoth})
-		f.wantMendedBy(v, verify.Gap, "load")
+		f.wantMendedBy(v, "load")
 		f.wantInTable(0)
 	})
 }
@@ -67,7 +67,7 @@ func TestATableThatWasDroppedIsAGap(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.run(withBoth, 5)
 		f.DeleteGlueTable("lake.events")
-		f.wantMendedBy(verifying{settings: withBoth}, verify.Gap, "rewind")
+		f.wantMendedBy(verifying{settings: withBoth}, "rewind")
 		f.wantInTable(0)
 	})
 }
@@ -89,7 +89,7 @@ func TestARollbackOfOneRoutedTableIsAGapInThatTable(t *testing.T) {
 		}
 		f.expireOldSnapshots("lake.view")
 		f.wantVerified(verifying{settings: byType})
-		f.wantMendedBy(verifying{settings: byType, deep: true}, verify.Gap, "rewind")
+		f.wantMendedBy(verifying{settings: byType, deep: true}, "rewind")
 		if got := f.routed()["lake.view"]; !slices.Equal(got, want["lake.view"]) {
 			t.Errorf("the table has %v, want %v", got, want["lake.view"])
 		}
@@ -124,7 +124,7 @@ func TestALoadThatWasStoppedIsAGapUntilItIsRunAgain(t *testing.T) {
 		})
 		f.load(withBoth, "s3://bucket/good/", "exit 1")
 		f.Intercept(nil)
-		f.wantMendedBy(verifying{settings: withBoth}, verify.Gap, "load")
+		f.wantMendedBy(verifying{settings: withBoth}, "load")
 		f.wantInTable(0)
 	})
 }

@@ -74,14 +74,13 @@ func (f *fleet) wantFindings(v verifying, kind verify.Kind) *verify.Report {
 	return report
 }
 
-func (f *fleet) wantIncomplete(v verifying, reason verify.Reason) *verify.Report {
+func (f *fleet) wantIncomplete(v verifying, reason verify.Reason) {
 	f.t.Helper()
 	report := f.verify(v)
 	hasReason := slices.ContainsFunc(report.Unchecked, func(u *verify.Unchecked) bool { return u.Reason == reason })
 	if report.Verdict != verify.Incomplete || !hasReason {
 		f.t.Errorf("want no finding, and something unchecked as %s; got %s", reason, textOfReport(report))
 	}
-	return report
 }
 
 // labelled is an object with its label.

@@ -60,7 +60,7 @@ func (j *Job) readCheckpoints(ctx context.Context) (*checkpoints, error) {
 		c.addAncestors(row.Shard, c.passed)
 	}
 	if c.absent {
-		j.report.unchecked(nil, NoCheckpoints, 1,
+		j.report.unchecked(nil, NoCheckpoints,
 			"there is no lease table with rows for this stream, so nothing says how far each shard should reach; check input.appName")
 	}
 	return c, nil

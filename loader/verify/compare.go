@@ -90,13 +90,13 @@ func (c *comparison) judgeCommits(t *tableCheck) {
 		stamp := timeText(commit.Stamp)
 		switch {
 		case slices.ContainsFunc(commit.claims, func(one *claim) bool { return one.isPartial }):
-			c.report.unchecked(t.out, LeftStream, 1, "the commit of "+stamp+" was not compared, since its records could not be read from the stream")
+			c.report.unchecked(t.out, LeftStream, "the commit of "+stamp+" was not compared, since its records could not be read from the stream")
 		case given.Lines == commit.Rows:
 			t.out.Compared += commit.Rows
 		case len(commit.claims) == 0:
-			c.report.unchecked(t.out, NotFromStream, 1, "the commit of "+stamp+" was not compared, since load or the loader of another stream made it")
+			c.report.unchecked(t.out, NotFromStream, "the commit of "+stamp+" was not compared, since load or the loader of another stream made it")
 		default:
-			c.report.unchecked(t.out, NotCounted, 1, fmt.Sprintf("the commit of %s added %s, and its records give %d today; "+
+			c.report.unchecked(t.out, NotCounted, fmt.Sprintf("the commit of %s added %s, and its records give %d today; "+
 				"a change of schemas or settings explains that, and so does a load", stamp, count(commit.Rows, "row"), given.Lines))
 		}
 	}
@@ -198,7 +198,7 @@ func (s *shardComparison) run(ctx context.Context, r reading) {
 		one.isPartial = one.isPartial || isUnread || err != nil
 	}
 	if err != nil {
-		s.report.unchecked(nil, NotReadable, 1, fmt.Sprintf("%s was not compared with the stream: %s", s.shard, fault.Brief(err)))
+		s.report.unchecked(nil, NotReadable, fmt.Sprintf("%s was not compared with the stream: %s", s.shard, fault.Brief(err)))
 		return
 	}
 	for _, p := range s.paths {

@@ -153,20 +153,20 @@ func (j *Job) streamHolds(h hole) bool { return j.streamHoldsWindow() || !h.from
 
 func (j *Job) noteUnanswered(out *Destination, h hole, err error) {
 	if errors.Is(err, errTooLong) {
-		j.report.unchecked(out, NeedsDeep, 1, fmt.Sprintf("no lease row says whether the last records of %s gave it anything, "+
+		j.report.unchecked(out, NeedsDeep, fmt.Sprintf("no lease row says whether the last records of %s gave it anything, "+
 			"since the shard has closed or another loader has read it; --deep reads them all", h.shard))
 		return
 	}
-	j.report.unchecked(out, NotReadable, 1, fmt.Sprintf("it has no account of some records of %s, and the stream cannot be asked about them: %s",
+	j.report.unchecked(out, NotReadable, fmt.Sprintf("it has no account of some records of %s, and the stream cannot be asked about them: %s",
 		h.shard, fault.Brief(err)))
 }
 
 func (j *Job) noteEarlier(out *Destination, h hole, advice string) {
-	j.report.unchecked(out, BeforeItBegan, 1, fmt.Sprintf("it lacks records of %s from %s, which are older than its own first; "+
+	j.report.unchecked(out, BeforeItBegan, fmt.Sprintf("it lacks records of %s from %s, which are older than its own first; "+
 		"either it was added after them, or its first ones were removed; %s", h.shard, timeText(h.from), advice))
 }
 
 func (j *Job) noteLeftStream(out *Destination, h hole) {
-	j.report.unchecked(out, LeftStream, 1, fmt.Sprintf("it has no account of some records of %s that have left the stream, "+
+	j.report.unchecked(out, LeftStream, fmt.Sprintf("it has no account of some records of %s that have left the stream, "+
 		"and nothing shows whether they belong to the window; give a --since within the stream's retention", h.shard))
 }

@@ -75,7 +75,7 @@ func (p *pathCheck) run(ctx context.Context) (err error) {
 }
 
 func (p *pathCheck) unchecked(reason Reason, detail string) {
-	p.job.report.unchecked(p.out, reason, 1, detail)
+	p.job.report.unchecked(p.out, reason, detail)
 }
 
 func (p *pathCheck) noteUnread(info objectstore.Info, err error) {

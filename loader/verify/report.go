@@ -163,16 +163,16 @@ func (r *Report) found(in *Destination, f Finding) {
 }
 
 // unchecked takes nil for all destinations.
-func (r *Report) unchecked(in *Destination, reason Reason, count int64, detail string) {
+func (r *Report) unchecked(in *Destination, reason Reason, detail string) {
 	address := cmp.Or(in, &Destination{}).Address
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(r.Unchecked, func(u *Unchecked) bool { return u.Reason == reason && u.Destination == address })
 	if i < 0 {
-		r.Unchecked = append(r.Unchecked, &Unchecked{Reason: reason, Destination: address, Count: count, Detail: detail})
+		r.Unchecked = append(r.Unchecked, &Unchecked{Reason: reason, Destination: address, Count: 1, Detail: detail})
 		return
 	}
-	r.Unchecked[i].Count += count
+	r.Unchecked[i].Count++
 }
 
 func (r *Report) finish(since time.Time) {

@@ -14,7 +14,7 @@ func (g *goodTableCheck) checkRows(ctx context.Context, t *tableCheck) {
 	j := g.job
 	for _, snapshot := range t.evidence.History {
 		if snapshot.Stamp.IsZero() && snapshot.ChangesRows && !snapshot.Time.Before(j.Since) && !g.IsChangeLog {
-			j.report.unchecked(t.out, OtherWriter, 1, fmt.Sprintf("another writer changed its rows at %s (%+d), and positions do not show which",
+			j.report.unchecked(t.out, OtherWriter, fmt.Sprintf("another writer changed its rows at %s (%+d), and positions do not show which",
 				timeText(snapshot.Time), snapshot.Rows))
 		}
 	}
@@ -41,7 +41,7 @@ func (g *goodTableCheck) checkRows(ctx context.Context, t *tableCheck) {
 		j.report.found(t.out, f)
 	}
 	if census.Others > 0 {
-		j.report.unchecked(t.out, NotCounted, 1, fmt.Sprintf("no snapshot is left to say whether it should have the %s loaded up to %s; give a later --since",
+		j.report.unchecked(t.out, NotCounted, fmt.Sprintf("no snapshot is left to say whether it should have the %s loaded up to %s; give a later --since",
 			count(census.Others, "row"), timeText(census.NewestOther)))
 	}
 }
@@ -57,7 +57,7 @@ func (j *Job) readFiles(ctx context.Context, t *tableCheck) *iceberg.Census {
 		}
 		j.report.locked(func() { isComplete = false })
 		if !errors.Is(failure, iceberg.ErrBrokenFile) {
-			j.report.unchecked(t.out, NotReadable, 1, "a data file cannot be read: "+fault.Brief(failure))
+			j.report.unchecked(t.out, NotReadable, "a data file cannot be read: "+fault.Brief(failure))
 			return
 		}
 		j.report.found(t.out, Finding{
@@ -70,7 +70,7 @@ func (j *Job) readFiles(ctx context.Context, t *tableCheck) *iceberg.Census {
 	case errors.Is(err, iceberg.ErrBrokenFile):
 		j.report.found(t.out, Finding{Kind: Damage, Problem: err.Error(), Mend: "restore it, from an earlier version, a replica or a backup"})
 	case err != nil:
-		j.report.unchecked(t.out, NotReadable, 1, "its files cannot be listed: "+fault.Brief(err))
+		j.report.unchecked(t.out, NotReadable, "its files cannot be listed: "+fault.Brief(err))
 	case isComplete:
 		return census
 	}
@@ -90,7 +90,7 @@ func (j *Job) checkBadTable(ctx context.Context) {
 	defer cancel()
 	var err error
 	if t.evidence, err = t.Sink.Evidence(opening, j.shards.stream.Identity); err != nil {
-		j.report.unchecked(t.out, NotReadable, 1, "nothing was checked: "+fault.Brief(err))
+		j.report.unchecked(t.out, NotReadable, "nothing was checked: "+fault.Brief(err))
 	} else if t.evidence != nil {
 		j.readFiles(ctx, t)
 	}

@@ -83,7 +83,7 @@ func (j *Job) Run(ctx context.Context) (*Report, error) {
 func (j *Job) run(ctx context.Context) (err error) {
 	// The checkpoints come first. All that they stand for was stored before anything is listed.
 	if j.shards, err = j.readCheckpoints(ctx); err != nil {
-		j.report.unchecked(nil, NotReadable, 1, "nothing was checked: "+fault.Brief(err))
+		j.report.unchecked(nil, NotReadable, "nothing was checked: "+fault.Brief(err))
 		return nil
 	}
 	j.report.Stream = j.shards.stream.ARN
