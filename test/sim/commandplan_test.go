@@ -12,13 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"s3-loader/sink"
 	"s3-loader/test/fakeaws"
 )
 
-var (
-	commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
-	withLoads    = flag.Bool("loads", false, "let the operator run load and load --replay, beside rewind")
-)
+var commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
 
 const (
 	tablesMended  rule = "after a command's clean run, the tables have every record that it stands for"
@@ -37,7 +35,8 @@ func drawCommands(seed uint64) schedule {
 		s.Weakness = ignoredConditions // load reads the archive
 	}
 	acts := []action{rewind, rewind}
-	if *withLoads {
+	// Rewinds alone are held to more: the bad table then has each bad row just once.
+	if seed%5 != 0 {
 		acts = append(acts, loadArchive, loadArchive, replayPath, replayTable)
 	}
 	// Where tables come and go they lack records already, and a loss would make their catch-up ask.
@@ -79,28 +78,34 @@ func (w *world) mend(events []event) {
 		switch e.do {
 		case rewind:
 			to = min(to, e.pick)
-		case rollBack, drop:
+		case rollBack, drop, loadArchive:
 			to = 0
 		}
 	}
-	if *withLoads {
-		to = 0
-		w.runCleanly(event{do: loadArchive}, func(_ *entry, id lineID) bool { return w.ledger.archived[id] })
-	}
 	from := w.began.Add(time.Duration(to) * time.Second)
-	w.runCleanly(event{do: rewind, pick: to}, func(e *entry, _ lineID) bool {
+	isCheckpointed := func(e *entry, _ lineID) bool {
 		return !e.arrival.Before(from) && e.index < w.ledger.shards[e.shard].checkpointed
-	})
-	if *withLoads {
-		for _, replay := range []action{replayPath, replayTable} {
-			w.runCleanly(event{do: replay}, func(*entry, lineID) bool { return false })
-		}
 	}
+	isArchived := func(_ *entry, id lineID) bool { return w.ledger.archived[id] }
+	none := func(*entry, lineID) bool { return false }
+
+	// A load comes first, since one that was killed stops a rewind. Each command's question is answered as its message says.
+	overlaps := w.ledger.hasLoaded && w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
+	if w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, sink.ErrInDoubt) {
+		w.runCleanly(event{do: forget}, none, nil)
+		w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, nil)
+	}
+	if overlaps {
+		w.runCleanly(event{do: loadArchive}, isArchived, nil)
+	}
+	w.runCleanly(event{do: replayPath}, none, errMayBeLoaded)
+	w.runCleanly(event{do: replayTable}, none, errMayBeLoaded)
 	w.ledger.locked(func() { clear(w.ledger.lost) })
 }
 
 // runCleanly runs a command to its end. Each record that was owed at its start must then have a row.
-func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool) {
+// It reports whether the command stopped at the given question instead.
+func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question error) (asked bool) {
 	l := w.ledger
 	var owed, refused []lineID
 	l.locked(func() {
@@ -119,14 +124,13 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool) {
 	e.name = mended
 	w.log.Info("EVENT at last " + e.String())
 	err := <-w.command(e)
+	asked = err != nil && errors.Is(err, question)
 	l.locked(func() {
-		switch {
-		case err == nil, strings.Contains(err.Error(), "no file"):
-		case errors.Is(err, errLeftOut) && (l.archiveRepeats || l.ChangesRule):
-			// Labels cannot always settle an overlap, and load then asks. The rewind that follows fills in.
-			l.tallies["last loads that asked about an overlap"]++
+		if asked {
+			l.tallies[fmt.Sprintf("%s: asked at last", e.do)]++
 			return
-		default:
+		}
+		if err != nil && !strings.Contains(err.Error(), "no file") {
 			l.broken(commandsClean, "", "%s: %v", e.do, err)
 		}
 		for _, id := range owed {
@@ -140,6 +144,7 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool) {
 			}
 		}
 	})
+	return asked
 }
 
 // commandLedger is the part of the ledger that is about the commands.
@@ -150,8 +155,6 @@ type commandLedger struct {
 	lost map[lineID]bool
 	// archived has the records in the good path, and mendable those of them that have no fault of their own.
 	archived, mendable map[lineID]bool
-	// archiveRepeats says that the good path has some line twice.
-	archiveRepeats bool
 	// inBadPath has the records that are bad for every destination, once the bad path has their rows.
 	inBadPath map[lineID]bool
 	// hasLoaded says that a load of the archive has begun.
@@ -221,7 +224,6 @@ func (l *ledger) noteObject(object fakeaws.Object, lines []storedLine) (byComman
 	}
 	for _, line := range lines {
 		if isGood {
-			l.archiveRepeats = l.archiveRepeats || l.archived[line.lineID]
 			l.archived[line.lineID] = true
 			l.mendable[line.lineID] = l.isRefused(line.lineID) && !line.unfit
 		} else if !line.tableOnly {
@@ -260,7 +262,7 @@ func TestCommands(t *testing.T) {
 			s := drawCommands(seed)
 			o := runCommands(t, s)
 			if len(o.violations) > 0 {
-				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d -loads=%t\n%s\n%s", seed, *withLoads, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -17,6 +17,7 @@ import (
 	"s3-loader/internal/retry"
 	"s3-loader/loader"
 	"s3-loader/loader/files"
+	accounts "s3-loader/sink/iceberg/ledger"
 )
 
 // The operator's commands. Each is a process of its own, under the same faults as the workers.
@@ -25,6 +26,8 @@ const (
 	loadArchive action = "load the archive"
 	replayPath  action = "replay the bad path"
 	replayTable action = "replay the bad table"
+	// forget is positions --forget.
+	forget action = "forget"
 	// With these two, another engine gives the commands something to do.
 	rollBack action = "roll back"
 	drop     action = "drop"
@@ -38,7 +41,11 @@ const (
 	commandLimit = 30 * time.Minute
 )
 
-var errLeftOut = errors.New("not everything was loaded")
+// The questions with which a load and a replay exit 1.
+var (
+	errOverlap     = errors.New("not everything was loaded")
+	errMayBeLoaded = errors.New("some bad rows may have been loaded")
+)
 
 func isCommand(caller string) bool { return strings.HasPrefix(caller, commandPrefix) }
 
@@ -109,6 +116,8 @@ func (w *world) act(ctx context.Context, parts wiring.Wiring, e event) error {
 		return runRewind(ctx, parts, to)
 	case rollBack, drop:
 		return w.loseRows(ctx, parts, e)
+	case forget:
+		return forgetDoubts(ctx, parts)
 	case loadArchive:
 		w.ledger.locked(func() { w.ledger.hasLoaded = true })
 	}
@@ -126,6 +135,17 @@ func runRewind(ctx context.Context, parts wiring.Wiring, to time.Time) error {
 		return err
 	}
 	return job.Run(ctx, plan)
+}
+
+func forgetDoubts(ctx context.Context, parts wiring.Wiring) error {
+	out := must(parts.Outputs(nil))
+	defer out.Close()
+	err := out.FindTables(ctx)
+	for _, t := range out.Tables() {
+		_, failure := t.Sink.Settle(ctx, accounts.Forget)
+		err = errors.Join(err, failure)
+	}
+	return err
 }
 
 func runLoad(ctx context.Context, parts wiring.Wiring, what action) error {
@@ -152,10 +172,15 @@ func runLoad(ctx context.Context, parts wiring.Wiring, what action) error {
 	default:
 		err = job.ReplayTable(ctx, load.BadTable)
 	}
-	if err == nil && job.Summary().LeftOut() {
-		return errLeftOut
+	switch summary := job.Summary(); {
+	case err != nil:
+		return err
+	case summary.LeftOut():
+		return errOverlap
+	case summary.Rejected["may_be_loaded"] > 0:
+		return errMayBeLoaded
 	}
-	return err
+	return nil
 }
 
 // loseRows drops a good table, or rolls it back by a few snapshots.

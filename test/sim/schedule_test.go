@@ -110,7 +110,7 @@ func (e event) String() string {
 		return fmt.Sprintf("%s: %s", e.do, cmp.Or(e.version, "archive and tables"))
 	case rename:
 		return string(e.do)
-	case rewind, loadArchive, replayPath, replayTable, rollBack, drop:
+	case rewind, loadArchive, replayPath, replayTable, forget, rollBack, drop:
 		return fmt.Sprintf("%s (%d) as %s, killed at write %d or stopped after %s, if not 0", e.do, e.pick, e.name, e.writes, e.lasts)
 	case doom:
 		return fmt.Sprintf("kill p%d as its write number %d leaves", e.process, e.writes)
