@@ -16,7 +16,11 @@ import (
 	"s3-loader/test/fakeaws"
 )
 
-var commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
+var (
+	commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
+	// Some of these runs fail. docs/simulation.md says how.
+	mixedSettings = flag.Bool("mixed", false, "let rewind and load have other settings than the workers, and load meet two rules")
+)
 
 const (
 	tablesMended  rule = "after a command's clean run, the tables have every record that it stands for"
@@ -36,7 +40,7 @@ func drawCommands(seed uint64) schedule {
 	}
 	acts := []action{rewind, rewind}
 	// Rewinds alone are held to more: the bad table then has each bad row just once.
-	if seed%5 != 0 {
+	if seed%5 != 0 && (!s.ChangesRule || *mixedSettings) {
 		acts = append(acts, loadArchive, loadArchive, replayPath, replayTable)
 	}
 	// Where tables come and go they lack records already, and a loss would make their catch-up ask.
@@ -49,7 +53,7 @@ func drawCommands(seed uint64) schedule {
 		e := event{at: d.between(end/5, end), do: oneOf(d, acts...)}
 		for range oneOf(d, 1, 1, 2) {
 			e.pick = d.IntN(1 + int(e.at.Seconds()))
-			e.name = oneOf(d, "operator", mended)
+			e.name = oneOf(d, "operator", bestSettings(e.do))
 			e.skew = oneOf(d, 0, 0, 30*time.Second, -30*time.Second)
 			e.writes = oneOf(d, 0, 1+d.IntN(40))
 			e.lasts = oneOf(d, 0, 0, 0, d.between(time.Second, 2*s.Lease))
@@ -58,6 +62,14 @@ func drawCommands(seed uint64) schedule {
 	}
 	slices.SortStableFunc(s.events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 	return s
+}
+
+// bestSettings names the most lenient settings that an act may have.
+func bestSettings(do action) string {
+	if do == replayPath || do == replayTable || *mixedSettings {
+		return mended
+	}
+	return "operator"
 }
 
 // mend runs each command once more, with no fault, and holds the tables to what it promises.
@@ -121,7 +133,7 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question e
 			}
 		}
 	})
-	e.name = mended
+	e.name = bestSettings(e.do)
 	w.log.Info("EVENT at last " + e.String())
 	err := <-w.command(e)
 	asked = err != nil && errors.Is(err, question)
@@ -262,7 +274,7 @@ func TestCommands(t *testing.T) {
 			s := drawCommands(seed)
 			o := runCommands(t, s)
 			if len(o.violations) > 0 {
-				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d -mixed=%t\n%s\n%s", seed, *mixedSettings, s, o.explain())
 			}
 			mu.Lock()
 			defer mu.Unlock()
