@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -263,6 +264,58 @@ func TestARewindAsksBeforeItRepeatsRowsThatHaveNoPositions(t *testing.T) {
 		f.wantPositions(ledger.Keep, "settled")
 		f.rewind(withBoth, began, "", "kept: +2 ranges", "exit 0")
 		f.wantInTable(0)
+	})
+}
+
+func TestALoadThatHasNotFinishedStopsARewind(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		began := time.Now()
+		f.run(withPath, 10)
+		f.run(withBoth, 10)
+		stopping, stop := context.WithCancel(f.t.Context())
+		defer stop()
+		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			if strings.HasSuffix(call.Key, ".parquet") && call.Action == "PutObject" {
+				stop()
+				return fakeaws.ErrDropped
+			}
+			return nil
+		})
+		f.loadOutput(stopping, withBoth, "s3://bucket/good")
+		f.Intercept(nil)
+
+		f.rewind(withBoth, began, "", "exit 1: a load of the archive .* has not finished.*s3-loader load --config FILE s3://bucket/good")
+		f.load(withBoth, "s3://bucket/good", "exit 0")
+		f.rewind(withBoth, began, "", "gained 0 rows", "exit 0")
+		f.wantInTable(0)
+	})
+}
+
+func TestARoutedTableThatARewindWasRefusedStaysOwedItsRecords(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		const slow = byType + "batching.maxDelay = 1h, input.retrievalMode { maxRecords = 1, maxRecordsWhenBehind = 1 }"
+		began := time.Now()
+		want := map[string][]int{}
+		for range 4 {
+			f.putType(want, "a")
+		}
+		f.run(byType, 0)
+		f.DeleteGlueTable("lake.a")
+
+		// The right to create it comes back while the rewind waits for a later record.
+		var denied atomic.Bool
+		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+			switch {
+			case call.Action == "CreateTable" && denied.CompareAndSwap(false, true):
+				return fakeaws.Fail(400, "AccessDeniedException")
+			case call.Action == "GetRecords" && denied.Load() && time.Since(began) < 7*time.Minute:
+				return fakeaws.ErrDropped
+			}
+			return nil
+		})
+		f.rewind(slow, began, "", "table_refused", "rewind again", "exit 0")
+		f.rewind(slow, began, "", "exit 0")
+		f.wantRouted(want)
 	})
 }
 

@@ -52,7 +52,10 @@ func (r *Router) refuse(key route.Key, cause noTableError) {
 }
 
 // isRefused needs r.mu to be held.
-func (r *Router) isRefused(key route.Key) bool { return r.opts.Now().Before(r.refused[key].until) }
+func (r *Router) isRefused(key route.Key) bool {
+	refusal, found := r.refused[key]
+	return found && (r.keepsRefusals || r.opts.Now().Before(refusal.until))
+}
 
 // isLasting hears that a table could not be loaded or created, and reports whether to stop waiting for it.
 // Failures count by name, since many values may want one name.

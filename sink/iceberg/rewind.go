@@ -114,6 +114,14 @@ func (s *Sink) Standings(ctx context.Context, source stream.Identity) ([]sink.St
 	return []sink.Standing{standing}, err
 }
 
+// KeepRefusals is for a rewind, which gives a refused record no second bad row. A table that opened
+// later would count such a record's range as given.
+func (r *Router) KeepRefusals() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keepsRefusals = true
+}
+
 // CommitPassed does so for each table.
 func (r *Router) CommitPassed(ctx context.Context, source stream.Identity) error {
 	return sideBySide(ctx, r.members(isOpened), func(ctx context.Context, m *member) error { return m.CommitPassed(ctx, source) })

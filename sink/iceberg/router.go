@@ -66,6 +66,8 @@ type Router struct {
 	wanted map[route.Key]int
 	// refused has the keys whose names belong to tables that cannot take them.
 	refused map[route.Key]refusal
+	// keepsRefusals says that a refusal never runs out.
+	keepsRefusals bool
 	// failures counts, by name, the tries at which a table could not be loaded or created.
 	failures map[string]int
 }

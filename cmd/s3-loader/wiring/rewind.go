@@ -29,6 +29,7 @@ func (w Wiring) Rewinding(stream *kcl.Source, out *Outputs, to time.Time, badRow
 	}
 	if out.routed != nil {
 		options.Rule = out.routed.Coverage
+		out.routed.KeepRefusals()
 	}
 	if mirrors := w.mirrors(out, nil); mirrors != nil {
 		options.Trimmed = mirrors.TrimmedThrough
