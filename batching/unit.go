@@ -62,7 +62,7 @@ func (u *Unit) EachItem(visit func(index int, item *Item)) {
 type Tally struct {
 	// Records were stored by some destination, and BadRows were rejected by one. A record can be both.
 	Records, BadRows int
-	// Refused counts the records that only a table rejected, whether or not their bad rows are kept.
+	// Refused counts the records that were rejected, whether or not their bad rows are kept.
 	Refused int
 	// EventTime is the earliest time that the records give themselves, or zero.
 	EventTime time.Time

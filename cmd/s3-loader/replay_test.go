@@ -14,14 +14,14 @@ const (
 	badTable   = "--replay"
 )
 
-// sendMixed sends, of each type, a record that has the members a and b, one with only a, and one with neither.
-func (f *fleet) sendMixed() (withoutB, withoutBoth []int) {
+// sendMixed sends, of each type, a record that has the members a and b, one with only a, and one with neither. It returns those last.
+func (f *fleet) sendMixed() (withoutBoth []int) {
 	for _, kind := range []string{`"type":"a"`, `"type":"b"`} {
 		f.send(kind + `,"a":1,"b":1`)
-		withoutB = append(withoutB, f.send(kind+`,"a":1`))
+		f.send(kind + `,"a":1`)
 		withoutBoth = append(withoutBoth, f.send(kind))
 	}
-	return withoutB, withoutBoth
+	return withoutBoth
 }
 
 // orders gives every order of the steps.
@@ -72,7 +72,7 @@ func TestARejectedRecordIsLoadedOnceFromAnySourcesInAnyOrder(t *testing.T) {
 func TestARecordThatALoadOfTheArchiveRejectsAgainIsReplayedOnce(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		settings := twoFolders + failuresTable + plainTable
-		_, withoutBoth := f.sendMixed()
+		withoutBoth := f.sendMixed()
 		f.run(settings+f.requiring(`"a","b"`), 0)
 		f.DeleteGlueTable("lake.events")
 		f.load(settings+f.requiring(`"a"`), archive, "4 loaded, 0 already loaded, 2 rejected")
@@ -166,10 +166,9 @@ func TestAfterARollbackAReplayAsksUnlessTheTableHasTakenEveryRecord(t *testing.T
 			f.send(`"type":"a","a":1,"b":1`)
 			f.run(settings+f.requiring(`"a","b"`), 0)
 			rollBack := f.rollBackLater("lake.events")
-			_, withoutBoth := f.sendMixed()
+			withoutBoth := f.sendMixed()
 			for range 8 {
-				_, more := f.sendMixed()
-				withoutBoth = append(withoutBoth, more...)
+				withoutBoth = append(withoutBoth, f.sendMixed()...)
 			}
 			f.run(settings+f.requiring(`"a","b"`), 0)
 			rollBack()

@@ -112,6 +112,8 @@ type Failure struct {
 	Origin stream.Origin
 	// Table is the table that rejected the record, if one did. Its TableUUID is empty if it had not been opened yet.
 	Table, TableUUID string
+	// Within is nil unless the record is a line of an object with a label.
+	Within *Range
 	// LineHash is set if the objects have the record.
 	LineHash string
 	// place is set by Withhold.

@@ -23,6 +23,15 @@ type storedOrigin struct {
 	Table     string `json:"refusedBy,omitempty"`
 	TableUUID string `json:"tableUuid,omitempty"`
 	LineHash  string `json:"line,omitempty"`
+	Within    *Range `json:"within,omitempty"`
+}
+
+// Range is some records of a shard. Created is the stream's, in Unix milliseconds.
+type Range struct {
+	Stream  string          `json:"stream"`
+	Created int64           `json:"created"`
+	Shard   string          `json:"shard"`
+	Records stream.Interval `json:"records"`
 }
 
 // LineHash is enough to find a record's line among its neighbours in the archive.
@@ -40,7 +49,7 @@ func (f *Failure) ending() string {
 	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
 		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
 		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival),
-		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash,
+		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within,
 	})
 	return `},"record":` + string(member) + "}"
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"s3-loader/internal/label"
@@ -27,12 +28,15 @@ func CopyContent(content string) string { return contentOf("lines of an object %
 // RefusedContent names those of a file's records that gave a table no row.
 func RefusedContent(content string) string { return contentOf("refused in %s", content) }
 
+// ViaObjectsContent names those of a file's records that a table has got from the objects that a load of it wrote.
+func ViaObjectsContent(content string) string { return contentOf("objects made of %s", content) }
+
 // OpeningContent names the files that begin with the given line.
 func OpeningContent(firstLine []byte) string { return contentOf("files that begin with %s", firstLine) }
 
 // ReplayContent names the replayed records of a lane that arrived in one minute.
 func ReplayContent(lane label.Lane, arrival time.Time) string {
-	if lane.Stream.ARN == FileStream {
+	if IsOfFile(lane) {
 		return contentOf("replays of %s", lane.Shard) // a copy of the file has another date
 	}
 	return contentOf("replays of %s %d %s %d", lane.Stream.ARN, lane.Stream.Created.UnixMilli(), lane.Shard, arrival.Unix()/60)
@@ -55,6 +59,24 @@ func ReplayContents(lane label.Lane, earliest, latest time.Time) (contents []str
 func ReplayNumber(origin stream.Origin) int64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", origin.Position, origin.Inner))
 	return 1 + int64(binary.BigEndian.Uint64(sum[:])>>2)
+}
+
+// IsOfFile reports whether a lane is a file's, or a replayed bad row's.
+func IsOfFile(lane label.Lane) bool { return strings.HasPrefix(lane.Stream.ARN, FileStream) }
+
+// ReplayStream is the stream of a replayed bad row's lane. It tells the objects' labels which record that was.
+func ReplayStream(of stream.Origin) stream.Identity {
+	return stream.Identity{ARN: fmt.Sprintf("%s of %s %s %s", FileStream, of.Stream.ARN, of.Shard, of.Position), Created: of.Stream.Created}
+}
+
+// ReplayedRecord undoes ReplayStream. It reports false for any other stream.
+func ReplayedRecord(source stream.Identity) (lane label.Lane, at stream.Position, isReplay bool) {
+	var arn, shard, position string
+	if _, err := fmt.Sscanf(source.ARN, FileStream+" of %s %s %s", &arn, &shard, &position); err != nil {
+		return lane, at, false
+	}
+	at, err := stream.ParsePosition(position)
+	return label.LaneOf(stream.Identity{ARN: arn, Created: source.Created}, shard), at, err == nil
 }
 
 // Replay is the note of a replayed record's entry. It says what the stream, or the archive, must not give the table again.

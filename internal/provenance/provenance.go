@@ -30,8 +30,10 @@ type Holding struct {
 	ByOtherRules []stream.Set
 	// Replayed spans the records that it got from bad rows before it was given their ranges.
 	Replayed stream.Set
-	// Refusing has every record that it has refused when the stream gave it, and more. It took all others that the stream gave it.
+	// Refusing has every record that became a bad row when the stream gave it to the table, and more. The table took all the others.
 	Refusing stream.Set
+	// RefusingByOtherRules is the same for the ranges that it was given under other rules. Its own rule then skips their records.
+	RefusingByOtherRules stream.Set
 	// Lost is ranges that a rollback once took from it.
 	Lost stream.Set
 	// Contested is ranges that several objects repeat, and for which a load has made its choice while another was unfinished.
@@ -120,9 +122,10 @@ type Claim struct {
 type Lane interface {
 	// Related names the other contents in the list of files that Elsewhere looks at.
 	Related() []string
-	// Elsewhere gives the records, by their numbers, that a table has from another source.
+	// Elsewhere gives the records, by their numbers, that a table has from another source. It is asked once for each rule
+	// that has filled the table: under is what the table has under that rule, and table what it has of the run's own records.
 	// loaded is what its list of files has of a related content.
-	Elsewhere(table Account, loaded func(content string) Numbers) (Numbers, error)
+	Elsewhere(table, under Account, loaded func(content string) Numbers) (Numbers, error)
 	// Aliases says what else the list is to note when it notes some of the lane's records.
 	Aliases(records Numbers) []Alias
 	// Claim is nil if the records' places in a stream are unknown. Lanes may share one.
@@ -135,4 +138,6 @@ type Alias struct {
 	Records Numbers
 	// Note takes the place of the file's path, if it is set.
 	Note string
+	// AlwaysCounts says that the entry holds whatever becomes of a rule's tables, and also if the records were all rejected.
+	AlwaysCounts bool
 }

@@ -69,9 +69,9 @@ func (s Set) Plus(more ...Interval) Set {
 func (s Set) Minus(other Set) Set {
 	var rest Set
 	for _, in := range s {
-		for _, cut := range other {
-			if cut.Last.Compare(in.After) <= 0 || in.Last.Compare(cut.After) <= 0 {
-				continue
+		for _, cut := range other[other.firstBeyond(in.After):] {
+			if in.Last.Compare(cut.After) <= 0 {
+				break
 			}
 			if in.After.Compare(cut.After) < 0 {
 				rest = append(rest, Interval{in.After, cut.After})

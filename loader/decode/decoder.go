@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"s3-loader/batching"
+	"s3-loader/internal/badrow"
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/format"
 	"s3-loader/internal/pool"
@@ -71,6 +72,12 @@ func (o *Options) unwrapping() envelope.Options {
 		Purpose: o.Purpose, Service: o.Service, Details: o.NamesFields, GlueHeaders: o.Registries.Latest != nil,
 		MaxExpandedBytes: o.MaxBytesPerRecord, MaxInnerBytes: o.MaxBytesSinglePayload,
 	}
+}
+
+// ObjectLane is a lane that may know where in a stream its lines were.
+type ObjectLane interface {
+	// RangeOf gives nil if it does not.
+	RangeOf(line stream.Position) *badrow.Range
 }
 
 // Emit takes a group of units. The output and its bytes are valid only until it returns.

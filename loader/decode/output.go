@@ -97,7 +97,7 @@ func (o *Output) distribute() {
 		if outcome.badItems > 0 {
 			unit.BadRows++
 		}
-		if outcome.TableCaused {
+		if outcome.Cause != "" {
 			unit.Refused++
 		}
 	}

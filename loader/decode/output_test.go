@@ -72,7 +72,7 @@ func TestARejectionKeepsARecordOnlyFromLaterTargets(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if tally := out.Units[1].Tally; tally != (batching.Tally{Records: 1, BadRows: 2, Refused: 1}) {
+		if tally := out.Units[1].Tally; tally != (batching.Tally{Records: 1, BadRows: 2, Refused: 2}) {
 			t.Errorf("got %+v", tally)
 		}
 	}, "ok\n", gzipped("unsafe\nunfit"), "\x1f\x8b")
@@ -149,9 +149,9 @@ func TestDroppingItemsKeepsTheTalliesRight(t *testing.T) {
 		after.bad[0].want(t, badrow.CauseInvalidValue, early, "")
 		got := []batching.Tally{before.units[1].Tally, after.units[0].Tally, after.units[1].Tally}
 		want := []batching.Tally{
-			{Records: 2, BadRows: 2, Refused: 1, EventTime: time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)},
-			{},
-			{Records: 1, BadRows: 1, Refused: 1, EventTime: time.Date(2024, 2, 2, 0, 0, 0, 0, time.UTC)},
+			{Records: 2, BadRows: 2, Refused: 2, EventTime: time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)},
+			{Refused: 1},
+			{Records: 1, BadRows: 1, Refused: 2, EventTime: time.Date(2024, 2, 2, 0, 0, 0, 0, time.UTC)},
 		}
 		if !slices.Equal(got, want) || after.inTable != 2 || len(after.units) != 3 {
 			t.Errorf("got %+v and %d rows in %d units, want %+v", got, after.inTable, len(after.units), want)

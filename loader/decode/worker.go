@@ -242,6 +242,9 @@ func (w *worker) encodeGood(lineLasts bool) *badrow.Failure {
 func (w *worker) encodeBad(record *envelope.Record, failure *badrow.Failure) (size int64) {
 	if w.job.decoder.options.NamesOrigins {
 		failure.Origin = w.originOf(record)
+		if object, isObject := w.job.lane.(ObjectLane); isObject {
+			failure.Within = object.RangeOf(failure.Origin.Position)
+		}
 	}
 	if !w.out.hasRoom(int64(len(failure.Payload))) {
 		// The row is larger still, so it is only measured.

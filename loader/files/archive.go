@@ -23,26 +23,31 @@ const (
 	// A worker commits a batch to its table just after it has stored the objects. A load waits so long for that.
 	// It waits less for a table that no stream has fed yet.
 	fedPatience, unfedPatience = time.Minute, 5 * time.Second
-	tailPoll                   = time.Second
+	awaitedPoll                = time.Second
 )
 
 // archive is the objects with labels among a run's files.
 type archive struct {
 	inventory *label.Inventory
-	// names has a hash of each one's name, in order. newest is when the last of them was stored.
-	names  []uint64
+	// hashes has two for each one, in order: of its name and of its content. newest is when the last of them was stored.
+	hashes []uint64
 	seed   maphash.Seed
 	newest time.Time
 
 	*plan
 
-	mu sync.Mutex // guards names and newest while the labels are read, and then met and the plan's leftOut
+	mu sync.Mutex // guards hashes and newest while the labels are read, and then met and the plan's leftOut
 	// met counts those whose labels have been read again, to be loaded.
 	met int
+	// unpacked has, for each file with no label that an object was taken to be, that object's content.
+	unpacked map[string]string
 }
 
-func (a *archive) has(file File) bool {
-	_, found := slices.BinarySearch(a.names, maphash.String(a.seed, file.Name))
+func (a *archive) count() int { return len(a.hashes) / 2 }
+
+// has reports whether one of the objects has the given name or content.
+func (a *archive) has(nameOrContent string) bool {
+	_, found := slices.BinarySearch(a.hashes, maphash.String(a.seed, nameOrContent))
 	return found
 }
 
@@ -74,19 +79,19 @@ func (r *run) takeStock(source *Source) (count, size int64, _ error) {
 			if l == nil {
 				return nil
 			}
-			a.enter(file)
+			a.enter(file, l)
 			return a.inventory.Add(file.Name, l)
 		})
 	})
 	err = errors.Join(reads.Wait(), err)
-	slices.Sort(a.names)
+	slices.Sort(a.hashes)
 	return count, size, err
 }
 
-func (a *archive) enter(file File) {
+func (a *archive) enter(file File, l *label.Label) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.names = append(a.names, maphash.String(a.seed, file.Name))
+	a.hashes = append(a.hashes, maphash.String(a.seed, file.Name), maphash.String(a.seed, provenance.ObjectContent(l)))
 	if file.Modified.After(a.newest) {
 		a.newest = file.Modified
 	}
@@ -95,11 +100,11 @@ func (a *archive) enter(file File) {
 // reserve makes the plan, and commits its claim. From then on, no other source changes what the table has of those ranges.
 func (r *run) reserve(source *Source) error {
 	a := r.archive
-	if len(a.names) == 0 {
+	if a.count() == 0 {
 		return nil
 	}
 	for {
-		p, err := r.planAfterStream()
+		p, err := r.planAfterStream(source)
 		if err != nil {
 			return err
 		}
@@ -120,8 +125,8 @@ func (r *run) reserve(source *Source) error {
 }
 
 // planAfterStream waits for a running loader to give the table the newest objects' records. It would stall at a reservation.
-func (r *run) planAfterStream() (*plan, error) {
-	var lastTail int
+func (r *run) planAfterStream(source *Source) (*plan, error) {
+	var lastAwaited int
 	var moved time.Time
 	for {
 		accounts, err := r.opts.Table.Accounts(r.reading)
@@ -129,10 +134,11 @@ func (r *run) planAfterStream() (*plan, error) {
 			return nil, err
 		}
 		p := newPlan(accounts, r.opts.Overlap)
-		if err := r.archive.inventory.Each(p.add); err != nil {
+		p.isSubfolder = source.isSubfolder
+		if err := p.make(r.archive.inventory); err != nil {
 			return nil, err
 		}
-		if p.tail != lastTail {
+		if p.awaited != lastAwaited {
 			moved = time.Now()
 		}
 		patience := fedPatience
@@ -140,14 +146,14 @@ func (r *run) planAfterStream() (*plan, error) {
 			patience = unfedPatience
 		}
 		isActive := time.Since(accounts.All.Fed) < patience || time.Since(r.archive.newest) < patience
-		if p.tail == 0 || !isActive || time.Since(moved) >= patience {
+		if p.awaited == 0 || !isActive || time.Since(moved) >= patience {
 			return p, nil
 		}
-		if lastTail == 0 {
+		if lastAwaited == 0 {
 			r.opts.Log.Info("waiting to see whether a running loader gives the table the newest objects' records", zap.Duration("patience", patience))
 		}
-		lastTail = p.tail
-		if err := retry.Sleep(r.reading, tailPoll); err != nil {
+		lastAwaited = p.awaited
+		if err := retry.Sleep(r.reading, awaitedPoll); err != nil {
 			return nil, err
 		}
 	}
@@ -161,14 +167,22 @@ func (r *run) finish() error {
 	switch {
 	case a.plan == nil:
 		return nil
-	case a.met < len(a.names):
+	case a.met < a.count():
 		return errObjectsGone
 	}
 	finished := provenance.Ranges{}
 	for lane, ranges := range a.whole {
 		finished[lane] = ranges.Minus(a.leftOut[lane])
 	}
-	return r.opts.Table.Note(r.reading, &provenance.Claim{Finished: finished}, nil)
+	if err := r.opts.Table.Note(r.reading, &provenance.Claim{Finished: finished}, nil); err != nil {
+		return err
+	}
+	for lane, reserved := range a.claim.Reserved {
+		if len(reserved.Minus(finished[lane])) > 0 {
+			r.count(func(s *Summary) { s.UnfinishedShards++ })
+		}
+	}
+	return nil
 }
 
 // leaveOut keeps some stretches from being counted as whole.

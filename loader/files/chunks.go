@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"s3-loader/batching"
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/stream"
 	"s3-loader/loader/decode"
@@ -118,7 +118,7 @@ func (r *run) loadFile(file *surveyed, received time.Time) error {
 // add copies a record.
 func (q *fileQueue) add(record envelope.FileRecord, number int64) error {
 	if q.lane == nil {
-		q.lane = &loadedRange{fileRange{q.file.content, q.file.Name, q.file.scrubbing}, q.file, q.archive.plan}
+		q.lane = &loadedRange{fileRange: fileRange{q.file.content, q.file.Name, q.file.scrubbing}, file: q.file, plan: q.archive.plan}
 	}
 	if q.open == nil {
 		q.open = chunks.Get().(*chunk)
@@ -174,7 +174,7 @@ func (q *fileQueue) send() error {
 func (q *fileQueue) decode(c *chunk, turn context.Context, passTurn func()) error {
 	last := c.records[len(c.records)-1].Sequence
 	return q.pipeline.Decoder.Decode(q.alive, c.lane, q.received, position(c.after), c.records, func(output *decode.Output) error {
-		units := output.Units
+		endsChunk := output.Units[len(output.Units)-1].Position.Sequence == last
 		// The decoder holds one large output at a time, and the chunk before may have one too.
 		if output.Large && turn.Err() == nil {
 			return errOutOfTurn
@@ -184,10 +184,10 @@ func (q *fileQueue) decode(c *chunk, turn context.Context, passTurn func()) erro
 			return err
 		}
 		dropRepeats(output, q.file.begun)
-		q.dropKnownBadRows(output)
+		units := q.withoutKnownBadRows(c.lane, output)
 		// Half an Append could not be counted, so a stop lets this one end.
 		err := q.pipeline.Buffer.AppendThen(q.storing, c.lane, units, func() {
-			if units[len(units)-1].Position.Sequence == last {
+			if endsChunk {
 				passTurn()
 			}
 		})
@@ -199,18 +199,27 @@ func (q *fileQueue) decode(c *chunk, turn context.Context, passTurn func()) erro
 	})
 }
 
-// dropKnownBadRows keeps a record that the stream has had rejected from getting a second bad row.
-func (q *fileQueue) dropKnownBadRows(output *decode.Output) {
-	isRejected := func(outcome decode.Outcome) bool { return outcome.Cause != "" }
-	if q.file.object == nil || !slices.ContainsFunc(output.Outcomes, isRejected) {
-		return
-	}
-	isKnown := map[*decode.Outcome]bool{}
+// withoutKnownBadRows leaves out the records that have bad rows from the stream, as if they had not been read.
+// They get no second bad row, and a later load can still give them to a table.
+func (q *fileQueue) withoutKnownBadRows(lane *loadedRange, output *decode.Output) []batching.Unit {
+	isKnown := map[int]bool{}
 	for i := range output.Outcomes {
-		if outcome := &output.Outcomes[i]; outcome.Cause != "" && q.archive.hasBadRowFromStream(q.file.object, numberOf(output, outcome), outcome) {
-			isKnown[outcome] = true
-			outcome.Cause = ""
+		outcome := &output.Outcomes[i]
+		if q.file.object != nil && outcome.Cause != "" && q.archive.hasBadRowFromStream(q.file.object, numberOf(output, outcome), outcome) {
+			isKnown[outcome.Unit] = true
+			outcome.Cause, outcome.Items = "", nil // so the summary counts it
 		}
 	}
-	output.Keep(func(outcome *decode.Outcome, _ int) bool { return !isKnown[outcome] })
+	if len(isKnown) == 0 && !lane.isBroken {
+		return output.Units
+	}
+	var units []batching.Unit
+	for i, unit := range output.Units {
+		if !isKnown[i] {
+			unit.BeginsMark = lane.isBroken
+			units = append(units, unit)
+		}
+		lane.isBroken = isKnown[i]
+	}
+	return units
 }

@@ -26,6 +26,8 @@ type shape struct {
 	LinesBeforeLast int64 `json:"linesBeforeLast"`
 }
 
+func (s shape) records() provenance.Numbers { return provenance.Numbers{{1, s.Lines}} }
+
 func (s shape) note() string {
 	text, _ := json.Marshal(s) // strings and numbers always marshal
 	return string(text)
@@ -83,85 +85,119 @@ func (t *textHash) finish() string {
 	return t.sum()
 }
 
-// earlierShapes are the files that begin with one line, by their sizes and hashes.
-type earlierShapes map[int64]map[string]shape
-
-func (e earlierShapes) add(s shape) {
-	if e[s.Bytes] == nil {
-		e[s.Bytes] = map[string]shape{}
-	}
-	e[s.Bytes][s.Hash] = s
+// alikeFiles are the files that begin with one line.
+type alikeFiles struct {
+	// shapes are by their sizes and hashes. sizes has those sizes in order.
+	shapes map[int64]map[string]shape
+	sizes  []int64
+	// shortestNew is the size of the shortest one in the window that the table lacks any of, or 0.
+	shortestNew int64
 }
 
-// skipEarlierVersions adds to each file's known records those of a shorter file that it begins with: one that the table has, or one in the window.
-func (r *run) skipEarlierVersions(files []*surveyed, listed history) error {
-	byOpening := map[string]earlierShapes{}
-	inWindow := map[string]bool{}
+func (a *alikeFiles) add(s shape) {
+	if a.shapes[s.Bytes] == nil {
+		a.shapes[s.Bytes] = map[string]shape{}
+	}
+	a.shapes[s.Bytes][s.Hash] = s
+}
+
+// groupByOpening has the window's files, and those that the list has.
+func groupByOpening(files []*surveyed, listed history) map[string]*alikeFiles {
+	groups := map[string]*alikeFiles{}
 	for _, file := range files {
-		if file.opening == "" {
-			continue
+		group := groups[file.opening]
+		if group == nil {
+			group = &alikeFiles{shapes: map[int64]map[string]shape{}}
+			groups[file.opening] = group
+			for _, note := range listed[file.opening].Notes {
+				var s shape
+				if json.Unmarshal([]byte(note), &s) == nil && s.Content != "" {
+					group.add(s)
+				}
+			}
 		}
-		if byOpening[file.opening] == nil {
-			byOpening[file.opening] = shapesIn(listed[file.opening].Notes)
-		}
-		if file.refusal == nil {
-			byOpening[file.opening].add(file.shape)
-			inWindow[file.content] = true
+		group.add(file.shape)
+		if !file.isKnown() && (group.shortestNew == 0 || file.shape.Bytes < group.shortestNew) {
+			group.shortestNew = file.shape.Bytes
 		}
 	}
-	found := make([][]shape, len(files))
+	for _, group := range groups {
+		group.sizes = slices.Sorted(maps.Keys(group.shapes))
+	}
+	return groups
+}
+
+func (s *surveyed) isKnown() bool { return s.known.Covers(1, s.lines) }
+
+// skipEarlierVersions adds to each file's known records those of a shorter file that it begins with: one that the table has, or one in the window.
+func (r *run) skipEarlierVersions(window []*surveyed, listed history) error {
+	files := slices.DeleteFunc(slices.Clone(window), func(file *surveyed) bool { return file.opening == "" || file.refusal != nil })
+	groups := groupByOpening(files, listed)
 	inParallel(len(files), func(i int) {
-		if file := files[i]; file.opening != "" && !file.known.Covers(1, file.lines) {
-			var err error
-			if found[i], err = r.beginningsOf(file, byOpening[file.opening]); err != nil {
-				file.refusal = err
-			}
+		file, group := files[i], groups[files[i].opening]
+		if group.shortestNew > 0 && (!file.isKnown() || group.shortestNew < file.shape.Bytes) {
+			file.earlier, file.refusal = r.beginningsOf(file, group)
 		}
 	})
 	var contents []string
-	for _, s := range slices.Concat(found...) {
-		contents = append(contents, s.Content, provenance.ReplayContent(fileLane(s.Content), anyTime))
+	for _, file := range files {
+		for _, s := range file.earlier {
+			contents = append(contents, s.Content, provenance.RefusedContent(s.Content))
+		}
 	}
 	if len(contents) == 0 {
 		return nil
 	}
-	for _, file := range files {
+	for _, file := range window {
 		contents = append(contents, file.contents(r.archive.plan)...) // so that the list stays at hand for the commits
 	}
 	earlier, err := r.historyOf(contents)
-	for i, file := range files {
-		for _, s := range found[i] {
+	for _, file := range files {
+		for _, s := range file.earlier {
 			// What that file had rejected is left to its bad rows.
-			has := earlier[s.Content].touched()
-			if inWindow[s.Content] {
-				has = provenance.Numbers{{1, s.Lines}}
-			}
-			file.known = file.known.Plus(has.Within(provenance.Numbers{{1, s.Lines}})...)
+			had := earlier[s.Content]
+			done := had.Loaded.Plus(had.Rejected...).Plus(earlier[provenance.RefusedContent(s.Content)].everGiven()...)
+			file.known = file.known.Plus(done.Within(s.records())...)
+			file.begun = file.begun.Plus(had.Begun.Within(s.records())...)
 		}
 	}
+	shareWithinWindow(files)
 	return err
 }
 
-func shapesIn(notes []string) earlierShapes {
-	shapes := earlierShapes{}
-	for _, note := range notes {
-		var s shape
-		if json.Unmarshal([]byte(note), &s) == nil && s.Content != "" {
-			shapes.add(s)
+// shareWithinWindow leaves the lines that two of a window's files have in common to the shorter, unless the table has them from the longer.
+func shareWithinWindow(files []*surveyed) {
+	byContent := map[string][]*surveyed{}
+	for _, file := range files {
+		if file.refusal == nil {
+			byContent[file.content] = append(byContent[file.content], file)
 		}
 	}
-	return shapes
+	eachPair := func(visit func(longer, shorter *surveyed, common provenance.Numbers)) {
+		for _, longer := range files {
+			for _, s := range longer.earlier {
+				for _, shorter := range byContent[s.Content] {
+					visit(longer, shorter, s.records())
+				}
+			}
+		}
+	}
+	eachPair(func(longer, shorter *surveyed, common provenance.Numbers) {
+		shorter.known = shorter.known.Plus(longer.known.Within(common).Minus(shorter.rejected)...)
+	})
+	eachPair(func(longer, _ *surveyed, common provenance.Numbers) { longer.known = longer.known.Plus(common...) })
 }
 
 // beginningsOf reads a file again if it may begin with one of the others. It cuts their Lines to those that the file has unchanged.
-func (r *run) beginningsOf(file *surveyed, others earlierShapes) (found []shape, _ error) {
+func (r *run) beginningsOf(file *surveyed, others *alikeFiles) (found []shape, _ error) {
 	text := newTextHash()
-	text.stops = slices.DeleteFunc(slices.Sorted(maps.Keys(others)), func(size int64) bool { return size >= file.shape.Bytes })
+	shorter, _ := slices.BinarySearch(others.sizes, file.shape.Bytes)
+	text.stops = others.sizes[:shorter]
 	if len(text.stops) == 0 {
 		return nil, nil
 	}
 	text.atStop = func(endsLine bool) {
-		s, isAlike := others[text.bytes][text.sum()]
+		s, isAlike := others.shapes[text.bytes][text.sum()]
 		if !endsLine {
 			s.Lines = s.LinesBeforeLast // its last record was still being written
 		}

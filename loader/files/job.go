@@ -129,8 +129,8 @@ type history map[string]listed
 
 type listed provenance.Listed
 
-// touched is the records that any table has been given, and those that have bad rows.
-func (l listed) touched() provenance.Numbers { return l.Loaded.Plus(l.Rejected...).Plus(l.Begun...) }
+// everGiven is the records that any table has been given, and those that have bad rows.
+func (l listed) everGiven() provenance.Numbers { return l.Loaded.Plus(l.Rejected...).Plus(l.Begun...) }
 
 // historyOf asks the table, if there is one.
 func (r *run) historyOf(contents []string) (history, error) {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"s3-loader/internal/badrow"
 	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
 	"s3-loader/internal/scrub"
@@ -44,6 +45,20 @@ type loadedRange struct {
 	file *surveyed
 	// plan is nil unless the run has objects with labels.
 	plan *plan
+	// isBroken says that the last record was left out, so that the next must begin a mark. Only the chunk whose turn it is touches it.
+	isBroken bool
+}
+
+// RangeOf fulfils decode.ObjectLane.
+func (l *loadedRange) RangeOf(line stream.Position) *badrow.Range {
+	if l.file.object == nil {
+		return nil
+	}
+	s := l.file.object.stretchOf(provenance.RecordAt(line))
+	if s == nil {
+		return nil
+	}
+	return &badrow.Range{Stream: s.Stream.ARN, Created: s.Stream.Created.UnixMilli(), Shard: s.Shard, Records: s.Records()}
 }
 
 // replayed names those of the file's records that their bad rows have given the table.
@@ -54,22 +69,31 @@ func (l *loadedRange) Related() []string {
 	if l.file.object != nil {
 		related = append(related, l.file.object.originals()...)
 	}
+	for _, earlier := range l.file.earlier {
+		related = append(related, earlier.Content)
+	}
 	return related
 }
 
-func (l *loadedRange) Elsewhere(table provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
-	replayed := loaded(l.file.replayed())
-	if l.file.object == nil {
-		return replayed, nil
+func (l *loadedRange) Elsewhere(_, under provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
+	has := loaded(l.file.replayed())
+	for _, earlier := range l.file.earlier {
+		has = has.Plus(loaded(earlier.Content).Within(earlier.records())...)
 	}
-	has, err := l.plan.inTable(l.file, table, loaded)
-	return has.Plus(replayed...), err
+	if l.file.object == nil {
+		return has, nil
+	}
+	more, err := l.plan.inTable(l.file, under, loaded)
+	return has.Plus(more...), err
 }
 
 func (l *loadedRange) Aliases(records provenance.Numbers) []provenance.Alias {
 	file := l.file
-	if file.object == nil {
-		return []provenance.Alias{{Content: file.opening, Records: records, Note: file.shape.note()}}
+	switch {
+	case file.opening != "":
+		return []provenance.Alias{{Content: file.opening, Records: records, Note: file.shape.note(), AlwaysCounts: true}}
+	case file.object == nil:
+		return nil
 	}
 	return append(file.object.originalAliases(records), provenance.Alias{Content: provenance.CopyContent(file.text), Records: records})
 }

@@ -26,7 +26,7 @@ const (
 // loaded is reported and counted, and is no reason for an error.
 func (j *Job) Load(ctx context.Context, source *Source) error {
 	return j.run(ctx, func(r *run) error {
-		r.archive = &archive{inventory: label.NewInventory(), seed: maphash.MakeSeed()}
+		r.archive = &archive{inventory: label.NewInventory(), seed: maphash.MakeSeed(), unpacked: map[string]string{}}
 		defer r.archive.inventory.Close()
 		if err := r.begin(source, r.pipeline.Decoder.Unwrapping()); err != nil {
 			return err
@@ -110,7 +110,7 @@ func (r *run) loadFiles(files []*surveyed) error {
 	var wanted []*surveyed
 	seen := map[string]bool{}
 	for _, file := range files {
-		if file.records == 0 || r.opts.Table == nil || !file.known.Covers(1, file.lines) && !seen[file.content] {
+		if file.records == 0 || r.opts.Table == nil || !file.isKnown() && !seen[file.content] {
 			wanted, seen[file.content] = append(wanted, file), true
 			continue
 		}
@@ -140,7 +140,7 @@ func (r *run) loadFiles(files []*surveyed) error {
 func (s *surveyed) contents(p *plan) []string {
 	contents := []string{s.content, s.replayed()}
 	if s.object == nil {
-		return append(contents, s.opening, provenance.CopyContent(s.content))
+		return append(contents, s.opening, provenance.CopyContent(s.content), provenance.ViaObjectsContent(s.content))
 	}
 	for _, stretch := range s.object.Stretches {
 		contents = append(contents, p.replayContents(stretch)...)
@@ -165,10 +165,10 @@ func (r *run) findKnown(files []*surveyed) error {
 		file.known = own.Loaded.Plus(earlier[file.replayed()].Loaded...)
 		if file.object == nil {
 			file.known = file.known.Plus(earlier[provenance.CopyContent(file.content)].Loaded...)
+			r.skipViaObjects(file, earlier)
 			continue
 		}
-		file.known = file.known.Plus(earlier[file.text].Loaded...)
-		file.doubt = r.sortStretches(file, earlier)
+		file.doubt = cmp.Or(r.skipByLabel(file, earlier), r.skipUnpacked(file, earlier))
 		file.refusal = cmp.Or(file.refusal, r.skipReplayed(file, earlier))
 	}
 	return r.skipEarlierVersions(files, earlier)
@@ -176,12 +176,18 @@ func (r *run) findKnown(files []*surveyed) error {
 
 // noteUnlabelled counts the files that may hold records which the table has from a stream.
 func (r *run) noteUnlabelled(files []*surveyed) error {
-	if r.opts.Table == nil || len(files) == 0 || files[0].object != nil {
+	var count int64
+	for _, file := range files {
+		if file.records > 0 && (file.object == nil || file.object.isOfFiles()) {
+			count++
+		}
+	}
+	if r.opts.Table == nil || count == 0 {
 		return nil
 	}
 	accounts, err := r.opts.Table.Accounts(r.reading)
 	if err == nil && !accounts.All.Fed.IsZero() {
-		r.count(func(s *Summary) { s.Unlabelled += int64(len(files)) })
+		r.count(func(s *Summary) { s.Unlabelled += count })
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +15,11 @@ import (
 	"s3-loader/loader/decode"
 )
 
+const overlapRemedy = "give --overlap=load or --overlap=skip"
+
 var (
+	errUnstored = errors.New("it is of a shard's last batch, whose other objects are missing; " +
+		"run load again once a loader has stored them, or give --overlap=load")
 	errBeyondLabel = errors.New("it has more lines than its label says, as when objects are joined; load them one by one")
 	errContested   = errors.New("another load has found objects that repeat some of these, and goes on with them")
 )
@@ -81,46 +86,36 @@ func (p *plan) isAllFromStream(l *label.Label) bool {
 // replayContents are where the list of files has any of a stretch's records that were replayed before the archive came to them.
 func (p *plan) replayContents(s label.Stretch) []string {
 	wasAhead := func(h provenance.Holding) bool { return h.Replayed.Meets(s.Interval) }
-	if isOfFile(s.Lane) || p.extent(s) == provenance.All || !slices.ContainsFunc(p.reserved.Holdings(s.Lane), wasAhead) {
+	if provenance.IsOfFile(s.Lane) || p.extent(s) == provenance.All || !slices.ContainsFunc(p.reserved.Holdings(s.Lane), wasAhead) {
 		return nil
 	}
 	return provenance.ReplayContents(s.Lane, s.Earliest, s.Latest)
 }
 
-// originals are the files that an object's lines were loaded from, if a load or a replay wrote it.
-func (o *object) originals() (contents []string) {
-	for _, s := range o.Stretches {
-		if isOfFile(s.Lane) {
-			contents = append(contents, s.Shard)
-		}
-	}
-	return contents
-}
-
-// originalRecords are a stretch's first and last record in the file that it came from.
-func originalRecords(s label.Stretch) (first, last int64) {
-	return provenance.RecordAt(s.After) + 1, provenance.RecordAt(s.Last)
-}
-
-// sortStretches adds to the records that an object must not load. The error names those that are left out for doubt.
-func (r *run) sortStretches(file *surveyed, listed history) (doubt error) {
+// skipByLabel adds to the records that an object must not load. The error names those that are left out.
+func (r *run) skipByLabel(file *surveyed, listed history) error {
 	p, o := r.archive.plan, file.object
 	var skipped, doubtful provenance.Numbers
-	var inDoubt []label.Stretch
+	var leftOut []label.Stretch
+	var problem error
 	for i, s := range o.Stretches {
 		fate, extent := p.fates[o.id(i)], p.extent(s)
-		if isOfFile(s.Lane) && fate != repeat {
-			switch original := listed[s.Shard].Loaded; {
-			case original.Covers(originalRecords(s)):
-				fate, extent = 0, provenance.All
-			case original.Meets(originalRecords(s)) && r.opts.Overlap != OverlapLoad:
+		if provenance.IsOfFile(s.Lane) && fate != repeat {
+			switch extent = r.extentOfOriginal(s, listed); {
+			case extent == provenance.All:
+				fate = 0
+			case extent == provenance.Some && r.opts.Overlap != OverlapLoad:
 				fate = unresolved
 			}
 		}
+		isLeftOut := fate == unstored || fate == unresolved && r.opts.Overlap != OverlapSkip
 		switch {
-		case fate == unresolved && r.opts.Overlap != OverlapSkip && len(o.records[i].Minus(file.known)) > 0:
+		case isLeftOut && len(o.records[i].Minus(file.known)) > 0:
 			doubtful = append(doubtful, o.records[i]...)
-			inDoubt = append(inDoubt, s)
+			leftOut = append(leftOut, s)
+			if fate == unstored {
+				problem = errUnstored
+			}
 		case fate == unresolved, fate == repeat:
 			skipped = append(skipped, o.records[i]...)
 		case extent == provenance.All:
@@ -129,11 +124,29 @@ func (r *run) sortStretches(file *surveyed, listed history) (doubt error) {
 	}
 	file.known = file.known.Plus(skipped...).Plus(p.repeatedLines[file.content]...)
 	file.doubtful = doubtful.Plus().Minus(file.known)
-	if len(inDoubt) == 0 {
+	if len(leftOut) == 0 {
 		return nil
 	}
-	r.archive.leaveOut(inDoubt...)
-	return overlapError(inDoubt)
+	r.archive.leaveOut(leftOut...)
+	return cmp.Or(problem, overlapError(leftOut))
+}
+
+// skipUnpacked is for an object whose lines the table has from a file with no label. That file was one object at most.
+func (r *run) skipUnpacked(file *surveyed, listed history) error {
+	lines := listed[file.text].Loaded.Minus(file.known)
+	if len(lines) == 0 {
+		return nil
+	}
+	r.archive.unpacked[file.text] = cmp.Or(r.archive.unpacked[file.text], file.content)
+	switch {
+	case r.archive.unpacked[file.text] == file.content, r.opts.Overlap == OverlapSkip:
+		file.known = file.known.Plus(lines...)
+	case r.opts.Overlap != OverlapLoad:
+		file.doubtful = file.doubtful.Plus(lines...)
+		r.archive.leaveOut(file.object.Stretches...)
+		return errors.New("the table has its lines from an unpacked copy, of this object or of another just like it; " + overlapRemedy)
+	}
+	return nil
 }
 
 func overlapError(stretches []label.Stretch) error {
@@ -143,11 +156,11 @@ func overlapError(stretches []label.Stretch) error {
 	}
 	first := stretches[0]
 	where := fmt.Sprintf("in %s from %s to %s", first.Shard, first.Earliest.Format(time.RFC3339), first.Latest.Format(time.RFC3339))
-	if isOfFile(first.Lane) {
+	if provenance.IsOfFile(first.Lane) {
 		where = "of the file that they were loaded from"
 	}
 	return fmt.Errorf("the table, or another object, may have some of %d of its lines, and nothing tells which; the first are %s. "+
-		"Load the whole archive, or have s3-loader rewind fill that minute, or give --overlap=load or --overlap=skip", lines, where)
+		"Load the whole archive, or have s3-loader rewind fill that minute, or %s", lines, where, overlapRemedy)
 }
 
 // skipReplayed adds to an object's known records the lines that their bad rows have given the table.
@@ -187,14 +200,14 @@ func (p *plan) inTable(file *surveyed, table provenance.Account, loaded func(str
 	o := file.object
 	for i, s := range o.Stretches {
 		fate := p.fates[o.id(i)]
-		if isOfFile(s.Lane) {
+		if provenance.IsOfFile(s.Lane) {
 			if loaded(s.Shard).Covers(originalRecords(s)) {
 				has = append(has, o.records[i].Minus(file.rejected)...)
 			}
 			continue
 		}
 		switch h := table.Holding(s.Lane); {
-		case fate == repeat || fate == unresolved:
+		case fate != 0 && fate != forced:
 		case h.Of(s.Records()) == provenance.All:
 			has = append(has, o.records[i].Minus(file.rejected)...)
 		case h.Of(s.Records()) == provenance.Some && fate != forced:
@@ -206,28 +219,25 @@ func (p *plan) inTable(file *surveyed, table provenance.Account, loaded func(str
 	return has.Plus(), nil
 }
 
-// originalAliases note that the files which an object was made from are loaded, once the last line of a stretch is.
-func (o *object) originalAliases(records provenance.Numbers) (aliases []provenance.Alias) {
-	for i, s := range o.Stretches {
-		if own := o.records[i]; isOfFile(s.Lane) && s.Lines == s.Total && len(own) > 0 && records.Contains(own[len(own)-1][1]) {
-			first, last := originalRecords(s)
-			aliases = append(aliases, provenance.Alias{Content: s.Shard, Records: provenance.Numbers{{first, last}}})
-		}
+// stretchOf gives nil unless a record is of a stream.
+func (o *object) stretchOf(number int64) *label.Stretch {
+	i := slices.IndexFunc(o.records, func(records provenance.Numbers) bool { return records.Contains(number) })
+	if i < 0 || provenance.IsOfFile(o.Stretches[i].Lane) {
+		return nil
 	}
-	return aliases
+	return &o.Stretches[i]
 }
 
 // hasBadRowFromStream reports whether the stream has given a rejected line to the same table, and so has made any bad row of it.
 // Only a rule has such lines read again, for the sake of its other tables.
 func (p *plan) hasBadRowFromStream(o *object, number int64, outcome *decode.Outcome) bool {
-	i := slices.IndexFunc(o.records, func(records provenance.Numbers) bool { return records.Contains(number) })
-	if i < 0 || isOfFile(o.Stretches[i].Lane) || !outcome.Cause.TableOnly() {
+	s := o.stretchOf(number)
+	if s == nil || !outcome.Cause.TableOnly() {
 		return false
 	}
 	account := p.accounts.All
 	if outcome.RefusedBy != "" {
 		account = p.accounts.Named(outcome.RefusedBy)
 	}
-	s := o.Stretches[i]
 	return account.Holding(s.Lane).FromStream().Covers(s.Records())
 }

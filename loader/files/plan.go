@@ -22,7 +22,7 @@ const (
 )
 
 const (
-	// maxRanges is how many separate ranges of one shard a run notes. One folder of many can have a great number.
+	// maxRanges is how many separate ranges of one shard a run leaves unfinished. One folder of many can have a great number.
 	maxRanges = 64
 	// A stretch is recent if a running loader may have it in its buffer.
 	recent = 15 * time.Minute
@@ -32,14 +32,18 @@ const (
 type plan struct {
 	accounts provenance.Accounts
 	overlap  Overlap
+	// isSubfolder says that the objects are known to be only some of their path's.
+	isSubfolder bool
 	// reserved is a later look, once the claim is committed.
 	reserved provenance.Accounts
 
 	claim provenance.Claim
 	// whole is the part of the claim that the objects hold every line of. leftOut is what then failed.
 	whole, leftOut provenance.Ranges
-	// scattered has the lanes with more than maxRanges.
-	scattered map[label.Lane]bool
+	// inPart is the rest of the claim.
+	inPart provenance.Ranges
+	// isOneFolder has the lanes with more than maxRanges of those.
+	isOneFolder map[label.Lane]bool
 	// repeated is the ranges that several objects hold.
 	repeated provenance.Ranges
 	// fates has the pieces that are not simply as the table's positions say.
@@ -48,8 +52,13 @@ type plan struct {
 	toCompare []label.Cluster
 	// repeatedLines has what comparing them found, by the objects' contents.
 	repeatedLines map[string]provenance.Numbers
-	// tail counts the pieces that a running loader may be about to give the table.
-	tail int
+	// awaited counts the pieces that a running loader may be about to give the table.
+	awaited int
+
+	// lastBatch is the clusters of a lane's latest batch, which are not yet decided.
+	lastBatch []label.Cluster
+	// wholeBatches and otherBatches count the lane's earlier ones, by whether any of their lines is missing.
+	wholeBatches, otherBatches int
 }
 
 type pieceID struct {
@@ -69,6 +78,8 @@ const (
 	unresolved
 	// A forced piece is an unresolved one that is loaded all the same.
 	forced
+	// An unstored piece is of a shard's last batch, whose other objects a worker has yet to store.
+	unstored
 )
 
 func newPlan(accounts provenance.Accounts, overlap Overlap) *plan {
@@ -76,15 +87,14 @@ func newPlan(accounts provenance.Accounts, overlap Overlap) *plan {
 		accounts: accounts, overlap: overlap,
 		claim: provenance.Claim{Reserved: provenance.Ranges{}, Contested: provenance.Ranges{}},
 		whole: provenance.Ranges{}, leftOut: provenance.Ranges{}, repeated: provenance.Ranges{},
-		scattered: map[label.Lane]bool{}, fates: map[pieceID]fate{}, repeatedLines: map[string]provenance.Numbers{},
+		inPart: provenance.Ranges{}, isOneFolder: map[label.Lane]bool{},
+		fates: map[pieceID]fate{}, repeatedLines: map[string]provenance.Numbers{},
 	}
 }
 
-func isOfFile(lane label.Lane) bool { return lane.Stream.ARN == provenance.FileStream }
-
 // extent is All only if every table has all of a stretch, and Some if any has an unknown part.
 func (p *plan) extent(s label.Stretch) provenance.Extent {
-	if isOfFile(s.Lane) {
+	if provenance.IsOfFile(s.Lane) {
 		return provenance.None // the list of files is asked later
 	}
 	extent := provenance.All
@@ -100,9 +110,61 @@ func (p *plan) extent(s label.Stretch) provenance.Extent {
 	return extent
 }
 
-// add decides on a cluster. Those of one lane come in order.
-func (p *plan) add(c label.Cluster) error {
-	c = c.WithoutCopies()
+// make goes through all the clusters.
+func (p *plan) make(inventory *label.Inventory) error {
+	err := inventory.Each(func(c label.Cluster) error {
+		if len(p.lastBatch) > 0 {
+			last := p.lastBatch[len(p.lastBatch)-1]
+			if c[0].Lane != last[0].Lane || !sharesBatch(c, last) {
+				p.decideBatch(c[0].Lane != last[0].Lane)
+			}
+		}
+		p.lastBatch = append(p.lastBatch, c.WithoutCopies())
+		return nil
+	})
+	p.decideBatch(true)
+	for lane, whole := range p.whole {
+		p.claim.Reserved[lane] = whole
+	}
+	for lane, inPart := range p.inPart {
+		p.claim.Reserved[lane] = p.claim.Reserved[lane].Plus(inPart...)
+	}
+	return err
+}
+
+func sharesBatch(a, b label.Cluster) bool {
+	return slices.ContainsFunc(a, func(p label.Piece) bool { return p.Batch == b[len(b)-1].Batch || p.Batch == b[0].Batch })
+}
+
+// decideBatch reserves nothing of a lane's last batch that is stored only in part. The worker that is to store the rest would wait there for good.
+func (p *plan) decideBatch(endsLane bool) {
+	isWhole := true
+	hasAllFolders := !p.isSubfolder && p.otherBatches == 0
+	awaitsWorker := endsLane && hasAllFolders && (p.wholeBatches > 0 || !p.accounts.All.Fed.IsZero()) && p.overlap != OverlapLoad
+	for _, c := range p.lastBatch {
+		lacksLines := c.Whole() == nil
+		isWhole = isWhole && !lacksLines
+		if !lacksLines || !awaitsWorker || !p.isAheadOfStream(c[0].Stretch) {
+			p.decide(c)
+			continue
+		}
+		for _, piece := range c {
+			p.fates[idOf(piece)] = unstored
+			p.awaited++
+		}
+	}
+	p.lastBatch = p.lastBatch[:0]
+	switch {
+	case endsLane:
+		p.wholeBatches, p.otherBatches = 0, 0
+	case isWhole:
+		p.wholeBatches++
+	default:
+		p.otherBatches++
+	}
+}
+
+func (p *plan) decide(c label.Cluster) {
 	isLacking := func(piece label.Piece) bool { return p.extent(piece.Stretch) != provenance.All }
 	whole, wanted := c.Whole(), c
 	if !c.RepeatsNothing() {
@@ -110,26 +172,25 @@ func (p *plan) add(c label.Cluster) error {
 		p.chooseAmongRepeats(c, whole, slices.ContainsFunc(c, isLacking))
 	}
 	isWhole := whole != nil
-	isExplained := p.explainsEarlierLoads(c)
+	fits := p.fitsEarlierLoads(c)
 	var claimed stream.Set
 	for _, piece := range wanted {
 		extent := p.extent(piece.Stretch)
 		if extent == provenance.All {
 			continue
 		}
-		if p.isInTail(piece.Stretch) {
-			p.tail++
+		if p.isAheadOfStream(piece.Stretch) {
+			p.awaited++
 		}
-		if (extent == provenance.Some || !isExplained) && p.giveUpOn(piece) != forced {
+		if (extent == provenance.Some || !fits) && p.giveUpOn(piece) != forced {
 			isWhole = false
 			continue
 		}
 		claimed = claimed.Plus(withRoomBefore(piece.Stretch))
 	}
-	if len(claimed) > 0 && !isOfFile(c[0].Lane) {
+	if len(claimed) > 0 && !provenance.IsOfFile(c[0].Lane) {
 		p.claimRanges(c[0].Lane, claimed, isWhole)
 	}
-	return nil
 }
 
 // withRoomBefore adds the records before a stretch that gave the archive no line.
@@ -146,7 +207,7 @@ func (p *plan) chooseAmongRepeats(c, whole label.Cluster, isLacking bool) {
 	for _, piece := range c {
 		switch {
 		case whole == nil && p.extent(piece.Stretch) != provenance.All:
-			if p.giveUpOn(piece) == forced && !isOfFile(lane) {
+			if p.giveUpOn(piece) == forced && !provenance.IsOfFile(lane) {
 				p.claimRanges(lane, stream.Set{piece.Interval}, false)
 			}
 		case whole != nil && !slices.ContainsFunc(whole, piece.IsCopyOf):
@@ -156,7 +217,7 @@ func (p *plan) chooseAmongRepeats(c, whole label.Cluster, isLacking bool) {
 	if whole == nil || !isLacking {
 		return
 	}
-	if isOfFile(lane) {
+	if provenance.IsOfFile(lane) {
 		p.toCompare = append(p.toCompare, c)
 		return
 	}
@@ -171,12 +232,12 @@ func (p *plan) chooseAmongRepeats(c, whole label.Cluster, isLacking bool) {
 	}
 }
 
-// explainsEarlierLoads is false if a load has begun or ended in the middle of a cluster, with an object that is not at hand.
-func (p *plan) explainsEarlierLoads(c label.Cluster) bool {
-	if isOfFile(c[0].Lane) {
+// fitsEarlierLoads is false if a load has begun or ended in the middle of a cluster, with an object that is not at hand.
+func (p *plan) fitsEarlierLoads(c label.Cluster) bool {
+	if provenance.IsOfFile(c[0].Lane) {
 		return true
 	}
-	isStrange := func(end stream.Position) bool {
+	cutsAPiece := func(end stream.Position) bool {
 		liesInside := func(piece label.Piece) bool {
 			return piece.Records().After.Compare(end) < 0 && end.Compare(piece.Last) < 0
 		}
@@ -188,7 +249,7 @@ func (p *plan) explainsEarlierLoads(c label.Cluster) bool {
 		if c[0].OnceUnder == 0 {
 			earlier = slices.Concat(earlier, h.Reserved)
 		}
-		if slices.ContainsFunc(earlier, func(in stream.Interval) bool { return isStrange(in.After) || isStrange(in.Last) }) {
+		if slices.ContainsFunc(earlier, func(in stream.Interval) bool { return cutsAPiece(in.After) || cutsAPiece(in.Last) }) {
 			return false
 		}
 	}
@@ -204,9 +265,9 @@ func (p *plan) giveUpOn(piece label.Piece) fate {
 	return p.fates[idOf(piece)]
 }
 
-// isInTail reports whether a stretch lies beyond all that the table has of its shard from the stream.
-func (p *plan) isInTail(s label.Stretch) bool {
-	if isOfFile(s.Lane) {
+// isAheadOfStream reports whether a stretch lies beyond all that the table has of its shard from the stream.
+func (p *plan) isAheadOfStream(s label.Stretch) bool {
+	if provenance.IsOfFile(s.Lane) {
 		return false
 	}
 	h := p.accounts.All.Holding(s.Lane)
@@ -219,18 +280,29 @@ func (p *plan) isInTail(s label.Stretch) bool {
 	return time.Since(s.Latest) < recent
 }
 
+// claimRanges takes each lane's ranges in order.
 func (p *plan) claimRanges(lane label.Lane, ranges stream.Set, isWhole bool) {
-	reserved := p.claim.Reserved[lane].Plus(ranges...)
-	if isWhole {
-		p.whole[lane] = p.whole[lane].Plus(ranges...)
+	if isWhole && !p.isOneFolder[lane] {
+		p.whole[lane] = appendRanges(p.whole[lane], ranges)
+		return
 	}
-	if p.scattered[lane] || len(reserved) > maxRanges || len(p.whole[lane]) > maxRanges {
+	inPart := appendRanges(p.inPart[lane], ranges)
+	if p.isOneFolder[lane] || len(inPart) > maxRanges {
 		// To reserve too much, and to finish too little, loses and doubles nothing.
-		p.scattered[lane] = true
-		reserved = reserved.Span()
+		p.isOneFolder[lane] = true
+		inPart = inPart.Plus(p.whole[lane]...).Span()
 		delete(p.whole, lane)
 	}
-	p.claim.Reserved[lane] = reserved
+	p.inPart[lane] = inPart
+}
+
+// appendRanges is Plus for ranges near the set's end. It changes the set.
+func appendRanges(set, ranges stream.Set) stream.Set {
+	kept := len(set)
+	for kept > 0 && set[kept-1].Last.Compare(ranges[0].After) >= 0 {
+		kept--
+	}
+	return append(set[:kept], ranges.Plus(set[kept:]...)...)
 }
 
 // stillFits reports whether a table has the same of the claimed ranges as when the plan was made.

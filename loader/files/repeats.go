@@ -28,7 +28,7 @@ func (r *run) compareRepeats(source *Source) error {
 		return err
 	}
 	hasTrace := func(piece label.Piece) bool {
-		return p.fates[idOf(piece)] == repeat && len(listed[contentOf(piece)].touched()) > 0
+		return p.fates[idOf(piece)] == repeat && len(listed[contentOf(piece)].everGiven()) > 0
 	}
 	clusters := slices.DeleteFunc(p.toCompare, func(c label.Cluster) bool { return !slices.ContainsFunc(c, hasTrace) })
 	if len(clusters) == 0 {
@@ -61,12 +61,12 @@ func (r *run) compare(c label.Cluster, files map[string]File, listed history) er
 	var unmatched int
 	for _, piece := range slices.DeleteFunc(slices.Clone(c), func(piece label.Piece) bool { return !isRepeat(piece) }) {
 		earlier := listed[contentOf(piece)]
-		touched, inSomeTables := earlier.touched(), earlier.Begun.Minus(earlier.Loaded)
+		everGiven, inSomeTables := earlier.everGiven(), earlier.Begun.Minus(earlier.Loaded)
 		err := r.eachLineOf(piece, files, func(number int64, hash string) {
-			if touched.Contains(number) {
+			if everGiven.Contains(number) {
 				unmatched++
 			}
-			if touched.Contains(number) && !inSomeTables.Contains(number) {
+			if everGiven.Contains(number) && !inSomeTables.Contains(number) {
 				inTable[hash]++
 			}
 		})
@@ -76,10 +76,10 @@ func (r *run) compare(c label.Cluster, files map[string]File, listed history) er
 	}
 	for _, piece := range chosen {
 		content := contentOf(piece)
-		touched := listed[content].touched()
+		everGiven := listed[content].everGiven()
 		var found provenance.Numbers
 		err := r.eachLineOf(piece, files, func(number int64, hash string) {
-			if inTable[hash] > 0 && !touched.Contains(number) {
+			if inTable[hash] > 0 && !everGiven.Contains(number) {
 				inTable[hash]--
 				unmatched--
 				found = append(found, [2]int64{number, number})

@@ -58,6 +58,8 @@ type replay struct {
 	reported int
 	// accounts are the good table's, as they were when the window was full.
 	accounts provenance.Accounts
+	// given spares each row of the window a sum of ranges.
+	given map[string]provenance.Numbers
 	// last is the latest row's scrubbing, which its neighbours are likely to share.
 	last rowScrubbing
 }
@@ -181,6 +183,7 @@ func (h history) has(at place) bool { return h[at.content].Loaded.Contains(at.nu
 func (p *replay) flush() error {
 	rows := p.rows
 	p.rows, p.bytes = nil, 0
+	p.given = map[string]provenance.Numbers{}
 	earlier, err := p.lookUp(rows)
 	if err != nil {
 		return err
@@ -259,7 +262,10 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier history) bool {
 	// A record that was listed for its table gets there when the load is run again.
 	given := func(content string) provenance.Numbers {
-		return earlier[content].Loaded.Plus(earlier[content].Begun...)
+		if p.given[content] == nil {
+			p.given[content] = earlier[content].Loaded.Plus(earlier[content].Begun...)
+		}
+		return p.given[content]
 	}
 	worst := stands
 	for _, unit := range output.Units {
@@ -274,14 +280,16 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier histor
 		worst = awaited
 	}
 	switch {
-	case worst == stands, worst == uncertain && p.opts.Overlap == OverlapLoad:
+	case worst == stands, worst >= unloaded && p.opts.Overlap == OverlapLoad:
 		return true
-	case worst == superseded, worst == uncertain && p.opts.Overlap == OverlapSkip:
+	case worst == superseded, worst >= unloaded && p.opts.Overlap == OverlapSkip:
 		p.count(func(s *Summary) { s.Known++ })
 	case worst == awaited:
 		p.refuse(row.name, causeLoadUnfinished, "a load of the archive is to give the table its record; let that finish, or run it again")
+	case worst == unloaded:
+		p.refuse(row.name, causeLoadFile, "its record is a line of an object that the table has not been given; load the archive, or "+overlapRemedy)
 	default:
-		p.refuse(row.name, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; give --overlap=load or --overlap=skip")
+		p.refuse(row.name, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; "+overlapRemedy)
 	}
 	return false
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/label"
@@ -54,7 +55,7 @@ func (row *badRow) placeByOrigin() {
 	switch lane := row.lane(); {
 	case row.FromMirror:
 		row.place = placeByText(mirrorText(originText(from.Stream.Name(), *from), row.Row))
-	case isOfFile(lane):
+	case provenance.IsOfFile(lane):
 		row.source = place{from.Shard, provenance.RecordAt(from.Position)}
 		row.place = place{provenance.ReplayContent(lane, anyTime), row.source.number}
 	default:
@@ -66,19 +67,21 @@ func (row *badRow) lane() label.Lane { return label.LaneOf(row.Origin.Stream, ro
 
 // isOfStream and isOfKnownFile are both false for a mirror's row, and for one that does not name its record.
 func (row *badRow) isOfStream() bool {
-	return row.Origin != nil && !row.FromMirror && !isOfFile(row.lane())
+	return row.Origin != nil && !row.FromMirror && !provenance.IsOfFile(row.lane())
 }
 
 func (row *badRow) isOfKnownFile() bool {
-	return row.Origin != nil && !row.FromMirror && isOfFile(row.lane())
+	return row.Origin != nil && !row.FromMirror && provenance.IsOfFile(row.lane())
 }
 
 // related are the contents, beside its place, that say whether the table has the row's record.
 func (row *badRow) related() []string {
-	if !row.isOfKnownFile() {
-		return nil
+	related := []string{provenance.ViaObjectsContent(row.content)}
+	if row.isOfKnownFile() {
+		file := row.source.content
+		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file))
 	}
-	return []string{row.source.content, provenance.RefusedContent(row.source.content)}
+	return related
 }
 
 // standing is what has become of a row's refusal.
@@ -90,33 +93,55 @@ const (
 	superseded
 	// awaited says that a load from the archive is to give it the record again.
 	awaited
+	// unloaded says that the record is a line of an object which the table has not been given.
+	unloaded
 	// uncertain says that the stream has given it the record again, and there is no telling what it did.
 	uncertain
 )
 
 // standingIn judges a row by the table that its record goes to now.
 func (row *badRow) standingIn(table provenance.Account, loaded func(string) provenance.Numbers) standing {
-	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
 	switch {
+	case row.place != row.source && loaded(provenance.ViaObjectsContent(row.content)).Contains(row.number):
+		return superseded // by the object that an earlier replay wrote
 	case row.isOfKnownFile():
-		number := row.source.number
-		wasGiven := loaded(row.source.content).Contains(number)
-		if wasGiven && !loaded(provenance.RefusedContent(row.source.content)).Contains(number) {
-			return superseded
-		}
-		// The file may be an object whose records this table has from the stream.
-		if !wasGiven && row.place != row.source && byAnother && !table.Fed.IsZero() {
-			return uncertain
-		}
+		return row.standingInFile(table, loaded)
 	case row.isOfStream():
-		return row.standingInStream(table, byAnother)
+		return row.standingInStream(table)
 	}
 	return stands
 }
 
-func (row *badRow) standingInStream(table provenance.Account, byAnother bool) standing {
-	h, at := table.Holding(row.lane()), row.Origin.Position
+func (row *badRow) standingInFile(table provenance.Account, loaded func(string) provenance.Numbers) standing {
+	has := func(content string) bool { return loaded(content).Contains(row.source.number) }
+	file := row.source.content
+	if has(file) && !has(provenance.RefusedContent(file)) || row.TableOnly && has(provenance.ViaObjectsContent(file)) {
+		return superseded
+	}
+	if row.Within == nil {
+		return stands
+	}
+	// The file is an object, whose records the table may have from the stream or from a repeat.
+	in := row.Within
+	h := table.Holding(label.LaneOf(stream.Identity{ARN: in.Stream, Created: time.UnixMilli(in.Created)}, in.Shard))
 	switch {
+	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
+		return superseded
+	case h.FromStream().Meets(in.Records):
+		return uncertain
+	case has(file) || row.place == row.source:
+		return stands
+	}
+	return unloaded
+}
+
+func (row *badRow) standingInStream(table provenance.Account) standing {
+	h, at := table.Holding(row.lane()), row.Origin.Position
+	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
+	hadNoTable := row.TableOnly && row.Table == ""
+	switch {
+	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
+		return stands
 	case row.TableOnly && h.Reserved.Contains(at) && h.Whole.Contains(at):
 		return superseded
 	case row.TableOnly && h.Reserved.Contains(at):
@@ -125,11 +150,9 @@ func (row *badRow) standingInStream(table provenance.Account, byAnother bool) st
 		return uncertain
 	case !h.FromStream().Contains(at):
 		return stands
-	case row.TableOnly && !h.Refusing.Contains(at) && !table.HadFormat1:
+	case !h.Refusing.Contains(at) && !table.HadFormat1:
 		return superseded
-	}
-	hadNoTable := row.TableOnly && row.Table == ""
-	if byAnother || hadNoTable || h.Lost.Contains(at) || row.TableOnly && !h.Refusing.Contains(at) {
+	case byAnother, hadNoTable, h.Lost.Contains(at), !h.Refusing.Contains(at):
 		return uncertain
 	}
 	return stands
@@ -144,11 +167,18 @@ type replayedRange struct {
 	note string
 }
 
+func (l *replayedRange) Stream() stream.Identity {
+	if l.row.isOfStream() {
+		return provenance.ReplayStream(*l.row.Origin)
+	}
+	return l.fileRange.Stream()
+}
+
 func (l *replayedRange) String() string { return cmp.Or(l.note, l.name) }
 
 func (l *replayedRange) Related() []string { return l.row.related() }
 
-func (l *replayedRange) Elsewhere(table provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
+func (l *replayedRange) Elsewhere(table, _ provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
 	switch l.row.standingIn(table, loaded) {
 	case superseded, awaited:
 		return provenance.Numbers{{l.row.number, l.row.number}}, nil
@@ -156,7 +186,7 @@ func (l *replayedRange) Elsewhere(table provenance.Account, loaded func(string) 
 		if l.overlap != OverlapLoad {
 			return nil, provenance.ErrOvertaken
 		}
-	case stands:
+	case stands, unloaded: // the list of a rule's table lacks the ranges that had no rows for it
 	}
 	return nil, nil
 }

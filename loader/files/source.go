@@ -62,6 +62,8 @@ type Source struct {
 
 	roots   []root
 	badRows bool
+	// isSubfolder says that some path lies inside Good, and is not all of it.
+	isSubfolder bool
 	// hasExports says that the files may be those of DynamoDB's exports.
 	hasExports bool
 }
@@ -95,6 +97,7 @@ func NewSource(opts SourceOptions) (*Source, error) {
 		s.roots = append(s.roots, bucket)
 		if !opts.BadRows && (bucket.liesIn(opts.Good) || bucket.holds(opts.Good)) {
 			s.ReadsArchive = true
+			s.isSubfolder = s.isSubfolder || !bucket.holds(opts.Good)
 		} else {
 			outside = path
 		}

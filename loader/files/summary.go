@@ -24,6 +24,8 @@ type Summary struct {
 	LateFiles int64
 	// Unlabelled counts the loaded files that have no label, if the table has records from a stream too.
 	Unlabelled int64
+	// UnfinishedShards counts those in which the run has left ranges reserved.
+	UnfinishedShards int64
 	// Unnamed counts the replayed bad rows that do not name their records.
 	Unnamed int64
 	// Skipped counts control messages, which hold no record.
@@ -139,7 +141,7 @@ func (s Summary) doneFiles() int64 { return s.LoadedFiles + s.KnownFiles + s.Fai
 func (s Summary) OfLoad() string {
 	return fmt.Sprintf("files:    %d loaded, %d already loaded, %s\nrecords:  %d loaded, %d already loaded, %d rejected%s\n",
 		s.LoadedFiles, s.KnownFiles, s.otherFiles(), s.Loaded, s.Known, s.RejectedTotal(), s.causes()) +
-		s.withoutTable() + s.unlabelled() + s.untimed() + s.skipped()
+		s.withoutTable() + s.unfinished() + s.unlabelled() + s.untimed() + s.skipped()
 }
 
 // OfReplay is the summary of a replay, for people.
@@ -165,11 +167,19 @@ func (s Summary) withoutTable() string {
 	return fmt.Sprintf("no table: %d records that an earlier run has read too; once their tables are allowed, run load again and then --replay\n", s.WithoutTable)
 }
 
+func (s Summary) unfinished() string {
+	if s.UnfinishedShards == 0 {
+		return ""
+	}
+	return fmt.Sprintf("reserved: ranges of %d shards are unfinished, as some of their objects were not loaded; "+
+		"a loader that reads them again waits until you load the whole archive\n", s.UnfinishedShards)
+}
+
 func (s Summary) unlabelled() string {
 	if s.Unlabelled == 0 {
 		return ""
 	}
-	return fmt.Sprintf("no label: %d files do not say which records they hold; the table has a second copy of any that it also has from the stream\n", s.Unlabelled)
+	return fmt.Sprintf("no label: %d files do not say where in a stream their records were; the table has a second copy of any that it also has from the stream\n", s.Unlabelled)
 }
 
 func (s Summary) untimed() string {

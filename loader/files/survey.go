@@ -35,6 +35,8 @@ type surveyed struct {
 	// doubtful is the records that are left out since the table may have them, as doubt says.
 	doubtful provenance.Numbers
 	doubt    error
+	// earlier are the shorter files that it begins with.
+	earlier []shape
 }
 
 // identity is what a table knows a file and its records by.
@@ -44,7 +46,7 @@ type identity struct {
 	records int64
 	// lines counts those lines. A table knows a record by the number of its last line.
 	lines int64
-	// opening and shape let a longer file be known as this one grown. opening is empty for an object with a label.
+	// opening and shape let a longer file be known as this one grown. opening is empty for an object.
 	opening string
 	shape   shape
 	// byLines says that the records are the file's own lines, whatever each of those holds.
@@ -77,7 +79,7 @@ func (r *run) survey(files []File) []*surveyed {
 // surveyFile gives nil, and no error, for a file that needs no loading.
 func (r *run) surveyFile(file File) (*surveyed, error) {
 	s := &surveyed{File: file}
-	if r.archive != nil && r.archive.has(file) {
+	if r.archive != nil && r.archive.has(file.Name) {
 		return r.surveyObject(s)
 	}
 	result, err := r.readThrough(s)
@@ -157,7 +159,8 @@ func (r *run) identify(s *surveyed, id *identity, work int64, search *hashSearch
 		cursor.rest = s.object.Order
 	}
 	result, err := r.read(s.File, id.byLines, work, func(record envelope.FileRecord) error {
-		if id.records == 0 {
+		// An archive's objects never grow, and two of them may well begin alike.
+		if id.records == 0 && !isObjectName(baseName(s.File)) {
 			id.opening = provenance.OpeningContent(firstLineOf(record.Data))
 		}
 		id.records++

@@ -56,12 +56,15 @@ func (s *Sink) wholeAccount(now *state) provenance.Account {
 			whole := holdingOf(now.ledger, allRecords, lane)
 			h.Whole = h.Whole.Plus(whole.Whole...)
 			h.Reserved = h.Reserved.Plus(whole.Reserved...)
-			h.Refusing = h.Refusing.Plus(whole.Refusing...)
 			h.Unsure = h.Unsure.Plus(whole.Unsure...)
+			h.RefusingByOtherRules = whole.Refusing.Within(whole.FromStream())
+			h.Refusing = h.Refusing.Plus(h.RefusingByOtherRules...)
 		}
 		for _, other := range shares {
 			if other.id != s.share.id {
-				h.ByOtherRules = append(h.ByOtherRules, holdingOf(now.ledger, other, lane).Whole)
+				byOther := holdingOf(now.ledger, other, lane)
+				h.ByOtherRules = append(h.ByOtherRules, byOther.Whole)
+				h.RefusingByOtherRules = h.RefusingByOtherRules.Plus(byOther.Refusing.Within(byOther.FromStream())...)
 			}
 		}
 		return h
@@ -102,6 +105,9 @@ func (s *Sink) note(ctx context.Context, claim *provenance.Claim, stillFits func
 	return s.commitAccount(ctx, func(now *state) (ledger.Stretches, bool, error) {
 		if stillFits != nil && !stillFits(s.name, s.wholeAccount(now)) {
 			return nil, false, provenance.ErrOvertaken
+		}
+		if len(claim.Finished) > 0 && !now.ledger.HasAll(s.ticketsSeen) {
+			return nil, false, fmt.Errorf("table %s was rolled back, or made again, while it was being loaded", s.name)
 		}
 		added := now.ledger.Enter(claim, s.share.of)
 		return added, len(added) > 0 || now.ledger.HasNewNotes(), nil

@@ -21,48 +21,62 @@ import (
 
 // coveredOfFiles is the part of each mark's range that the table has: by its list of files, or from elsewhere.
 func (s *Sink) coveredOfFiles(given share, part *batching.Part, now *state, files map[string]filelog.File) ([]stream.Set, error) {
-	account := now.account(func(lane label.Lane) provenance.Holding { return holdingOf(now.ledger, given, lane) })
-	loaded := func(content string) provenance.Numbers { return provenance.NumbersAt(files[content].Loaded) }
+	under := now.account(func(lane label.Lane) provenance.Holding { return holdingOf(now.ledger, given, lane) })
+	whole := s.wholeAccount(now)
+	numbers := map[string]provenance.Numbers{}
+	loaded := func(content string) provenance.Numbers {
+		if numbers[content] == nil {
+			numbers[content] = provenance.NumbersAt(files[content].Loaded)
+		}
+		return numbers[content]
+	}
 	covered := make([]stream.Set, len(part.Marks))
 	hasRows := part.HasItemsOf()
 	for i, mark := range part.Marks {
-		has := files[mark.Lane.Shard()].Loaded
+		covered[i] = rangeOf(mark).Within(files[mark.Lane.Shard()].Loaded)
 		if lane, knows := mark.Lane.(provenance.Lane); knows && s.takesClaims && hasRows[i] {
-			more, err := lane.Elsewhere(account, loaded)
+			more, err := lane.Elsewhere(whole, under, loaded)
 			if err != nil {
 				return nil, &fault.Mistake{Problem: fmt.Sprintf("cannot go on loading table %s", s.name), Cause: err, Remedy: "run load again"}
 			}
-			has = has.Plus(more.Positions()...)
+			covered[i] = covered[i].Plus(rangeOf(mark).Within(more.Positions())...)
 		}
-		covered[i] = rangeOf(mark).Within(has)
 	}
 	return covered, nil
 }
 
-// aliasRanges are the further entries that the lanes want for a part of each mark's range.
-// With a table's name, they are those for that one of a rule's tables.
-func aliasRanges(table string, marks []batching.Mark, parts []stream.Set) (ranges []filelog.Range) {
+// aliasRanges are the further entries that the lanes want for a part of each mark's range, as far as keep picks them.
+func aliasRanges(marks []batching.Mark, parts []stream.Set, keep func(provenance.Alias) bool) (ranges []filelog.Range) {
 	for i, mark := range marks {
 		lane, knows := mark.Lane.(provenance.Lane)
 		if !knows || len(parts[i]) == 0 {
 			continue
 		}
 		for _, alias := range lane.Aliases(provenance.NumbersAt(parts[i])) {
-			if table == "" || alias.Note == "" {
-				ranges = append(ranges, filelog.Ranges(alias.Content, cmp.Or(table, alias.Note, fmt.Sprint(lane)), alias.Records.Positions())...)
+			if keep(alias) {
+				ranges = append(ranges, filelog.Ranges(alias.Content, cmp.Or(alias.Note, fmt.Sprint(lane)), alias.Records.Positions())...)
 			}
 		}
 	}
 	return ranges
 }
 
-// refusedRanges are the entries for the records that gave no rows, in a part of each mark's range. withRows is what recordsWithRows gave.
-func refusedRanges(marks []batching.Mark, parts []stream.Set, withRows map[int]stream.Set) (ranges []filelog.Range) {
+func alwaysCounts(alias provenance.Alias) bool { return alias.AlwaysCounts }
+
+// loadedRanges are all the entries for a part of each mark's range that is being loaded. withRows is what recordsWithRows gave.
+// They leave out the aliases that always count.
+func loadedRanges(marks []batching.Mark, parts []stream.Set, withRows map[int]stream.Set) []filelog.Range {
+	ranges := slices.Concat(fileRanges(marks, parts), aliasRanges(marks, parts, func(alias provenance.Alias) bool { return !alias.AlwaysCounts }))
 	for i, records := range withRows {
 		content := provenance.RefusedContent(marks[i].Lane.Shard())
 		ranges = append(ranges, filelog.Ranges(content, fmt.Sprint(marks[i].Lane), parts[i].Minus(records))...)
 	}
 	return ranges
+}
+
+// withAliases are the entries for a part of each mark's range, with the aliases that always count.
+func withAliases(ranges []filelog.Range, marks []batching.Mark, parts []stream.Set) []filelog.Range {
+	return append(ranges, aliasRanges(marks, parts, alwaysCounts)...)
 }
 
 // checkNotReserved fails while a load from objects may have given the table some of a range's records, and not all.

@@ -3,7 +3,6 @@ package iceberg
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -291,7 +290,7 @@ func (f *exactFileList) listRejected(ctx context.Context, part *batching.Part) e
 				parts[i] = rangeOf(marks[i]).Minus(covered[i]).Minus(f.files[marks[i].Lane.Shard()].Rejected)
 			}
 		}
-		unlisted = fileRanges(marks, parts)
+		unlisted = withAliases(fileRanges(marks, parts), marks, parts)
 		return len(unlisted) == 0, nil
 	}
 	return f.sink.commitLoop(fault.IsMistake).Run(ctx, reload, func() error {
@@ -311,5 +310,5 @@ func (f *exactFileList) advance(ctx context.Context, d *delivery, now *state) (l
 		parts[i] = parts[i].Minus(stillRejected)
 	}
 	marks := d.part.Marks
-	return f.listOnce(ctx, d, now, slices.Concat(fileRanges(marks, parts), aliasRanges("", marks, parts), refusedRanges(marks, parts, f.withRows)))
+	return f.listOnce(ctx, d, now, withAliases(loadedRanges(marks, parts, f.withRows), marks, parts))
 }

@@ -117,6 +117,8 @@ type Sink struct {
 	probed map[probe]bool
 	// keptGaps are the lanes of gaps whose records a routed table has, by the operator's word.
 	keptGaps map[batching.Lane]bool
+	// ticketsSeen are all that the table has had of lists of files. A load counts on those rows.
+	ticketsSeen ledger.Stretches
 	// doubtFree says that the table had no record in doubt when it was last loaded.
 	doubtFree bool
 
@@ -151,7 +153,7 @@ func newSink(catalog Catalog, opts Options, settings schema.Settings) *Sink {
 	s := &Sink{
 		catalog: catalog, target: commit.Target{Catalog: catalog, ID: opts.Table, Log: opts.Log}, opts: opts, name: name,
 		rules: schema.New(settings), turn: make(chan struct{}, 1), timeoutScale: 1, conflicts: map[string]bool{}, probed: map[probe]bool{},
-		keptGaps: map[batching.Lane]bool{}, cores: semaphore.NewWeighted(int64(max(opts.Workers, 1))), totals: new(totals),
+		ticketsSeen: ledger.Stretches{}, keptGaps: map[batching.Lane]bool{}, cores: semaphore.NewWeighted(int64(max(opts.Workers, 1))), totals: new(totals),
 	}
 	s.lastSeen.Store(s.rules.NoTable())
 	return s

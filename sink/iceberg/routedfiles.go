@@ -134,14 +134,14 @@ func (r *Router) tryListing(ctx context.Context, marks []batching.Mark, goodReco
 	if err != nil {
 		return nil, err
 	}
-	loaded, rejected := sortRanges(marks, goodRecords, files)
-	if unlisted := fileRanges(marks, rejected); len(unlisted) > 0 {
+	loaded, rejected := splitRanges(marks, goodRecords, files)
+	if unlisted := withAliases(fileRanges(marks, rejected), marks, rejected); len(unlisted) > 0 {
 		_, err := r.list.Add(ctx, list, filelog.Rejected, map[string][]filelog.Range{filelog.WholeRule: unlisted}, r.opts.Now())
 		return nil, cmp.Or(err, commit.ErrReload)
 	}
 
 	ranges := map[string][]filelog.Range{
-		filelog.WholeRule: slices.Concat(fileRanges(marks, loaded), aliasRanges("", marks, loaded), refusedRanges(marks, loaded, goodRecords)),
+		filelog.WholeRule: withAliases(loadedRanges(marks, loaded, goodRecords), marks, loaded),
 		filelog.StillOwed: r.stillOwed(marks, loaded, files),
 	}
 	for _, t := range withRows {
@@ -152,7 +152,7 @@ func (r *Router) tryListing(ctx context.Context, marks []batching.Mark, goodReco
 				own.listed[i] = loaded[i].Minus(file.Listed.Minus(file.ListedFor[t.name]))
 			}
 		}
-		ranges[own.tableUUID] = slices.Concat(tableRanges(t.name, marks, own.listed), aliasRanges(t.name, marks, own.listed))
+		ranges[own.tableUUID] = filelog.ForTable(t.name, loadedRanges(marks, own.listed, goodRecords))
 	}
 	return r.list.Add(ctx, list, filelog.Ticketed, ranges, r.opts.Now())
 }
@@ -165,22 +165,14 @@ func (r *Router) stillOwed(marks []batching.Mark, loaded []stream.Set, files rul
 		for i, mark := range marks {
 			owed[i] = loaded[i].Within(files[mark.Lane.Shard()].ListedFor[m.name])
 		}
-		ranges = append(ranges, tableRanges(m.name, marks, owed)...)
+		ranges = append(ranges, filelog.ForTable(m.name, fileRanges(marks, owed))...)
 	}
 	return ranges
 }
 
-// tableRanges is fileRanges for the entries of one of a rule's tables.
-func tableRanges(name string, marks []batching.Mark, parts []stream.Set) (ranges []filelog.Range) {
-	for i, mark := range marks {
-		ranges = append(ranges, filelog.Ranges(mark.Lane.Shard(), name, parts[i])...)
-	}
-	return ranges
-}
-
-// sortRanges says which part of each mark's range is to be listed as loaded, and which as rejected, as exactFileList does.
+// splitRanges says which part of each mark's range is to be listed as loaded, and which as rejected, as exactFileList does.
 // goodRecords is what recordsWithRows gave.
-func sortRanges(marks []batching.Mark, goodRecords map[int]stream.Set, files ruleFiles) (loaded, rejected []stream.Set) {
+func splitRanges(marks []batching.Mark, goodRecords map[int]stream.Set, files ruleFiles) (loaded, rejected []stream.Set) {
 	loaded = make([]stream.Set, len(marks))
 	rejected = make([]stream.Set, len(marks))
 	for i, mark := range marks {

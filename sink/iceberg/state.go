@@ -69,6 +69,7 @@ func (s *Sink) audit(ctx context.Context, tbl *table.Table) (*state, error) {
 			s.reportRollback(rollback.Abandoned, now.ledger.Causes())
 		}
 	}
+	s.ticketsSeen.Add(now.ledger.Tickets())
 	s.doubtFree = len(now.ledger.Causes()) == 0
 	return now, nil
 }

@@ -273,6 +273,7 @@ func (s *Sink) commitFiles(ctx context.Context, d *delivery, now *state) error {
 	if err != nil {
 		return fmt.Errorf("commit to table %s: %w", s.name, err)
 	}
+	s.ticketsSeen.Add(now.ledger.Tickets())
 	s.finish(d, d.staged)
 	return nil
 }

@@ -66,7 +66,7 @@ type entry struct {
 // File is what the list says of one file.
 type File struct {
 	Loaded, Rejected stream.Set
-	// Notes are the paths, or other notes, of the entries that lie in Loaded.
+	// Notes are the paths, or other notes, of the entries that lie in Loaded, and of the rejected ones.
 	Notes []string
 	// InDoubt says that there is no telling whether the table has some of the other records.
 	InDoubt bool
@@ -124,7 +124,7 @@ func entriesOf(entries []entry, tableUUID string) (own []entry) {
 // notesIn takes the entries of any table, since only a rule's own have the notes of its tables' ranges.
 func notesIn(loaded stream.Set, entries []entry) (notes []string) {
 	for _, e := range entries {
-		if Kind(e.ticket) != Rejected && loaded.Covers(e.positions()) {
+		if Kind(e.ticket) == Rejected || loaded.Covers(e.positions()) {
 			notes = append(notes, e.path)
 		}
 	}

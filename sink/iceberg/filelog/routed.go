@@ -74,6 +74,14 @@ func (l *Log) SetProperties(ctx context.Context, list *table.Table, set map[stri
 	return l.target.Send(ctx, list, &change)
 }
 
+// ForTable makes ranges those of one of a rule's tables.
+func ForTable(name string, ranges []Range) []Range {
+	for i := range ranges {
+		ranges[i].path = name
+	}
+	return ranges
+}
+
 // RuleFile is what the list says of one file, for all of a rule's tables together.
 type RuleFile struct {
 	// Loaded is the ranges whose rows are in every table that was to get some.

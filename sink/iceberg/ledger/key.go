@@ -138,3 +138,24 @@ func TicketKey(list string) Key { return Key(ticketPrefix + list) }
 
 // IsTickets tells a key of tickets from a shard's. Tickets are never forgotten, since files have no retention period.
 func (k Key) IsTickets() bool { return strings.HasPrefix(string(k), ticketPrefix) }
+
+// Tickets are those that the table has, of every list.
+func (l *Ledger) Tickets() Stretches {
+	tickets := Stretches{}
+	for key := range l.positions {
+		if key.IsTickets() {
+			tickets[key] = l.Loaded(key)
+		}
+	}
+	return tickets
+}
+
+// HasAll reports whether the table has been given all the stretches.
+func (l *Ledger) HasAll(stretches Stretches) bool {
+	for key, set := range stretches {
+		if len(set.Minus(l.Loaded(key))) > 0 {
+			return false
+		}
+	}
+	return true
+}

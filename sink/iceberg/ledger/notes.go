@@ -6,7 +6,8 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// These properties each hold some ranges, which provenance.Holding explains. Too many ranges in them do no harm, so a rollback need not rewind them.
+// These properties each hold some ranges, which provenance.Holding explains. Too few ranges in them would lose or double rows.
+// Too many do no harm, so a rollback need not rewind them.
 const (
 	refusingProperty  = "s3-loader.refusing"
 	replayedProperty  = "s3-loader.replayed"
