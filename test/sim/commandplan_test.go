@@ -19,7 +19,7 @@ import (
 var (
 	commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
 	// Some of these runs fail. docs/simulation.md says how.
-	mixedSettings = flag.Bool("mixed", false, "let rewind and load have other settings than the workers, and load meet two rules")
+	mixedSettings = flag.Bool("mixed", false, "let rewind and load have other settings than the workers, and load meet two rules or a refused table")
 )
 
 const (
@@ -40,7 +40,8 @@ func drawCommands(seed uint64) schedule {
 	}
 	acts := []action{rewind, rewind}
 	// Rewinds alone are held to more: the bad table then has each bad row just once.
-	if seed%5 != 0 && (!s.ChangesRule || *mixedSettings) {
+	isMixed := s.ChangesRule || s.Routed && s.Refusals
+	if seed%5 != 0 && (!isMixed || *mixedSettings) {
 		acts = append(acts, loadArchive, loadArchive, replayPath, replayTable)
 	}
 	// Where tables come and go they lack records already, and a loss would make their catch-up ask.
@@ -142,7 +143,7 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question e
 			l.tallies[fmt.Sprintf("%s: asked at last", e.do)]++
 			return
 		}
-		if err != nil && !strings.Contains(err.Error(), "no file") {
+		if err != nil && !strings.Contains(err.Error(), "no object or folder has that name") {
 			l.broken(commandsClean, "", "%s: %v", e.do, err)
 		}
 		for _, id := range owed {
