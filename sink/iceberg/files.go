@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -177,7 +178,7 @@ func (s *Sink) readListOf(ctx context.Context, given share, contents []string, n
 	return s.readList(ctx, log, list, contents, now)
 }
 
-// contentsOf names the marks' files, and the contents that are related to them.
+// contentsOf names the marks' files, and the contents that are related to them, once each.
 func contentsOf(marks []batching.Mark) (contents []string) {
 	for _, mark := range marks {
 		contents = append(contents, mark.Lane.Shard())
@@ -185,7 +186,8 @@ func contentsOf(marks []batching.Mark) (contents []string) {
 			contents = append(contents, lane.Related()...)
 		}
 	}
-	return contents
+	slices.Sort(contents)
+	return slices.Compact(contents)
 }
 
 func (f *fileList) advance(ctx context.Context, d *delivery, now *state) (ledger.Stretches, error) {
