@@ -186,3 +186,14 @@ func TestAfterARollbackAReplayAsksUnlessTheTableHasTakenEveryRecord(t *testing.T
 		})
 	}
 }
+
+func TestARecordWhoseTableIsRefusedByALoadAndByTheStreamIsReplayedOnce(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		const onlyOne = `output.good.onlyTables = ["lake.a"]` + "\n"
+		want := f.runTypes(twoFolders, nil, 3)
+		f.load(twoFolders+failuresTable+typeTables+onlyOne, archive, "table_refused 3", "exit 0")
+		f.stop(f.start("again", jsonRecords+failuresTable+typeTables+onlyOne+secondApp))
+		f.load(twoFolders+failuresTable+typeTables, badTable, "3 replayed, 3 already replayed", "exit 0")
+		f.wantRouted(want)
+	})
+}

@@ -275,9 +275,9 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier histor
 			}
 		}
 	}
-	// A table that does not exist yet has no reservation of its own.
-	if worst == stands && p.opts.Table != nil && row.standingIn(p.accounts.All, given) == awaited {
-		worst = awaited
+	// A table that did not exist when the rule was given the archive has no reservation of its own.
+	if worst == stands && p.opts.Table != nil && row.isOfStream() {
+		worst = row.standingInArchive(p.accounts.All.Holding(row.lane()))
 	}
 	switch {
 	case worst == stands, worst >= unloaded && p.opts.Overlap == OverlapLoad:

@@ -142,10 +142,8 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 	switch {
 	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
 		return stands
-	case row.TableOnly && h.Reserved.Contains(at) && h.Whole.Contains(at):
-		return superseded
-	case row.TableOnly && h.Reserved.Contains(at):
-		return awaited
+	case row.standingInArchive(h) != stands:
+		return row.standingInArchive(h)
 	case h.Unsure.Contains(at):
 		return uncertain
 	case !h.FromStream().Contains(at):
@@ -156,6 +154,17 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 		return uncertain
 	}
 	return stands
+}
+
+// standingInArchive is for a row of the stream. A load of the archive judges its line again, and makes a bad row of its own.
+func (row *badRow) standingInArchive(h provenance.Holding) standing {
+	switch at := row.Origin.Position; {
+	case !row.TableOnly || !h.Reserved.Contains(at):
+		return stands
+	case h.Whole.Contains(at):
+		return superseded
+	}
+	return awaited
 }
 
 // replayedRange is the lane of one bad row. It fulfils provenance.Lane.

@@ -24,7 +24,9 @@ func (r *Router) notePositions(ctx context.Context, marks []batching.Mark) error
 		added := ledger.Stretches{}
 		for _, mark := range marks {
 			account.Use(r.opts.App, mark.Lane.Stream())
-			added.Add(ledger.Stretches{r.prototype.keyOf(mark): rangeOf(mark)})
+			// Only the load that has reserved a range can say when every record in it has been judged.
+			key := r.prototype.keyOf(mark)
+			added.Add(ledger.Stretches{key: rangeOf(mark).Minus(account.Unfinished(key))})
 		}
 		r.spans.tidy(ctx, marks, account)
 		return added
