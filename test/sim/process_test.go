@@ -48,8 +48,6 @@ type process struct {
 	err      error
 	// Only the goroutine that drives the world touches these.
 	stoppedAt time.Time
-	// mayBeLate leaves it to the test to judge whether its drain ended in time.
-	mayBeLate bool
 
 	mu       sync.Mutex // guards the fields below
 	buffered map[string]bool

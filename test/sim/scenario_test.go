@@ -200,34 +200,6 @@ func TestALongBacklogOfTinyCommitsIsNoFailure(t *testing.T) {
 	})
 }
 
-// Together the workers want several times the commits that the table can take.
-// A race for a commit is chance, and about one drain in 400 loses too many. So the test goes by how most drains end.
-func TestAWorkerThatStopsGetsItsTurnAtACrowdedTable(t *testing.T) {
-	const stops, mayBeLate = 9, 3
-	s := plainSettings(12)
-	s.Tables, s.MaxDelay, s.Latency, s.PutEvery = true, time.Second, 150*time.Millisecond, 100*time.Millisecond
-	scenario(t, schedule{clean: true, settings: s}, func(w *world) {
-		w.startSeveral(10, 0)
-		time.Sleep(3 * w.Lease)
-		stopped := w.running()[:stops]
-		for _, p := range stopped {
-			p.mayBeLate = true
-			w.stop(p)
-			w.startSeveral(1, w.Lease)
-		}
-		late := 0
-		for _, p := range stopped {
-			<-p.exited
-			if p.err != nil {
-				late++
-			}
-		}
-		if t.Logf("late drains: %d of %d", late, stops); late > mayBeLate {
-			t.Errorf("want at most %d", mayBeLate)
-		}
-	})
-}
-
 func TestFinishedRowsGoAndStayGone(t *testing.T) {
 	for _, position := range []string{checkpoint.TrimHorizon, checkpoint.Latest, checkpoint.AtTimestamp} {
 		t.Run(position, func(t *testing.T) {

@@ -398,7 +398,7 @@ func (w *world) judgeExit(p *process, stoppedLast bool) (excused bool) {
 		w.ledger.report(stopsCleanly, "", "%s took %s to exit", p.id, took)
 	}
 	hindered := cutOff || w.network.downSince(p.stoppedAt.Add(-outageEcho), w.settings)
-	if p.err != nil && !p.refused() && !p.mayBeLate && (w.clean || stoppedLast || !hindered) {
+	if p.err != nil && !p.refused() && (w.clean || stoppedLast || !hindered) {
 		w.ledger.report(stopsCleanly, "", "%s failed: %v", p.id, p.err)
 	}
 	return !w.clean && (cutOff || p.err != nil)
