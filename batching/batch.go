@@ -65,6 +65,10 @@ type Mark struct {
 	Earliest, Latest time.Time
 	// Partial says that the batch has items of only some of the records, and that nothing is known of the others.
 	Partial bool
+	// OverLimit reaches from the first to the last unit that says so. It is zero if none does.
+	OverLimit stream.Interval
+	// RejectedNonObject is true if any unit says so.
+	RejectedNonObject bool
 	Tally
 	Share
 }
@@ -139,6 +143,10 @@ func (b *Batch) borrow(mark int, unit *Unit) {
 	m := &b.Marks[mark]
 	m.Position = unit.Position
 	m.Add(unit.Tally)
+	if unit.OverLimit {
+		m.OverLimit = m.OverLimit.Through(stream.Interval{After: unit.After, Last: unit.Position})
+	}
+	m.RejectedNonObject = m.RejectedNonObject || unit.RejectedNonObject
 	m.Earliest = earlier(m.Earliest, unit.Arrival)
 	if unit.Arrival.After(m.Latest) {
 		m.Latest = unit.Arrival
@@ -179,9 +187,9 @@ func (b *Batch) finish() {
 	}
 }
 
-// Without returns what a taken batch holds apart from the items of the given lanes, for when
+// WithoutLanes returns what a taken batch holds apart from the items of the given lanes, for when
 // another worker will load those. It compresses the rest again, and leaves b as it is.
-func (b *Batch) Without(lanes []Lane) (*Batch, error) {
+func (b *Batch) WithoutLanes(lanes []Lane) (*Batch, error) {
 	rest := &Batch{Reason: b.Reason}
 	newMarks := map[int]int{}
 	for i, mark := range b.Marks {

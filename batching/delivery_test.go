@@ -221,7 +221,7 @@ func TestWithoutDropsExactlyTheGivenLanes(t *testing.T) {
 		for _, i := range rng.Perm(len(lanes)) {
 			lost = append(lost, lanes[i])
 			var err error
-			rest, err = rest.Without(lost)
+			rest, err = rest.WithoutLanes(lost)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -237,7 +237,7 @@ func TestWithoutFailsIfALineBreakHidesWhoseLinesAreWhose(t *testing.T) {
 		mustAppend(t, buffer, "lost", unit(1, "all", "two\nlines"))
 		mustAppend(t, buffer, "kept", unit(1, "all", "marker"))
 	})
-	if _, err := batch.Without([]batching.Lane{lane("lost")}); err == nil || strings.Contains(err.Error(), "marker") {
+	if _, err := batch.WithoutLanes([]batching.Lane{lane("lost")}); err == nil || strings.Contains(err.Error(), "marker") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -111,7 +111,7 @@ func TestObjectListsWhatItsItemsUseOnce(t *testing.T) {
 		t.Errorf("the objects use %v and %v", objects[0].Uses, objects[1].Uses)
 	}
 
-	rest, err := batch.Without([]batching.Lane{lane("lost")})
+	rest, err := batch.WithoutLanes([]batching.Lane{lane("lost")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,7 +135,7 @@ func TestGroupsPastMaxGroupsShareTheOverflowObject(t *testing.T) {
 			want[object] = append(want[object], strconv.Itoa(i))
 		}
 	})
-	rest, err := batch.Without(nil)
+	rest, err := batch.WithoutLanes(nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,9 +47,9 @@ func (p *Part) setMarks(marks []Mark) {
 	p.shares = nil
 }
 
-// Leaving returns a taken batch with only some objects in one of its parts. The other objects' items count as StoredEarlier.
+// WithOnlyObjects returns a taken batch with only some objects in one of its parts. The other objects' items count as StoredEarlier.
 // It leaves b as it is.
-func (b *Batch) Leaving(part int, objects []*Object) *Batch {
+func (b *Batch) WithOnlyObjects(part int, objects []*Object) *Batch {
 	whole := b.Parts[part]
 	left := &Part{Objects: objects, Marks: slices.Clone(whole.Marks), options: whole.options, size: whole.size}
 	for _, object := range whole.Objects {

@@ -15,12 +15,21 @@ type Unit struct {
 	Arrival  time.Time
 	// BeginsMark keeps the unit out of the mark of the units before it.
 	BeginsMark bool
+	Judgements
 	Tally
 	Items []Item
 	// Stash may hold the Data of some of Items. Appending the unit then uses the stash up, and seals the batch.
 	Stash Stash
 	// Earlier is empty unless another worker has read the record too.
 	Earlier []Earlier
+}
+
+// Judgements are the decisions on a record that depend on a table or a schema. Another worker may decide otherwise.
+type Judgements struct {
+	// OverLimit says that some or all of the record was rejected for its size or its number of folders.
+	OverLimit bool
+	// A value that is no JSON object is taken only if the schema allows it.
+	TookNonObject, RejectedNonObject bool
 }
 
 // Earlier is what other batches have done with a unit's items for one part.

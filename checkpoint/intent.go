@@ -23,6 +23,10 @@ type Intent struct {
 	Records stream.Interval `json:"records"`
 	// Paths has, for each path that is to get some of the records, a fingerprint of the settings that choose their keys.
 	Paths map[string]string `json:"paths"`
+	// The owner rejected records that the next one may take, so an object that has landed may lack their lines.
+	// OverLimit covers those rejected for a limit. RejectedNonObject says that some were values but no JSON objects.
+	OverLimit         stream.Interval `json:"overLimit,omitzero"`
+	RejectedNonObject bool            `json:"rejectedNonObject,omitempty"`
 }
 
 // inherit takes on the intents of the row's earlier owners.

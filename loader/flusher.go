@@ -38,7 +38,7 @@ func (f *flusher) run(ctx context.Context) error {
 			break
 		}
 		if source, isStream := f.source.(streamSource); isStream {
-			source.Link(batch)
+			source.SetPrevious(batch)
 		}
 		before, after := previous, make(chan bool, 1)
 		previous = after

@@ -25,7 +25,7 @@ var pathRoles = map[int]string{ObjectsPart: "good", BadPathPart: "bad"}
 // A shard's new owner trusts that an object which landed under an intent has all the shard's lines for its folder.
 // So whenever a batch loses a lane or an object, what is left of it needs a new intent.
 func (l *Loader) Store(ctx context.Context, batch *batching.Batch) (*batching.Batch, error) {
-	batch, err := l.announce(ctx, batch, slices.Concat(stages...))
+	batch, err := l.prepareUploads(ctx, batch, slices.Concat(stages...))
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (l *Loader) Store(ctx context.Context, batch *batching.Batch) (*batching.Ba
 				break
 			}
 			l.options.Log.Info("a shard's new owner has fenced some objects; storing what is left of them under new keys")
-			batch, err = l.announce(ctx, leaving(batch, fenced), slices.Concat(parts, slices.Concat(stages[i+1:]...)))
+			batch, err = l.prepareUploads(ctx, onlyFenced(batch, fenced), slices.Concat(parts, slices.Concat(stages[i+1:]...)))
 			if err != nil {
 				return nil, err
 			}
@@ -66,10 +66,10 @@ func (l *Loader) storeParts(ctx context.Context, batch *batching.Batch, parts []
 	return fenced, err
 }
 
-// leaving gives a batch without the objects that landed beside the fenced ones.
-func leaving(batch *batching.Batch, fenced map[int]*sink.FencedError) *batching.Batch {
+// onlyFenced gives a batch without the objects that landed beside the fenced ones.
+func onlyFenced(batch *batching.Batch, fenced map[int]*sink.FencedError) *batching.Batch {
 	for part, fence := range fenced {
-		batch = batch.Leaving(part, fence.Objects)
+		batch = batch.WithOnlyObjects(part, fence.Objects)
 		for i := range batch.Parts[part].Marks {
 			mark := &batch.Parts[part].Marks[i]
 			mark.MayRepeat = mark.MayRepeat || fence.MayRepeat
@@ -78,9 +78,10 @@ func leaving(batch *batching.Batch, fenced map[int]*sink.FencedError) *batching.
 	return batch
 }
 
-// announce gives an intent to those of the parts that are exactly once. It returns the batch without the lanes that turn out to be lost.
-func (l *Loader) announce(ctx context.Context, batch *batching.Batch, parts []int) (*batching.Batch, error) {
-	paths, err := l.pathsToAnnounce(ctx, batch, parts)
+// prepareUploads gives a new intent to those of the parts that are exactly once, and has the leases note it.
+// It returns the batch without the lanes that turn out to be lost.
+func (l *Loader) prepareUploads(ctx context.Context, batch *batching.Batch, parts []int) (*batching.Batch, error) {
+	paths, err := l.exactlyOncePaths(ctx, batch, parts)
 	for err == nil && len(paths) > 0 {
 		intent := &batching.Intent{ID: uuid.New(), Time: time.Now()}
 		var lost []batching.Lane
@@ -89,17 +90,17 @@ func (l *Loader) announce(ctx context.Context, batch *batching.Batch, parts []in
 		}
 		if len(lost) == 0 {
 			for _, part := range paths {
-				putUnder(intent, batch.Parts[part])
+				assignIntent(intent, batch.Parts[part])
 			}
 			break
 		}
-		batch, err = l.leaveToNewOwners(batch, lost)
+		batch, err = l.dropLostShards(batch, lost)
 	}
 	return batch, err
 }
 
-// pathsToAnnounce picks the parts that have objects for a path that is exactly once.
-func (l *Loader) pathsToAnnounce(ctx context.Context, batch *batching.Batch, parts []int) (paths []int, _ error) {
+// exactlyOncePaths picks the parts that have objects for a path that is exactly once.
+func (l *Loader) exactlyOncePaths(ctx context.Context, batch *batching.Batch, parts []int) (paths []int, _ error) {
 	for _, part := range parts {
 		path := l.options.Paths[part]
 		if path == nil || len(batch.Parts[part].Objects) == 0 {
@@ -158,17 +159,21 @@ func (l *Loader) intentsByShard(batch *batching.Batch, paths []int, intent *batc
 				ID: intent.ID, Time: intent.Time.Unix(), Records: stream.Interval{After: mark.After}, Paths: map[string]string{},
 			}
 		}
-		intents[s].Records.Last = mark.Position
+		own := intents[s]
+		own.Records.Last = mark.Position
+		own.OverLimit = own.OverLimit.Through(mark.OverLimit)
+		own.RejectedNonObject = own.RejectedNonObject || mark.RejectedNonObject
 		for _, part := range paths {
 			if hasItems[part][i] {
-				intents[s].Paths[pathRoles[part]] = l.options.Paths[part].Fingerprint()
+				own.Paths[pathRoles[part]] = l.options.Paths[part].Fingerprint()
 			}
 		}
 	}
 	return intents
 }
 
-func putUnder(intent *batching.Intent, part *batching.Part) {
+// assignIntent has a part stored under the keys of an intent that its leases have noted.
+func assignIntent(intent *batching.Intent, part *batching.Part) {
 	part.Intent = intent
 	for i := range part.Marks {
 		mark := &part.Marks[i]
@@ -179,7 +184,7 @@ func putUnder(intent *batching.Intent, part *batching.Part) {
 	}
 }
 
-func (l *Loader) leaveToNewOwners(batch *batching.Batch, lost []batching.Lane) (*batching.Batch, error) {
+func (l *Loader) dropLostShards(batch *batching.Batch, lost []batching.Lane) (*batching.Batch, error) {
 	l.options.Log.Info("leaving the buffered records of lost leases to their new owners", zap.Int("shards", len(lost)))
-	return batch.Without(lost)
+	return batch.WithoutLanes(lost)
 }

@@ -165,7 +165,7 @@ func (l *Loader) Confirm(ctx context.Context, batch *batching.Batch) (*batching.
 		// A shard with buffered records leaves the list only once ctx has ended.
 		return batch, ctx.Err()
 	}
-	return l.leaveToNewOwners(batch, taken)
+	return l.dropLostShards(batch, taken)
 }
 
 // Stored fulfils Source.

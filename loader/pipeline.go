@@ -88,8 +88,8 @@ type Source interface {
 
 // streamSource is a Source that other workers read too.
 type streamSource interface {
-	// Link gets the batches before Confirm, one at a time and in the order in which they leave the buffer.
-	Link(batch *batching.Batch)
+	// SetPrevious gets the batches before Confirm, one at a time and in the order in which they leave the buffer.
+	SetPrevious(batch *batching.Batch)
 	// Store takes the place of the plan's. It returns the batch without the records that it has left to other workers.
 	Store(ctx context.Context, batch *batching.Batch) (*batching.Batch, error)
 }

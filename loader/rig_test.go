@@ -149,7 +149,7 @@ func (r *rig) start(name string) *worker {
 	}
 	objects := s3.New(cloud, s3.Options{
 		Layout: names, Level: 1, Storage: objectstore.Options{Settings: objectstore.Settings{PathStyle: true}}, Observer: quiet{},
-		ExactlyOnce: r.exactlyOnce, Fingerprint: r.fingerprint,
+		ExactlyOnce: r.exactlyOnce, Fingerprint: r.fingerprint, Log: log,
 	})
 	w := &worker{name: name, done: make(chan struct{}), Loader: loader.New(loader.Options{
 		Stream: source,

@@ -1,10 +1,7 @@
 package loader
 
 import (
-	"context"
-	"maps"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -28,7 +25,7 @@ type inheritance struct {
 // inherited is an intent, and what has been found out about it.
 type inherited struct {
 	checkpoint.Intent
-	// settlements are by part. There is none for a part that this worker cannot settle.
+	// settlements are by part. That of a part which this worker cannot settle is nil.
 	settlements map[int]sink.Settlement
 }
 
@@ -50,11 +47,12 @@ func (in *inherited) covers(unit *batching.Unit, part int) bool {
 // fate is what the earlier owners did with an item.
 type fate struct{ stored, mayRepeat bool }
 
-// settle takes out of an output the items that earlier owners have stored, and makes sure that those can no longer store the others.
-func (l *Loader) settle(ctx context.Context, s *shard, output *decode.Output) error {
+// settle takes out of an output the items that earlier owners have stored. It never waits, since its caller holds a decode worker.
+// If it lacks a verdict, it changes nothing and returns an *unsettledError.
+func (l *Loader) settle(s *shard, output *decode.Output) error {
 	h := &s.inheritance
-	h.divideMarks(output.Units)
 	if len(h.intents) == 0 {
+		h.divideMarks(output.Units)
 		return nil
 	}
 	fates := make([][]fate, len(output.Units))
@@ -62,75 +60,74 @@ func (l *Loader) settle(ctx context.Context, s *shard, output *decode.Output) er
 		fates[u] = make([]fate, len(output.Units[u].Items))
 	}
 	for _, in := range h.intents {
-		for part := range pathRoles {
-			if err := l.settlePart(ctx, s, in, part, output.Units, fates); err != nil {
-				return err
-			}
+		if groups := in.unsettledGroups(output.Units, fates); len(groups) > 0 {
+			return &unsettledError{sequence: output.Units[0].Position.Sequence, intent: in, groups: groups}
+		}
+		for u := range output.Units {
+			in.judge(&output.Units[u], fates[u])
 		}
 	}
+	h.divideMarks(output.Units)
 	h.apply(output, fates)
 	l.passIntents(s, output.Units[len(output.Units)-1].Position)
 	return nil
 }
 
-// settlePart asks about the items that no older intent has stored.
-func (l *Loader) settlePart(ctx context.Context, s *shard, in *inherited, part int, units []batching.Unit, fates [][]fate) error {
-	groups := map[any]bool{}
+// unsettledGroups gives, by part, the groups that have no verdict yet. It skips the items that an older intent has stored.
+func (in *inherited) unsettledGroups(units []batching.Unit, fates [][]fate) map[int]map[any]bool {
+	groups := map[int]map[any]bool{}
 	for u := range units {
-		if !in.covers(&units[u], part) {
-			continue
-		}
 		for i, item := range units[u].Items {
-			if item.Part == part && !fates[u][i].stored {
-				groups[item.Group] = true
+			if fates[u][i].stored || !in.covers(&units[u], item.Part) || in.hasVerdict(&item) {
+				continue
 			}
+			if groups[item.Part] == nil {
+				groups[item.Part] = map[any]bool{}
+			}
+			groups[item.Part][item.Group] = true
 		}
 	}
-	if len(groups) == 0 {
-		return nil
-	}
-	settlement, err := l.settlementOf(ctx, s, in, part)
-	if err == nil && settlement != nil {
-		err = settlement.Fence(ctx, slices.Collect(maps.Keys(groups)))
-	}
-	if err != nil {
-		return err
-	}
-
-	for u := range units {
-		if !in.covers(&units[u], part) {
-			continue
-		}
-		units[u].EachItem(func(i int, item *batching.Item) {
-			f := &fates[u][i]
-			if item.Part != part || f.stored {
-				return
-			}
-			verdict := sink.Unknown
-			if settlement != nil {
-				verdict = settlement.Verdict(item)
-			}
-			f.stored = verdict == sink.Stored
-			f.mayRepeat = f.mayRepeat || verdict == sink.Unknown
-		})
-	}
-	return nil
+	return groups
 }
 
-// settlementOf gives nil if this worker would look for the objects in the wrong place, or may not look.
-func (l *Loader) settlementOf(ctx context.Context, s *shard, in *inherited, part int) (sink.Settlement, error) {
-	if settlement, begun := in.settlements[part]; begun {
-		return settlement, nil
+func (in *inherited) hasVerdict(item *batching.Item) bool {
+	settlement, begun := in.settlements[item.Part]
+	return begun && (settlement == nil || settlement.IsSettled(item.Group))
+}
+
+// judge adds what the intent's owner did with a unit's items to their fates.
+func (in *inherited) judge(unit *batching.Unit, fates []fate) {
+	if !in.covers(unit, ObjectsPart) && !in.covers(unit, BadPathPart) {
+		return
 	}
-	path := l.options.Paths[part]
-	if path == nil || path.Fingerprint() != in.Paths[pathRoles[part]] {
-		return nil, nil
+	unit.EachItem(func(i int, item *batching.Item) {
+		if f := &fates[i]; !f.stored && in.covers(unit, item.Part) {
+			verdict := in.verdict(unit, item)
+			f.stored = verdict == sink.Stored
+			f.mayRepeat = f.mayRepeat || verdict == sink.Unknown
+		}
+	})
+}
+
+func (in *inherited) verdict(unit *batching.Unit, item *batching.Item) sink.Verdict {
+	settlement := in.settlements[item.Part]
+	if settlement == nil {
+		return sink.Unknown
 	}
-	once, err := path.IsExactlyOnce(ctx)
-	if once {
-		in.settlements[part] = path.Settle(batching.Intent{ID: in.ID, Time: time.Unix(in.Time, 0)}, s.Shard())
+	verdict := settlement.Verdict(item)
+	// A good object is not read, so it proves only that the records which its writer took are stored.
+	if verdict == sink.Stored && item.Part == ObjectsPart && in.mayHaveRejected(unit) {
+		return sink.Unknown
 	}
-	return in.settlements[part], err
+	return verdict
+}
+
+// mayHaveRejected reports whether the intent's owner could have made a bad row of what is now a good line.
+func (in *inherited) mayHaveRejected(unit *batching.Unit) bool {
+	if in.RejectedNonObject && unit.TookNonObject {
+		return true
+	}
+	return !in.OverLimit.Last.IsZero() && stream.Set{in.OverLimit}.Contains(unit.Position)
 }
 
 // divideMarks keeps each new stretch wholly inside an intent's records or outside them, so that the labels of both add up.
@@ -183,8 +180,8 @@ func (l *Loader) passIntents(s *shard, read stream.Position) {
 	log := l.options.Log.With(zap.String("shard", s.Shard()))
 	log.Info("settled the uploads that the shard's last owner had begun", zap.Int("linesLeftOut", h.leftOut))
 	if h.mayRepeat > 0 {
-		log.Warn("some lines may now be stored twice, since this worker cannot read the last owner's objects, "+
-			"has other settings for them, or is not exactly once", zap.Int("lines", h.mayRepeat))
+		log.Warn("some lines may now be stored twice, since this worker cannot read or fence the last owner's objects, "+
+			"has other settings for them, is not exactly once, or takes records that the last owner may have rejected", zap.Int("lines", h.mayRepeat))
 	}
 }
 

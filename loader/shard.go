@@ -14,15 +14,14 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
 	"s3-loader/internal/stream"
-	"s3-loader/loader/decode"
 )
 
 // shard is one tenure of a lease, and its lane in the buffer.
 type shard struct {
 	*checkpoint.Lease
 	status ShardStatus
-	// Once the shard is read, only Link touches trail.
-	trail trail
+	// Once the shard is read, only SetPrevious touches emptyAfter.
+	emptyAfter emptyAfter
 
 	// Only the reader touches the fields below.
 
@@ -40,8 +39,8 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	s.decoding = decoding{lane: s, buffered: lease.Start().After}
 	s.lastBusy = now
 	s.inheritance = inheritanceOf(lease)
-	s.trail = r.newTrail(s)
-	lease.NoteEmpty(lease.Start().After, maps.Clone(s.trail))
+	s.emptyAfter = r.emptyAfterOf(s)
+	lease.NoteEmpty(lease.Start().After, maps.Clone(s.emptyAfter))
 	r.locked(func() { r.shards[s] = s; r.readers++ })
 	defer r.locked(func() { delete(r.shards, s) })
 
@@ -92,16 +91,7 @@ func (l *Loader) accept(ctx context.Context, s *shard, fetch stream.Fetch) error
 
 	err := s.Confirm(ctx)
 	if err == nil {
-		err = l.pipeline.decode(ctx, &s.decoding, fetch, func(output *decode.Output) error {
-			if err := l.settle(ctx, s, output); err != nil {
-				return err
-			}
-			if err := l.pipeline.Buffer.Append(ctx, s, output.Units); err != nil {
-				return err
-			}
-			l.options.Observer.Buffered(output)
-			return nil
-		})
+		err = l.buffer(ctx, s, fetch)
 	}
 	if pause, paused := errors.AsType[*stream.Pause](err); paused {
 		return l.showPause(s, fetch, pause)

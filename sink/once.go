@@ -8,19 +8,22 @@ import (
 
 // Path is a destination of objects, as far as storing each record once concerns it. It is safe for concurrent use.
 type Path interface {
-	// IsExactlyOnce reports whether parts may be given an Intent. If the start could not find out, it waits out the outage.
+	// IsExactlyOnce reports whether parts may be given an Intent.
+	// If the start could not find out, it waits out the outage. The answer can then change from false to true.
 	IsExactlyOnce(ctx context.Context) (bool, error)
 	// Fingerprint stands for all the settings that decide which object a record goes to.
 	Fingerprint() string
 	// Settle begins to find out which of a shard's records were stored under an intent that has the path's fingerprint.
-	Settle(intent batching.Intent, shard string) Settlement
+	Settle(intent batching.Intent) Settlement
 }
 
 // Settlement is what has been found out about another worker's upload. It is for one goroutine at a time.
 type Settlement interface {
 	// Fence makes sure that each group's object has landed or never will. It retries an outage until ctx ends.
 	Fence(ctx context.Context, groups []any) error
-	// Verdict is for an item whose group has been given to Fence.
+	// IsSettled reports whether Fence is done with a group.
+	IsSettled(group any) bool
+	// Verdict is for an item whose group is settled.
 	Verdict(item *batching.Item) Verdict
 	// FoundNothing reports whether there were any such groups, and none of their objects had landed.
 	FoundNothing() bool
@@ -30,7 +33,7 @@ type Settlement interface {
 type Verdict uint8
 
 const (
-	// Unknown is for an object that may have landed, and cannot be read.
+	// Unknown is for an object that may have landed or may yet, since it cannot be read or fenced.
 	Unknown Verdict = iota
 	NotStored
 	Stored

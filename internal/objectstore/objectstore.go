@@ -7,6 +7,7 @@ import (
 	"errors"
 	"iter"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -109,6 +110,22 @@ func (o Object) Stat(ctx context.Context) (info Info, err error) {
 			info = Info{o.key, aws.ToString(head.ETag), aws.ToInt64(head.ContentLength), aws.ToTime(head.LastModified)}
 		}
 		return err
+	})
+	return info, err
+}
+
+// StatByReading is Stat by a GET of the first byte, whose error has the store's code. It fails for an object with no bytes.
+func (o Object) StatByReading(ctx context.Context) (info Info, err error) {
+	err = o.call(ctx, "s3:GetObject", 0, func(ctx context.Context) error {
+		reply, err := o.store.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &o.bucket, Key: &o.key, Range: new("bytes=0-0")})
+		if err != nil {
+			return err
+		}
+		info = Info{o.key, aws.ToString(reply.ETag), aws.ToInt64(reply.ContentLength), aws.ToTime(reply.LastModified)}
+		if _, size, isPart := strings.Cut(aws.ToString(reply.ContentRange), "/"); isPart {
+			info.Size, _ = strconv.ParseInt(size, 10, 64) // it is 0 if the store does not say
+		}
+		return reply.Body.Close()
 	})
 	return info, err
 }

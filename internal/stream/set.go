@@ -123,3 +123,14 @@ func ParsePosition(text string) (Position, error) {
 	sub, err := strconv.ParseInt(digits, 10, 64)
 	return Position{Sequence: sequence, Sub: sub}, err
 }
+
+// Through extends an interval to the end of a later one. Either may be zero, which stands for no records.
+func (in Interval) Through(later Interval) Interval {
+	if in.Last.IsZero() {
+		return later
+	}
+	if !later.Last.IsZero() {
+		in.Last = later.Last
+	}
+	return in
+}

@@ -33,6 +33,8 @@ type worker struct {
 	stalled bool
 	// tableRejected says that the table rejected some of what was last unwrapped.
 	tableRejected bool
+	// judgements are those on the Kinesis record being expanded.
+	judgements batching.Judgements
 	// withoutTable is set while a record is measured as if the table rejected nothing.
 	withoutTable bool
 	// doc is the document being encoded, and version is that of the schema which Record gave for it.
@@ -104,6 +106,7 @@ func (w *worker) expand(record *expansion, room int64) (measured bool) {
 	w.origin.Sequence = record.Sequence
 	w.origin.Arrival = record.Arrival
 	w.stalled = false
+	w.judgements = batching.Judgements{}
 	var firstSub int64
 	if !job.after.IsZero() && stream.CompareSequences(record.Sequence, job.after.Sequence) == 0 {
 		firstSub = job.after.Sub + 1
@@ -117,6 +120,7 @@ func (w *worker) expand(record *expansion, room int64) (measured bool) {
 		record.tableOverflowed = record.Overflow != nil && w.tableRejected && w.fitsWithoutTable(record.Record, firstSub)
 	}
 	if record.Overflow != nil {
+		w.judgements.OverLimit = true
 		w.out.dropUnit()
 		w.out.beginUnit(room)
 		w.Reject(&envelope.Record{Sub: record.LastSub}, record.Overflow)
@@ -128,6 +132,7 @@ func (w *worker) expand(record *expansion, room int64) (measured bool) {
 	}
 
 	unit := batching.Unit{After: job.previous, Position: stream.Position{Sequence: record.Sequence, Sub: record.LastSub}, Arrival: record.Arrival}
+	unit.Judgements = w.judgements
 	if unit.After.IsZero() {
 		unit.After = stream.Position{Sequence: record.Sequence, Sub: -1}
 	}
@@ -158,8 +163,8 @@ func (w *worker) Take(record *envelope.Record) (size int64, _ envelope.Verdict) 
 	if !isOne {
 		return 0, envelope.Declined
 	}
-	if failure != nil && failure.Cause == badrow.CauseNotAnObject && w.schemaAllows(doc.JSON) {
-		failure = nil
+	if failure != nil && failure.Cause == badrow.CauseNotAnObject {
+		failure = w.judgeNonObject(failure)
 	}
 	if failure == nil && record.MayBeInner {
 		failure = w.scrubbing.checkWhole(record.Data)
@@ -187,6 +192,16 @@ func (w *worker) Take(record *envelope.Record) (size int64, _ envelope.Verdict) 
 	failure.HasHeader = record.HasHeader
 	w.scrubPayload(failure, record, isParsed)
 	return size + w.encodeBad(record, failure), envelope.Rejected
+}
+
+// judgeNonObject withdraws the failure if the schema allows the document.
+func (w *worker) judgeNonObject(failure *badrow.Failure) *badrow.Failure {
+	if w.schemaAllows(w.doc.JSON) {
+		w.judgements.TookNonObject = true
+		return nil
+	}
+	w.judgements.RejectedNonObject = true
+	return failure
 }
 
 func (w *worker) parse(record *envelope.Record) (failure *badrow.Failure, isOne bool) {
@@ -226,6 +241,7 @@ func (w *worker) encodeGood(lineLasts bool) *badrow.Failure {
 		item, failure, err := e.Encode(&w.doc, w)
 		switch {
 		case failure != nil:
+			w.judgements.OverLimit = w.judgements.OverLimit || failure.Cause == badrow.CauseTooManyFolders
 			return failure
 		case err != nil && w.stalled:
 			return nil

@@ -58,7 +58,7 @@ func TestAStoreUsesTheEntitySchemasThatItsEventsWereEncodedBy(t *testing.T) {
 				event("e", "contexts", contexts(entity("click", 0, `{"id":1,"target":"t"}`))),
 				event("f", "contexts", contexts(`{"schema":"iglu:com.acme/page/other/1-0-0","data":{"n":2}}`))))
 			// This is what a sink gets once another worker has taken a lease.
-			rest := must((&batching.Batch{Parts: []*batching.Part{part}, Marks: part.Marks}).Without(nil))
+			rest := must((&batching.Batch{Parts: []*batching.Part{part}, Marks: part.Marks}).WithoutLanes(nil))
 			l.replica(columns.Enriched, later.option).storePart(rest.Parts[0])
 			l.wantValues(
 				object{"v_etl": "e", "contexts_com_acme_click_1": []any{

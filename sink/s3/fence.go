@@ -3,16 +3,12 @@ package s3
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
-	"fmt"
 	"io"
-	"net/http"
 	"sync/atomic"
 	"time"
 	"unique"
 
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/google/uuid"
 
 	"s3-loader/batching"
@@ -54,25 +50,38 @@ func ifAbsent(input *awss3.PutObjectInput) { input.IfNoneMatch = new("*") }
 
 func isTaken(err error) bool { return awsclient.HasCode(err, "PreconditionFailed") }
 
-// claim puts a file at a key unless another is there, and says whether the key then holds records.
+// fenceOff puts a fence at a key that has no object, and says whether the key then holds records. found describes those.
+func (s *Sink) fenceOff(ctx context.Context, object objectstore.Object) (_ sink.Verdict, found objectstore.Info, err error) {
+	// Looking first keeps an object that has landed safe, whatever the store makes of the condition.
+	// S3 denies the HEAD of a missing key to a role that may not list, so a refusal does not end the attempt.
+	found, err = stat(awsclient.Probing(ctx, isLasting), object)
+	if err == nil {
+		return s.verdictOn(found.Size), found, nil
+	}
+	if !isRefusal(err) {
+		return sink.Unknown, found, err
+	}
+	return s.putIfFree(ctx, object, sink.NotStored, func() error { return object.Put(ctx, s.fence, ifAbsent) })
+}
+
+// putIfFree makes a conditional write, and says whether the key then holds records. ifWritten is the verdict if the write wins.
 // found describes the object if it was there already.
-func (s *Sink) claim(ctx context.Context, key string, file *io.SectionReader, failed func(error)) (_ sink.Verdict, found objectstore.Info, err error) {
-	bucket := s.opts.Layout.Location().Bucket
+func (s *Sink) putIfFree(
+	ctx context.Context, object objectstore.Object, ifWritten sink.Verdict, put func() error,
+) (_ sink.Verdict, found objectstore.Info, err error) {
 	for failures := 1; ; failures++ {
 		// ConditionalRequestConflict, which S3 answers while another write to the key is under way, is retried like any failure.
-		err = s.upload(ctx, key, file, failed, ifAbsent)
-		switch {
-		case err == nil && file == s.fence:
-			return sink.NotStored, found, nil
-		case err == nil:
-			return sink.Stored, found, nil
-		case !isTaken(err):
+		err = put()
+		if err == nil {
+			return ifWritten, found, nil
+		}
+		if !isTaken(err) {
 			return sink.Unknown, found, err
 		}
 		// The object may be a fence, another worker's records, or this very file, if an earlier reply was lost.
-		found, err = s.store.Object(bucket, key, s.untilAnswered(key, failed)).Stat(ctx)
+		found, err = stat(ctx, object)
 		switch {
-		case err == nil && found.Size > 0:
+		case err == nil:
 			return s.verdictOn(found.Size), found, nil
 		case !isMissing(err) || failures == maxVanishings:
 			return sink.Unknown, found, unlessRefusal(err)
@@ -87,7 +96,10 @@ func (s *Sink) claim(ctx context.Context, key string, file *io.SectionReader, fa
 const maxVanishings = 3
 
 func (s *Sink) verdictOn(size int64) sink.Verdict {
-	if size > s.fence.Size()+fenceSlack {
+	switch {
+	case size == 0:
+		return sink.Unknown // the store did not say
+	case size > s.fence.Size()+fenceSlack:
 		return sink.Stored
 	}
 	return sink.NotStored
@@ -104,42 +116,4 @@ func (s *Sink) watched(work func(failed func(error)) error) error {
 		s.opts.Observer.Stored(sink.Receipt{})
 	}
 	return err
-}
-
-// untilAnswered retries an outage, and returns any other failure as a refusal. key is kept out of errors.
-func (s *Sink) untilAnswered(key string, failed func(error)) objectstore.Sender {
-	return func(ctx context.Context, action string, request func() error) error {
-		return backoff.Do(ctx, func() error {
-			err := request()
-			if err == nil {
-				return nil
-			}
-			lasting := isLasting(err)
-			if key != "" {
-				err = s.withoutContents(err, key)
-			}
-			err = fmt.Errorf("%s on %s: %w", action, s.opts.Layout.Location(), err)
-			if lasting {
-				return retry.Final(refusal{err})
-			}
-			return err
-		}, failed)
-	}
-}
-
-// isLasting goes by the status, since the reply to a HEAD has nothing else.
-func isLasting(err error) bool {
-	if errors.Is(err, objectstore.ErrChanged) {
-		return true
-	}
-	reply, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	if !answered || awsclient.HasCode(err, "RequestTimeout", "ExpiredToken", "KMS.ThrottlingException", "ThrottlingException") {
-		return false
-	}
-	switch status := reply.HTTPStatusCode(); status {
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
-		return false
-	default:
-		return status == http.StatusNotImplemented || status >= http.StatusBadRequest && status < http.StatusInternalServerError
-	}
 }

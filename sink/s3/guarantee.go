@@ -3,13 +3,12 @@ package s3
 import (
 	"context"
 	"errors"
+	"time"
 
-	"github.com/google/uuid"
 	"go.uber.org/zap"
 
-	"s3-loader/internal/awsclient"
 	"s3-loader/internal/fault"
-	"s3-loader/internal/objectstore"
+	"s3-loader/internal/retry"
 )
 
 // ExactlyOnce says whether a path is to get each record once. Its values are those of output.good.exactlyOnce.
@@ -38,6 +37,11 @@ var (
 	switchedOff = Guarantee{Reason: "output.good.exactlyOnce is false"}
 	unreadable  = Guarantee{Reason: "the role may not read the path", Remedy: "allow s3:GetObject and s3:ListBucket on the path"}
 	unfenced    = Guarantee{Reason: "the store does not honour If-None-Match", Remedy: "use a store that has conditional writes"}
+	unwritable  = Guarantee{Reason: "the role may not write the test's object", Remedy: "allow s3:PutObject on _check-* in the path"}
+	untested    = Guarantee{
+		Reason: "the role may be unable to read the path, and could not delete the test's object",
+		Remedy: "allow s3:GetObject on the path, and s3:DeleteObject on _check-* in it",
+	}
 )
 
 func (g Guarantee) String() string {
@@ -50,27 +54,78 @@ func (g Guarantee) String() string {
 	return "at least once, since " + g.Reason + "; for exactly once, " + g.Remedy
 }
 
-// Guarantee finds out, once, what holds for the path. It must follow a Check that passed, and retries an outage until ctx ends.
-// With Always, anything less than exactly once is a fault.Mistake.
+// Guarantee finds out, once, what holds for the path. It must follow a Check that passed, and fails in an outage.
+// With Always, anything less than exactly once is a fault.Mistake. Nothing else is.
 func (s *Sink) Guarantee(ctx context.Context) (Guarantee, error) {
-	return s.decide(ctx, func() (Guarantee, error) { return s.test(ctx, nil) })
+	return s.decide(ctx, func() (Guarantee, error) { return s.test(ctx) })
 }
 
 // IsExactlyOnce fulfils sink.Path.
 func (s *Sink) IsExactlyOnce(ctx context.Context) (bool, error) {
 	guarantee, err := s.decide(ctx, func() (guarantee Guarantee, err error) {
+		if time.Now().Before(s.nextTest) {
+			return Guarantee{}, errUndecided
+		}
 		err = s.watched(func(failed func(error)) error {
-			// While S3 refuses the role altogether, a refusal to read proves nothing.
-			return backoff.Do(ctx, func() (err error) {
-				if err = s.Check(ctx); err == nil {
-					guarantee, err = s.test(ctx, failed)
-				}
-				return err
-			}, failed)
+			guarantee, err = s.testUntilAnswered(ctx, failed)
+			return err
 		})
 		return guarantee, err
 	})
+	if errors.Is(err, errUndecided) {
+		return false, nil
+	}
 	return guarantee.ExactlyOnce, err
+}
+
+// errUndecided leaves the path at least once until its next test.
+var errUndecided = errors.New("the store takes uploads, but gives the test no answer")
+
+const (
+	// maxUnansweredTests is how many tests in a row may fail although a plain upload works. One may be the end of an outage.
+	maxUnansweredTests = 3
+	retestAfter        = 5 * time.Minute
+)
+
+// testUntilAnswered waits out an outage. With WherePossible, it does not wait for a store that takes uploads.
+func (s *Sink) testUntilAnswered(ctx context.Context, failed func(error)) (guarantee Guarantee, _ error) {
+	var unanswered int
+	err := backoff.Do(ctx, func() (err error) {
+		guarantee, err = s.testIfWritable(ctx)
+		if err == nil || fault.IsMistake(err) || s.opts.ExactlyOnce == Always || !s.takesUploads(ctx) {
+			unanswered = 0
+			return err
+		}
+		if unanswered++; unanswered < maxUnansweredTests {
+			return err
+		}
+		s.nextTest = time.Now().Add(retestAfter)
+		s.opts.Log.Warn("objects are stored at least once for now, since "+errUndecided.Error(), zap.Error(err))
+		return retry.Final(errUndecided)
+	}, failed)
+	return guarantee, err
+}
+
+// testIfWritable returns Check's fault.Mistake, since the test proves nothing while S3 refuses the role altogether.
+// Other failures of Check do not count, since some stores have their own words for a wrong digest.
+func (s *Sink) testIfWritable(ctx context.Context) (Guarantee, error) {
+	if err := s.Check(ctx); fault.IsMistake(err) {
+		return Guarantee{}, err
+	}
+	guarantee, err := s.test(ctx)
+	if err != nil || guarantee.ExactlyOnce {
+		return guarantee, err
+	}
+	// The refusals may have begun during the test.
+	if err := s.Check(ctx); fault.IsMistake(err) {
+		return Guarantee{}, err
+	}
+	return guarantee, nil
+}
+
+func (s *Sink) takesUploads(ctx context.Context) bool {
+	loc := s.opts.Layout.Location()
+	return s.store.Object(loc.Bucket, loc.Key(checkName), sendOnce).Put(ctx, s.fence) == nil
 }
 
 func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guarantee, error) {
@@ -103,90 +158,3 @@ func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guar
 	s.opts.Log.Info("objects are stored "+guarantee.String(), zap.String("path", path))
 	return guarantee, nil
 }
-
-// test tries what settling an intent takes, on an empty object.
-func (s *Sink) test(ctx context.Context, failed func(error)) (Guarantee, error) {
-	ctx = awsclient.Probing(ctx, isLasting)
-	object := func(name string) objectstore.Object {
-		loc := s.opts.Layout.Location()
-		return s.store.Object(loc.Bucket, loc.Key(name), s.untilAnswered("", failed))
-	}
-	// A role that can only write could not take the object away again, so it is spared the test.
-	if s.opts.ExactlyOnce == WherePossible {
-		if allowed, err := seemsReadable(ctx, object(checkName)); !allowed {
-			return unreadable, err
-		}
-	}
-
-	// A role that may not delete leaves one object, which all its starts share.
-	err := object(checkName + "-" + uuid.NewString()).Remove(ctx)
-	if isRefusal(err) {
-		return s.testOn(ctx, object(checkName))
-	}
-	if err != nil {
-		return Guarantee{}, err
-	}
-	// Otherwise each start has its own, which no other can delete in the middle of the test.
-	own := object(checkName + "-" + uuid.NewString())
-	guarantee, err := s.testOn(ctx, own)
-	_ = own.Remove(ctx) // it is empty, and readers skip its name
-	return guarantee, err
-}
-
-// seemsReadable writes nothing. S3 denies the HEAD of a missing key to a role that may not list, so it cannot tell that role from one that may not read.
-func seemsReadable(ctx context.Context, object objectstore.Object) (bool, error) {
-	_, err := object.Stat(ctx)
-	if err == nil || isMissing(err) {
-		return true, nil
-	}
-	if !isRefusal(err) {
-		return false, err
-	}
-	// A policy that limits listing to a prefix may not count for a HEAD.
-	for _, err := range object.List(ctx, "") {
-		return err == nil, unlessRefusal(err)
-	}
-	return true, nil
-}
-
-func (s *Sink) testOn(ctx context.Context, object objectstore.Object) (Guarantee, error) {
-	// The first write may find the object there already.
-	err := object.Put(ctx, s.fence, ifAbsent)
-	if err == nil {
-		err = object.Put(ctx, s.fence, ifAbsent)
-	}
-	switch {
-	case err == nil:
-		return unfenced, nil
-	case isTaken(err):
-	case isRefusal(err):
-		// The condition is to blame only if a write works without it.
-		return unfenced, s.explain(object.Put(ctx, s.fence))
-	default:
-		return Guarantee{}, err
-	}
-	info, err := object.Stat(ctx)
-	if err != nil || info.Size == 0 {
-		return unreadable, unlessRefusal(err)
-	}
-	return proven, nil
-}
-
-// refusal is an answer that asking again would not change.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-func isRefusal(err error) bool {
-	_, found := errors.AsType[refusal](err)
-	return found
-}
-
-func unlessRefusal(err error) error {
-	if isRefusal(err) {
-		return nil
-	}
-	return err
-}
-
-func isMissing(err error) bool { return awsclient.HasCode(err, "NotFound", "NoSuchKey") }

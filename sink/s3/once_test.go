@@ -110,7 +110,7 @@ func (r *rig) intended(t *testing.T, docs ...format.Doc) (*batching.Part, []batc
 // verdicts are those of a new owner of the shard.
 func (r *rig) verdicts(t *testing.T, intent *batching.Intent, items ...batching.Item) (verdicts []sink.Verdict) {
 	t.Helper()
-	settlement := r.sink.Settle(*intent, lane{}.Shard())
+	settlement := r.sink.Settle(*intent)
 	for _, item := range items {
 		if err := settlement.Fence(t.Context(), []any{item.Group}); err != nil {
 			t.Fatal(err)
@@ -202,10 +202,11 @@ func TestOnlyTheBadRowsInTheObjectCountAsStored(t *testing.T) {
 			t.Fatal(err)
 		}
 		again := r.encode(t, badRow("1", "a", "another reason"), badRow("2", "a", "good before"), badRow("3", "inside c", "good before"))
-		if got := r.verdicts(t, part.Intent, again...); !slices.Equal(got, []sink.Verdict{sink.Stored, sink.NotStored, sink.NotStored}) {
+		if got := r.verdicts(t, part.Intent, again...); !slices.Equal(got, []sink.Verdict{sink.Stored, sink.NotStored, sink.Unknown}) {
 			t.Errorf("the new owner is told %v", got)
 		}
 
+		time.Sleep(time.Hour) // until the sink has forgotten what it read
 		// An archived object answers a HEAD, but cannot be read.
 		r.Intercept(func(_ context.Context, call *fakeaws.Call) error {
 			if call.S3.Header.Get("If-Match") != "" {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -73,9 +74,14 @@ type Sink struct {
 	stored atomic.Bool
 	fence  *io.SectionReader
 
-	deciding *semaphore.Weighted // guards guarantee
+	// findings has a *findings for the id of each intent that is being settled.
+	findings sync.Map
+
+	deciding *semaphore.Weighted // guards the fields below
 	// guarantee is nil until the role and the store have been tested.
 	guarantee *Guarantee
+	// nextTest is when a store that gave the test no answer is asked again.
+	nextTest time.Time
 }
 
 // New returns a sink, and calls nothing yet.
@@ -128,7 +134,10 @@ func (s *Sink) Store(ctx context.Context, part *batching.Part) error {
 				verdicts[i] = sink.Stored
 				return s.upload(ctx, key, file, s.opts.Observer.Failed)
 			}
-			verdicts[i], _, err = s.claim(ctx, key, file, s.opts.Observer.Failed)
+			failed := s.opts.Observer.Failed
+			verdicts[i], _, err = s.putIfFree(ctx, s.objectAt(key, failed), sink.Stored, func() error {
+				return s.uploadTo(key, failed, isTaken).Put(ctx, file, ifAbsent)
+			})
 			return err
 		})
 	}
@@ -174,20 +183,26 @@ func (s *Sink) Keep(ctx context.Context, row []byte, failed func(error)) (string
 }
 
 // upload keeps its key through every retry, so an attempt whose reply was lost leaves no second object.
-func (s *Sink) upload(ctx context.Context, key string, body *io.SectionReader, failed func(error), edits ...func(*awss3.PutObjectInput)) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
+func (s *Sink) upload(ctx context.Context, key string, body *io.SectionReader, failed func(error)) error {
+	never := func(error) bool { return false }
+	return s.uploadTo(key, failed, never).Put(ctx, body)
+}
+
+// uploadTo gives an object whose writes are retried after any failure, a denial too, unless isFinal picks it.
+func (s *Sink) uploadTo(key string, failed func(error), isFinal func(error) bool) objectstore.Object {
 	untilStored := func(ctx context.Context, _ string, request func() error) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		return backoff.Do(ctx, func() error {
 			err := s.explain(s.withoutContents(request(), key))
-			if isTaken(err) && len(edits) > 0 {
+			if isFinal(err) {
 				return retry.Final(err)
 			}
 			return err
 		}, failed)
 	}
-	return s.store.Object(s.opts.Layout.Location().Bucket, key, untilStored).Put(ctx, body, edits...)
+	return s.store.Object(s.opts.Layout.Location().Bucket, key, untilStored)
 }
 
 // kmsAction is the one part of a message that explain reads. No key has it from a record, since a colon is escaped.
@@ -226,8 +241,7 @@ const (
 // digests keeps an empty gzip file. What retrying cannot mend is a fault.Mistake.
 func (s *Sink) Check(ctx context.Context) error {
 	loc := s.opts.Layout.Location()
-	once := func(_ context.Context, _ string, request func() error) error { return request() }
-	err := s.store.Object(loc.Bucket, loc.Key(checkName), once).Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
+	err := s.store.Object(loc.Bucket, loc.Key(checkName), sendOnce).Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
 		if strings.HasSuffix(loc.Bucket, "--x-s3") {
 			input.ChecksumCRC32 = new(wrongCRC32) // directory buckets refuse Content-MD5
 		} else {
@@ -239,6 +253,8 @@ func (s *Sink) Check(ctx context.Context) error {
 	}
 	return s.explain(err)
 }
+
+func sendOnce(_ context.Context, _ string, request func() error) error { return request() }
 
 // explain names the path, and adds the remedy to a failure that is no outage.
 func (s *Sink) explain(err error) error {

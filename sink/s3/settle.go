@@ -2,145 +2,179 @@ package s3
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"s3-loader/batching"
 	"s3-loader/internal/badrow"
 	"s3-loader/sink"
 )
 
-// settlement is what became of one shard's records under one intent.
+// shareFor is how long the shards that a worker takes over share what they find out about one intent.
+const shareFor = time.Minute
+
+// findings are what the worker knows of one intent's objects.
+type findings struct {
+	intent batching.Intent
+	// objects has a *finding for each group.
+	objects sync.Map
+}
+
+// finding is what became of one object. Once it is done, it does not change.
+type finding struct {
+	finder  *semaphore.Weighted // guards the fields below
+	done    bool
+	verdict sink.Verdict
+	// rows are the bad rows of an object that landed.
+	rows map[rowID]bool
+}
+
+// settlement is the findings that one shard has asked for.
 type settlement struct {
 	sink   *Sink
-	intent batching.Intent
-	shard  string
+	shared *findings
 
-	mu sync.Mutex // guards the fields below during Fence
-	// verdicts say, by group, whether its object landed.
-	verdicts map[any]sink.Verdict
-	// rows are the shard's bad rows in the objects that landed.
-	rows map[rowID]bool
+	mu      sync.Mutex // guards settled during Fence
+	settled map[any]*finding
 }
 
 // Fingerprint fulfils sink.Path.
 func (s *Sink) Fingerprint() string { return s.opts.Fingerprint }
 
 // Settle fulfils sink.Path.
-func (s *Sink) Settle(intent batching.Intent, shard string) sink.Settlement {
-	return &settlement{sink: s, intent: intent, shard: shard, verdicts: map[any]sink.Verdict{}, rows: map[rowID]bool{}}
+func (s *Sink) Settle(intent batching.Intent) sink.Settlement {
+	shared, known := s.findings.LoadOrStore(intent.ID, &findings{intent: intent})
+	if !known {
+		time.AfterFunc(shareFor, func() { s.findings.Delete(intent.ID) })
+	}
+	return &settlement{sink: s, shared: shared.(*findings), settled: map[any]*finding{}}
 }
 
 func (t *settlement) Fence(ctx context.Context, groups []any) error {
-	var unsettled []any
-	for _, group := range groups {
-		if _, settled := t.verdicts[group]; !settled {
-			unsettled = append(unsettled, group)
-		}
-	}
 	return t.sink.watched(func(failed func(error)) error {
 		fences, ctx := errgroup.WithContext(ctx)
 		fences.SetLimit(parallelUploads)
-		for _, group := range unsettled {
-			fences.Go(func() error {
-				verdict, err := t.fence(ctx, group, failed)
-				if err == nil {
-					t.mu.Lock()
-					defer t.mu.Unlock()
-					t.verdicts[group] = verdict
-				}
-				return err
-			})
+		for _, group := range groups {
+			fences.Go(func() error { return t.settle(ctx, group, failed) })
 		}
 		return fences.Wait()
 	})
 }
 
-func (t *settlement) fence(ctx context.Context, group any, failed func(error)) (sink.Verdict, error) {
-	s := t.sink
-	key := s.keyOf(t.intent, group)
-	verdict, found, err := s.claim(ctx, key, s.fence, failed)
-	if err != nil || verdict != sink.Stored || !s.opts.BadRows {
-		return verdict, err
-	}
-	// A table can judge a record differently the second time, so only the object itself says which rows it has.
-	file := s.store.Object(s.opts.Layout.Location().Bucket, key, s.untilAnswered(key, failed)).Download(ctx, found)
-	defer file.Close()
-	if err := t.readRows(file); err != nil && ctx.Err() == nil {
-		s.opts.Log.Warn("cannot read the bad rows that a shard's last owner stored", zap.String("shard", t.shard), zap.Error(err))
-		return sink.Unknown, nil
-	}
-	return sink.Stored, ctx.Err()
-}
-
-func (t *settlement) readRows(file io.Reader) error {
-	text, err := gzip.NewReader(file)
-	if err != nil {
+// settle makes no request if another shard has settled the group, and waits if one is at it.
+func (t *settlement) settle(ctx context.Context, group any, failed func(error)) (err error) {
+	entry, _ := t.shared.objects.LoadOrStore(group, &finding{finder: semaphore.NewWeighted(1)})
+	f := entry.(*finding)
+	if err := f.finder.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	lines, shard := bufio.NewReader(text), []byte(t.shard)
-	for {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
+	defer f.finder.Release(1)
+	if !f.done {
+		f.verdict, f.rows, err = t.sink.find(ctx, t.sink.keyOf(t.shared.intent, group), failed)
 		if err != nil {
 			return err
 		}
-		if !bytes.Contains(line, shard) {
-			continue
-		}
-		if id, isOurs := t.identify(line); isOurs {
-			t.mu.Lock()
-			t.rows[id] = true
-			t.mu.Unlock()
-		}
+		f.done = true
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.settled[group] = f
+	return nil
 }
 
-// rowID tells a shard's bad rows apart.
+// find says whether a key holds records, and for the bad path which.
+func (s *Sink) find(ctx context.Context, key string, failed func(error)) (sink.Verdict, map[rowID]bool, error) {
+	object := s.objectAt(key, failed)
+	verdict, found, err := s.fenceOff(ctx, object)
+	if isRefusal(err) {
+		s.opts.Log.Warn("cannot fence an object that a shard's last owner may have stored", zap.Error(err))
+		return sink.Unknown, nil, nil
+	}
+	if err != nil || verdict != sink.Stored || !s.opts.BadRows {
+		return verdict, nil, err
+	}
+	// A table can judge a record differently the second time, so only the object itself says which rows it has.
+	file := object.Download(ctx, found)
+	defer file.Close()
+	rows, err := readRows(file)
+	if err != nil && ctx.Err() == nil {
+		s.opts.Log.Warn("cannot read the bad rows that a shard's last owner stored", zap.Error(err))
+		return sink.Unknown, nil, nil
+	}
+	return sink.Stored, rows, err
+}
+
+// rowID is a digest of a bad row's origin, with or without its payload.
 type rowID [16]byte
 
-// identify goes by the payload too, since the row for an envelope can have the origin of a record inside it.
-func (t *settlement) identify(line []byte) (_ rowID, isOurs bool) {
-	row, err := badrow.Read(line)
-	if err != nil || row.Origin == nil || row.Origin.Shard != t.shard {
-		return rowID{}, false
+// readRows gives both ids of each row.
+func readRows(file io.Reader) (map[rowID]bool, error) {
+	text, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
 	}
-	digest := sha256.New()
-	fmt.Fprintln(digest, row.Origin.Position, row.Origin.Inner)
-	digest.Write(row.Payload)
-	return rowID(digest.Sum(nil)), true
+	rows := map[rowID]bool{}
+	for lines := bufio.NewReader(text); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		if origin, withPayload, ok := identify(line); ok {
+			rows[origin], rows[withPayload] = true, true
+		}
+	}
 }
 
-func (t *settlement) Verdict(item *batching.Item) sink.Verdict {
-	verdict := t.verdicts[item.Group]
-	if verdict != sink.Stored || !t.sink.opts.BadRows {
-		return verdict
+// identify goes by the payload too, since the row for an envelope can have the origin of a record inside it.
+func identify(line []byte) (origin, withPayload rowID, ok bool) {
+	row, err := badrow.Read(line)
+	if err != nil || row.Origin == nil {
+		return rowID{}, rowID{}, false
 	}
-	switch id, isOurs := t.identify(item.Data); {
-	case !isOurs:
+	digest := sha256.New()
+	fmt.Fprintln(digest, row.Origin.Shard, row.Origin.Position, row.Origin.Inner)
+	origin = rowID(digest.Sum(nil))
+	fmt.Fprintln(digest, len(row.Payload))
+	digest.Write(row.Payload)
+	return origin, rowID(digest.Sum(nil)), true
+}
+
+func (t *settlement) IsSettled(group any) bool { return t.settled[group] != nil }
+
+func (t *settlement) Verdict(item *batching.Item) sink.Verdict {
+	f := t.settled[item.Group]
+	if f.verdict != sink.Stored || !t.sink.opts.BadRows {
+		return f.verdict
+	}
+	switch origin, withPayload, ok := identify(item.Data); {
+	case !ok:
 		return sink.Unknown
-	case t.rows[id]:
+	case f.rows[withPayload]:
 		return sink.Stored
+	case f.rows[origin]:
+		return sink.Unknown // it may be the same record, under settings that give it another payload
 	}
 	return sink.NotStored
 }
 
 func (t *settlement) FoundNothing() bool {
-	for _, verdict := range t.verdicts {
-		if verdict != sink.NotStored {
+	for _, f := range t.settled {
+		if f.verdict != sink.NotStored {
 			return false
 		}
 	}
-	return len(t.verdicts) > 0
+	return len(t.settled) > 0
 }

@@ -64,7 +64,7 @@ func TestMirrorsSurviveKillsLostRepliesAndForeignCompaction(t *testing.T) {
 			t.Parallel()
 			o := simulate(t, mirrorSchedule(envelope, mode), sabotage{}, func(w *world) {
 				w.network.inject(event{do: loseReplies, service: fakeaws.Glue, share: 0.2, lasts: 12 * w.Lease})
-				for i, writes := range []int{75, 52, 61, 68} {
+				for i, writes := range []int{69, 46, 55, 62} {
 					p := w.start("a", 0)
 					p.link.severAfter(writes)
 					time.Sleep(3 * w.Lease)

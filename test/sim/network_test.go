@@ -157,7 +157,8 @@ func (n *network) intercept(ctx context.Context, call *fakeaws.Call) error {
 		n.ledger.opened(call.Caller, call.Key)
 	}
 
-	if isWrite(call) {
+	// The start's test of the store would use up a doomed process's writes before it loads anything.
+	if isWrite(call) && !strings.Contains(call.Key, "/_check") {
 		link.countWrite()
 	}
 	if isIntent(call) || isUpload(call) {

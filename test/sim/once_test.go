@@ -119,10 +119,15 @@ var (
 		}
 		return next.Do(request)
 	})
-	// Any object that is there is taken for records.
-	trustingATakenKey = meddlingWith(func(next aws.HTTPClient, request *http.Request, _ []byte) (*http.Response, error) {
+	// Any object that is there is taken for records, even a fence that is sent again after a lost reply.
+	trustingATakenKey = meddlingWith(func(next aws.HTTPClient, request *http.Request, body []byte) (*http.Response, error) {
+		if isFence(body) {
+			if lost, err := next.Do(withBody(request.Clone(request.Context()), body)); err == nil {
+				_ = lost.Body.Close()
+			}
+		}
 		reply, err := next.Do(request)
-		if err == nil && request.Method == http.MethodHead {
+		if err == nil && request.Method == http.MethodHead && reply.StatusCode == http.StatusOK {
 			reply.ContentLength = 1 << 20
 			reply.Header.Set("Content-Length", strconv.Itoa(1<<20))
 		}

@@ -95,7 +95,7 @@ func TestAChangeOfRuleAfterACrashAtAnyWrite(t *testing.T) {
 	s.Tables, s.Routed, s.ChangesRule, s.Aggregates = true, true, true, true
 	s.MaxDelay, s.PutEvery, s.Latency = 4*time.Second, 500*time.Millisecond, 50*time.Millisecond
 	o := simulate(t, schedule{settings: s}, sabotage{}, func(w *world) {
-		for i, writes := range []int{30, 45, 21, 24, 27, 33} {
+		for i, writes := range []int{24, 39, 15, 18, 21, 27} {
 			w.version = []version{usual, rerouted}[i%2]
 			p := w.start("a", 0)
 			p.link.severAfter(writes)

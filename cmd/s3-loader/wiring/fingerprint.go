@@ -22,6 +22,11 @@ func (w Wiring) goodFingerprint(s schemas) string {
 	)
 }
 
+// badFingerprint covers the bad path, and scrubbing, which changes the payloads that tell its rows apart.
+func (w Wiring) badFingerprint() string {
+	return fingerprint(locationOf(w.Config.Output.Bad.Path), w.Config.Scrubbing().MarkText())
+}
+
 // fingerprint is short, since lease rows hold it.
 func fingerprint(settings ...any) string {
 	digest := sha256.New()

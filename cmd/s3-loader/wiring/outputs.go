@@ -134,7 +134,7 @@ func (w Wiring) plainBadSinks(out *Outputs, observer func(setting, address strin
 	if bad.Path != "" {
 		settings := config.Good{Path: bad.Path, KMSKeyID: bad.KMSKeyID, CompressionLevel: w.Config.Output.Good.CompressionLevel}
 		path, err = w.newPath(settings, s3.Options{
-			Observer: observer(badPathSetting, bad.Path), Fingerprint: fingerprint(locationOf(bad.Path)), BadRows: true,
+			Observer: observer(badPathSetting, bad.Path), Fingerprint: w.badFingerprint(), BadRows: true,
 		})
 		if err != nil {
 			return nil, nil, err
