@@ -146,7 +146,7 @@ func longLabelAndFence(t *testing.T, extension string) (files, lines []string) {
 	}
 	batch, _ := buffer.Take()
 	check(path.Store(t.Context(), batch.Parts[0]))
-	check(path.Settle(batching.Intent{}, "").Fence(t.Context(), []any{batch.Parts[0].Objects[0].Group}))
+	check(path.Settle(batching.Intent{}).Fence(t.Context(), []any{batch.Parts[0].Objects[0].Group}))
 
 	objects, folder := cloud.Objects("archive"), t.TempDir()
 	if len(objects) != 2 || !isFence(objects[0].Body) || len(must(label.Read(bytes.NewReader(objects[1].Body))).Encode(1<<20)) < 50<<10 {
