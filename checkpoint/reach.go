@@ -85,6 +85,11 @@ func (r *Reach) WasRead(arrival time.Time) bool {
 	return r.HasRows() && !arrival.Before(readingBegan(r.initialPosition, r.tableCreated))
 }
 
+// WillBeRead reports whether no worker has started yet, and the first will read a record that arrived at the given time.
+func (r *Reach) WillBeRead(arrival time.Time) bool {
+	return !r.HasRows() && r.initialPosition != Latest && !arrival.Before(r.configured)
+}
+
 // Since is all of a shard from a time on, wherever the workers are.
 func Since(shard string, from time.Time) Gap {
 	return Gap{Shard: shard, From: stream.Start{Time: from}, Until: stream.PastAllRecords}

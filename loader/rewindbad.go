@@ -50,8 +50,9 @@ func (r *rewinding) pick(lane *gapLane, output *decode.Output) error {
 		return outcome.TableCaused && r.wasJudged(lane.Shard(), output.Units[outcome.Unit].Position, outcome.Cause)
 	}
 	isUnsure := func(outcome *decode.Outcome) bool {
-		mayBeNew := outcome.TableCaused || !r.plan.reach.WasRead(output.Units[outcome.Unit].Arrival)
-		return mayBeNew && !isJudged(outcome)
+		arrival := output.Units[outcome.Unit].Arrival
+		mayBeNew := outcome.TableCaused || outcome.Cause.DependsOnLimits() || !r.plan.reach.WasRead(arrival)
+		return mayBeNew && !isJudged(outcome) && !r.plan.reach.WillBeRead(arrival)
 	}
 
 	r.mu.Lock()

@@ -197,3 +197,23 @@ func TestARecordWhoseTableIsRefusedByALoadAndByTheStreamIsReplayedOnce(t *testin
 		f.wantRouted(want)
 	})
 }
+
+func TestAReplayAsksAboutARecordThatOtherSettingsHaveJudgedAfterACrash(t *testing.T) {
+	for second, want := range map[string]string{`"a","b"`: "36 replayed, 0 already", `"a"`: "may_be_loaded 36"} {
+		inFleet(t, func(f *fleet) {
+			settings := jsonRecords + failuresTable + plainTable
+			w := f.start("a", settings+f.requiring(`"a","b"`))
+			time.Sleep(time.Minute)
+			f.deny("UpdateTable", "lake.events")
+			for range 9 {
+				f.sendMixed()
+			}
+			time.Sleep(8 * time.Second)
+			_ = w.stop()
+			f.Intercept(nil)
+
+			f.run(settings+f.requiring(second), 0)
+			f.load(settings+f.requiring(""), badTable, want)
+		})
+	}
+}

@@ -83,6 +83,11 @@ func Causes() []Cause {
 // TableOnly reports whether only the good table rejects a record for this cause, so that the objects have it.
 func (c Cause) TableOnly() bool { return slices.Contains(tableCauses, c) }
 
+// DependsOnLimits reports whether a loader with other limits may take the record.
+func (c Cause) DependsOnLimits() bool {
+	return c == CausePayloadTooLarge || c == CauseExpansionTooLarge || c == CauseCannotScrub
+}
+
 // WholeRecord is the Path of a failure that lies in no one field.
 const WholeRecord = "the record"
 
@@ -112,6 +117,8 @@ type Failure struct {
 	Origin stream.Origin
 	// Table is the table that rejected the record, if one did. Its TableUUID is empty if it had not been opened yet.
 	Table, TableUUID string
+	// Judge is a fingerprint of the settings that rejected it.
+	Judge string
 	// Within is nil unless the record is a line of an object with a label.
 	Within *Range
 	// LineHash is set if the objects have the record.

@@ -23,6 +23,7 @@ type storedOrigin struct {
 	Table     string `json:"refusedBy,omitempty"`
 	TableUUID string `json:"tableUuid,omitempty"`
 	LineHash  string `json:"line,omitempty"`
+	Judge     string `json:"settings,omitempty"`
 	Within    *Range `json:"within,omitempty"`
 }
 
@@ -49,7 +50,7 @@ func (f *Failure) ending() string {
 	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
 		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
 		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival),
-		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within,
+		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge,
 	})
 	return `},"record":` + string(member) + "}"
 }

@@ -35,8 +35,8 @@ type Row struct {
 	// Origin is nil if the row does not say which record it stands for.
 	Origin *stream.Origin
 	// These are those of the row's Failure, if it has an Origin.
-	Table, TableUUID, LineHash string
-	Within                     *Range
+	Table, TableUUID, LineHash, Judge string
+	Within                            *Range
 	// WholeRecord says that Payload is all of a Kinesis record, which expanded too far.
 	WholeRecord bool
 	// Withheld says that the row has no payload, since its record could not be scrubbed.
@@ -82,6 +82,7 @@ func Read(line []byte) (Row, error) {
 	row.Table = stored.Record.Table
 	row.TableUUID = stored.Record.TableUUID
 	row.LineHash = stored.Record.LineHash
+	row.Judge = stored.Record.Judge
 	row.Within = stored.Record.Within
 	row.WholeRecord = !row.TableOnly && strings.HasPrefix(row.Text, tooLargeOpening)
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)

@@ -32,6 +32,8 @@ type Holding struct {
 	Replayed stream.Set
 	// Refusing has every record that became a bad row when the stream gave it to the table, and more. The table took all the others.
 	Refusing stream.Set
+	// Refusals says under which settings.
+	Refusals Refusals
 	// RefusingByOtherRules is the same for the ranges that it was given under other rules. Its own rule then skips their records.
 	RefusingByOtherRules stream.Set
 	// Lost is ranges that a rollback once took from it.

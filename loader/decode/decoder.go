@@ -14,6 +14,7 @@ import (
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/format"
 	"s3-loader/internal/pool"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/scrub"
 	"s3-loader/internal/stream"
 	"s3-loader/sink"
@@ -43,6 +44,8 @@ type Options struct {
 	Good, Bad []Target
 	// NamesOrigins has each bad row say which record it stands for.
 	NamesOrigins bool
+	// Judge goes into those rows too.
+	Judge provenance.Judge
 	// BuildTrees says that a good target reads a Doc's JSON, Fields, Data or Others, as a table does.
 	BuildTrees bool
 	// NamesFields says that some setting names a field. It implies BuildTrees, and gives a line of text its Details.

@@ -257,10 +257,7 @@ func (w *worker) encodeGood(lineLasts bool) *badrow.Failure {
 // encodeBad gives a failure's row to the bad targets, and returns what the row counts for.
 func (w *worker) encodeBad(record *envelope.Record, failure *badrow.Failure) (size int64) {
 	if w.job.decoder.options.NamesOrigins {
-		failure.Origin = w.originOf(record)
-		if object, isObject := w.job.lane.(ObjectLane); isObject {
-			failure.Within = object.RangeOf(failure.Origin.Position)
-		}
+		w.nameOrigin(record, failure)
 	}
 	if !w.out.hasRoom(int64(len(failure.Payload))) {
 		// The row is larger still, so it is only measured.
@@ -288,6 +285,18 @@ func (w *worker) encodeBad(record *envelope.Record, failure *badrow.Failure) (si
 		w.out.addItem(&item, &w.doc, long)
 	}
 	return int64(len(w.doc.Line)) + envelope.LineOverhead
+}
+
+func (w *worker) nameOrigin(record *envelope.Record, failure *badrow.Failure) {
+	failure.Origin = w.originOf(record)
+	if object, isObject := w.job.lane.(ObjectLane); isObject {
+		failure.Within = object.RangeOf(failure.Origin.Position)
+	}
+	judge := w.job.decoder.options.Judge
+	failure.Judge = judge.Reading
+	if failure.Cause.TableOnly() {
+		failure.Judge = judge.String()
+	}
 }
 
 // blameVersion adds why a record with a header is no JSON, if that is because its schema is in another format or unknown.

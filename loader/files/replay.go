@@ -258,42 +258,6 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 	return buffered, err
 }
 
-// isStillWanted counts a row whose record has reached its table in another way, or may have.
-func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier history) bool {
-	// A record that was listed for its table gets there when the load is run again.
-	given := func(content string) provenance.Numbers {
-		if p.given[content] == nil {
-			p.given[content] = earlier[content].Loaded.Plus(earlier[content].Begun...)
-		}
-		return p.given[content]
-	}
-	worst := stands
-	for _, unit := range output.Units {
-		for _, item := range unit.Items {
-			if item.Part == loader.TablePart {
-				worst = max(worst, row.standingIn(p.accounts.Named(p.opts.Table.TableOf(item)), given))
-			}
-		}
-	}
-	// A table that did not exist when the rule was given the archive has no reservation of its own.
-	if worst == stands && p.opts.Table != nil && row.isOfStream() {
-		worst = row.standingInArchive(p.accounts.All.Holding(row.lane()))
-	}
-	switch {
-	case worst == stands, worst >= unloaded && p.opts.Overlap == OverlapLoad:
-		return true
-	case worst == superseded, worst >= unloaded && p.opts.Overlap == OverlapSkip:
-		p.count(func(s *Summary) { s.Known++ })
-	case worst == awaited:
-		p.refuse(row.name, causeLoadUnfinished, "a load of the archive is to give the table its record; let that finish, or run it again")
-	case worst == unloaded:
-		p.refuse(row.name, causeLoadFile, "its record is a line of an object that the table has not been given; load the archive, or "+overlapRemedy)
-	default:
-		p.refuse(row.name, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; "+overlapRemedy)
-	}
-	return false
-}
-
 // holdsOtherRecords reports whether a payload gave anything but itself: several values, an array's elements, or log events.
 func (p *replay) holdsOtherRecords(payload []byte, output *decode.Output) bool {
 	if len(output.Outcomes) != 1 || output.Messages > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"time"
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/label"
@@ -12,8 +11,6 @@ import (
 	"s3-loader/internal/stream"
 	"s3-loader/loader/decode"
 )
-
-// Which record a bad row stands for, and whether a table has got that record in some other way.
 
 type badRow struct {
 	badrow.Row
@@ -82,89 +79,6 @@ func (row *badRow) related() []string {
 		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file))
 	}
 	return related
-}
-
-// standing is what has become of a row's refusal.
-type standing int
-
-const (
-	stands standing = iota
-	// superseded says that the table has been given the record again. It took it, or made another bad row.
-	superseded
-	// awaited says that a load from the archive is to give it the record again.
-	awaited
-	// unloaded says that the record is a line of an object which the table has not been given.
-	unloaded
-	// uncertain says that the stream has given it the record again, and there is no telling what it did.
-	uncertain
-)
-
-// standingIn judges a row by the table that its record goes to now.
-func (row *badRow) standingIn(table provenance.Account, loaded func(string) provenance.Numbers) standing {
-	switch {
-	case row.place != row.source && loaded(provenance.ViaObjectsContent(row.content)).Contains(row.number):
-		return superseded // by the object that an earlier replay wrote
-	case row.isOfKnownFile():
-		return row.standingInFile(table, loaded)
-	case row.isOfStream():
-		return row.standingInStream(table)
-	}
-	return stands
-}
-
-func (row *badRow) standingInFile(table provenance.Account, loaded func(string) provenance.Numbers) standing {
-	has := func(content string) bool { return loaded(content).Contains(row.source.number) }
-	file := row.source.content
-	if has(file) && !has(provenance.RefusedContent(file)) || row.TableOnly && has(provenance.ViaObjectsContent(file)) {
-		return superseded
-	}
-	if row.Within == nil {
-		return stands
-	}
-	// The file is an object, whose records the table may have from the stream or from a repeat.
-	in := row.Within
-	h := table.Holding(label.LaneOf(stream.Identity{ARN: in.Stream, Created: time.UnixMilli(in.Created)}, in.Shard))
-	switch {
-	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
-		return superseded
-	case h.FromStream().Meets(in.Records):
-		return uncertain
-	case has(file) || row.place == row.source:
-		return stands
-	}
-	return unloaded
-}
-
-func (row *badRow) standingInStream(table provenance.Account) standing {
-	h, at := table.Holding(row.lane()), row.Origin.Position
-	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
-	hadNoTable := row.TableOnly && row.Table == ""
-	switch {
-	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
-		return stands
-	case row.standingInArchive(h) != stands:
-		return row.standingInArchive(h)
-	case h.Unsure.Contains(at):
-		return uncertain
-	case !h.FromStream().Contains(at):
-		return stands
-	case !h.Refusing.Contains(at) && !table.HadFormat1:
-		return superseded
-	case byAnother, hadNoTable, h.Lost.Contains(at), !h.Refusing.Contains(at):
-		return uncertain
-	}
-	return stands
-}
-
-// standingInArchive is for a row of the stream. A load of the archive judges its line again, and makes a bad row of its own.
-func (row *badRow) standingInArchive(h provenance.Holding) standing {
-	switch at := row.Origin.Position; {
-	case !row.TableOnly || !h.Reserved.Contains(at):
-		return stands
-	case h.Whole.Contains(at):
-		return superseded
-	}
-	return awaited
 }
 
 // replayedRange is the lane of one bad row. It fulfils provenance.Lane.

@@ -8,6 +8,7 @@ import (
 
 	"s3-loader/internal/columns"
 	"s3-loader/internal/format"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/typed"
 	"s3-loader/sink"
 	"s3-loader/sink/iceberg/schema"
@@ -39,6 +40,8 @@ type Options struct {
 	PartitionBy []columns.Partition
 	// Workers is how many cores the writing of a batch's files may keep busy. Zero means one.
 	Workers int
+	// Judge stands for the settings that reject records.
+	Judge provenance.Judge
 	// App is input.appName. Positions belong to the stream, but format 1 looks for them under this name.
 	App string
 	// Stream may be nil for a table that is filled from files.

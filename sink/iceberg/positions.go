@@ -138,7 +138,7 @@ func (p *exactShardRanges) committed() {
 
 // passOver leaves out what the table had already under any rule, since a rollback could yet undo that.
 func (p *exactShardRanges) passOver(d *delivery) {
-	p.refusals.passed.Add(p.refusalsIn(d))
+	p.addRefusals(p.refusals.passed, d)
 	for i, rest := range d.uncovered() {
 		for _, covered := range d.inTable.coveredByOthers {
 			rest = rest.Minus(covered[i])

@@ -4,22 +4,33 @@ import (
 	"maps"
 
 	"s3-loader/batching"
+	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/ledger"
 )
 
-// A record that is read twice may be judged differently, so that it has both a bad row and a row. The ledger therefore
-// notes in which ranges of a stream the table has refused any record. A replay skips the bad rows from all other ranges.
-
-// refusalNotes is what waits for a commit.
+// refusalNotes is what waits for a commit, of the ledger's provenance.Refusals.
 type refusalNotes struct {
 	// passed is the ranges with refusals, among those that gave the table no rows.
-	passed ledger.Stretches
+	passed refusedRanges
 	// readers has each shard's lane in its last commit, and nextReaders in the one being tried.
 	readers, nextReaders map[ledger.Key]batching.Lane
 }
 
+// refusedRanges are by their judges. That of an earlier owner is unknown, and so empty.
+type refusedRanges map[string]ledger.Stretches
+
+func (r refusedRanges) add(judge string, key ledger.Key, ranges stream.Set) {
+	if len(ranges) == 0 {
+		return
+	}
+	if r[judge] == nil {
+		r[judge] = ledger.Stretches{}
+	}
+	r[judge].Add(ledger.Stretches{key: ranges})
+}
+
 func newRefusalNotes() refusalNotes {
-	return refusalNotes{passed: ledger.Stretches{}, readers: map[ledger.Key]batching.Lane{}, nextReaders: map[ledger.Key]batching.Lane{}}
+	return refusalNotes{passed: refusedRanges{}, readers: map[ledger.Key]batching.Lane{}, nextReaders: map[ledger.Key]batching.Lane{}}
 }
 
 func (n *refusalNotes) committed() {
@@ -28,30 +39,36 @@ func (n *refusalNotes) committed() {
 }
 
 func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
+	judge := p.sink.opts.Judge.String()
 	clear(p.refusals.nextReaders)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
-		if p.refusals.readers[key] != mark.Lane {
-			account.CloseRefusals(key)
+		if p.refusals.readers[key] == mark.Lane {
+			account.CloseRefusals(key, judge)
+		} else {
+			account.CloseRefusals(key, "")
 		}
 		p.refusals.nextReaders[key] = mark.Lane
 	}
-	refused := p.refusalsIn(d)
-	refused.Add(p.refusals.passed)
-	for key, ranges := range refused {
-		account.NoteRefusals(key, ranges)
+	inDelivery := refusedRanges{}
+	p.addRefusals(inDelivery, d)
+	for _, refused := range []refusedRanges{p.refusals.passed, inDelivery} {
+		for by, stretches := range refused {
+			for key, ranges := range stretches {
+				account.NoteRefusals(key, by, ranges.Minus(account.Loaded(key)))
+			}
+		}
 	}
 }
 
-// refusalsIn gives the ranges of a delivery that are new to the table, and may have records that it refused.
-func (p *exactShardRanges) refusalsIn(d *delivery) ledger.Stretches {
-	ranges := ledger.Stretches{}
+// addRefusals adds the ranges of a delivery that are new to the table, and may have records that it refused.
+func (p *exactShardRanges) addRefusals(to refusedRanges, d *delivery) {
 	for i, rest := range d.uncovered() {
 		mark := d.part.Marks[i]
-		if mark.Refused == 0 {
-			rest = nil
+		key := p.sink.keyOf(mark)
+		to.add("", key, p.sink.emptyBefore(mark).Minus(p.passed[key]))
+		if mark.Refused > 0 {
+			to.add(p.sink.opts.Judge.String(), key, rest)
 		}
-		ranges.Add(ledger.Stretches{p.sink.keyOf(mark): rest.Plus(p.sink.emptyBefore(mark)...)})
 	}
-	return ranges
 }

@@ -9,6 +9,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/config/source"
 	"s3-loader/internal/columns"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/registry"
 	"s3-loader/internal/typed"
 	"s3-loader/loader/decode"
@@ -22,6 +23,8 @@ type schemas struct {
 	columnTypes []typed.Override
 	lookups     decode.Registries
 	checks      []registry.Check
+	// fileText is that of a schema file.
+	fileText []byte
 }
 
 // schemas reads the files that the settings name, and calls no registry.
@@ -54,16 +57,34 @@ func readResolver(settings config.Iglu) (registry.Resolver, error) {
 	return registry.NewResolver(name, values, nil)
 }
 
-func readSchemaFile(path string, overrides []typed.Override) (*registry.File, error) {
+func readSchemaFile(path string, overrides []typed.Override) (schemas, error) {
 	text, err := source.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return schemas{}, err
 	}
 	file, err := registry.NewFile(text, overrides)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return schemas{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return file, nil
+	return schemas{records: file, lookups: decode.Registries{Record: file.Record}, fileText: text}, nil
+}
+
+// judge covers all that decides whether a record is rejected, apart from what a registry answers.
+func (w Wiring) judge(s schemas) provenance.Judge {
+	cfg := w.Config
+	good, records, limits := cfg.Output.Good, cfg.Records, cfg.Decompression
+	takesGlueHeaders := s.lookups.Latest != nil
+	schema := good.Schema
+	if s.fileText != nil {
+		schema = string(s.fileText)
+	}
+	return provenance.Judge{
+		Reading: fingerprint(
+			w.Version, cfg.Purpose, records.Envelope, cfg.Scrubbing().MarkText(), limits.MaxBytesSinglePayload, limits.MaxBytesPerRecord, takesGlueHeaders,
+		),
+		Table:        fingerprint(schema, good.ColumnTypes, good.Table, good.OnlyTables, good.MaxTables, records.TimeZone, cfg.Iglu.SkipSchemas),
+		AsksRegistry: takesGlueHeaders || s.lookups.Entity != nil,
+	}
 }
 
 func parseColumnTypes(entries []config.ColumnType) (overrides []typed.Override, _ error) {
@@ -91,7 +112,7 @@ func (w Wiring) recordSchema() (schemas, error) {
 		if isBareWord := !strings.ContainsAny(good.Schema, "./"); isBareWord && errors.Is(err, os.ErrNotExist) {
 			err = fmt.Errorf("%w; to take the columns from the records, write %s", err, config.InferSchema)
 		}
-		return schemas{records: file, lookups: decode.Registries{Record: file.Record}}, err
+		return file, err
 	}
 	glue, err := registry.NewGlue(w.Cloud, good.Schema, overrides, w.Monitor.Registry())
 	if err != nil {

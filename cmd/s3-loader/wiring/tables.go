@@ -71,6 +71,7 @@ func (w Wiring) addTable(out *Outputs, setting, name string, options iceberg.Opt
 
 // completeTable adds the options that all tables share.
 func (w Wiring) completeTable(out *Outputs, options iceberg.Options) iceberg.Options {
+	options.Judge = w.judge(out.schemas)
 	options.App = w.Config.Input.AppName
 	options.Stream = out.stream
 	options.Stopping = w.Stopping

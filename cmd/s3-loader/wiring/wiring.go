@@ -92,6 +92,7 @@ func (w Wiring) pipeline(out *Outputs, plan loader.Plan, leads func() bool) load
 			Purpose: cfg.Format(), Service: cfg.Records.Envelope.Service(), Registries: out.schemas.lookups,
 			NamesFields:           cfg.NamesFields(),
 			Clock:                 cfg.Clock(),
+			Judge:                 w.judge(out.schemas),
 			Scrubbing:             scrubbing,
 			MaxBytesInBatch:       int64(cfg.Decompression.MaxBytesInBatch),
 			MaxBytesSinglePayload: int64(cfg.Decompression.MaxBytesSinglePayload),

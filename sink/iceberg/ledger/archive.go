@@ -43,7 +43,8 @@ func (l *Ledger) Holding(source stream.Identity, shard string) (h provenance.Hol
 		h.Whole = l.ever(key)
 		h.Unsure = l.Doubtful(key)
 		h.Replayed = l.noted(replayedProperty, key)
-		h.Refusing = l.noted(refusingProperty, key)
+		h.Refusals = l.refusalsOf(key)
+		h.Refusing = h.Refusals.Ranges()
 		h.Lost = l.noted(lostProperty, key)
 		h.Contested = l.noted(contestedProperty, key)
 	}

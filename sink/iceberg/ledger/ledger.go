@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 )
 
@@ -51,6 +52,9 @@ type Ledger struct {
 	// notes has the properties that hold packed ranges, as far as they have been unpacked.
 	notes        map[string]Stretches
 	changedNotes map[string]bool
+	// refusals is nil until it has been unpacked. If it cannot be, the table may have refused any record.
+	refusals        map[Key]provenance.Refusals
+	refusalsDamaged bool
 	// past has the names of some of those, each with the sequence number in it.
 	past map[string]int64
 	// identified is the zero value unless the last load was of records whose places in a stream are known.
@@ -211,6 +215,9 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 		if l.changedNotes[property] {
 			wanted[property] = pack(ranges)
 		}
+	}
+	if l.changedNotes[refusingProperty] {
+		wanted[refusingProperty] = pack(l.refusals)
 	}
 	for property := range l.past {
 		if !l.changedNotes[property] && l.stored[property] != "" {

@@ -39,26 +39,27 @@ func summarize(added, all Stretches, stamp time.Time) map[string]string {
 	return summary
 }
 
-func pack(stretches Stretches) string {
+func pack(value any) string {
 	// Writes to memory cannot fail.
 	var packed bytes.Buffer
 	writer := zlib.NewWriter(&packed)
-	_, _ = writer.Write(encode(stretches))
+	_, _ = writer.Write(encode(value))
 	_ = writer.Close()
 	return base64.StdEncoding.EncodeToString(packed.Bytes())
 }
 
 // unpack returns nil for an entry that is absent or damaged.
 func unpack(text string) Stretches {
-	reader, err := zlib.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
-	if err != nil {
-		return nil
-	}
 	var stretches Stretches
-	if json.NewDecoder(io.LimitReader(reader, maxInflatedBytes)).Decode(&stretches) != nil {
+	if !unpackInto(text, &stretches) {
 		return nil
 	}
 	return stretches
+}
+
+func unpackInto(text string, value any) (isSound bool) {
+	reader, err := zlib.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
+	return err == nil && json.NewDecoder(io.LimitReader(reader, maxInflatedBytes)).Decode(value) == nil
 }
 
 // isOurs reports whether a loader's commit made the snapshot.
