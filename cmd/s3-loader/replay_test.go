@@ -195,6 +195,12 @@ func TestARecordWhoseTableIsRefusedByALoadAndByTheStreamIsReplayedOnce(t *testin
 		f.stop(f.start("again", jsonRecords+failuresTable+typeTables+onlyOne+secondApp))
 		f.load(twoFolders+failuresTable+typeTables, badTable, "3 replayed, 3 already replayed", "exit 0")
 		f.wantRouted(want)
+
+		// The new table has those records by their bad rows, which do not say where in the stream they were.
+		f.rewind(twoFolders+failuresTable+typeTables, time.Now().Add(-2*time.Minute), "", "has not finished")
+		f.load(twoFolders+failuresTable+typeTables, archive, "exit 0")
+		f.stop(f.start("third", jsonRecords+failuresTable+typeTables+"input.appName = third"))
+		f.wantRouted(want)
 	})
 }
 

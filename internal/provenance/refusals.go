@@ -1,6 +1,7 @@
 package provenance
 
 import (
+	"cmp"
 	"strings"
 
 	"s3-loader/internal/stream"
@@ -30,10 +31,22 @@ func (j Judge) String() string {
 // IsSteady reports whether a judge, in the form that a bad row keeps, gives each record the same answer every time.
 func IsSteady(judge string) bool { return judge != "" && !strings.HasSuffix(judge, asksRegistry) }
 
-// Refusal is a range of a shard in which a table may have refused records. Its Judge is empty if there were several.
+// Refusal is a range of a shard in which a table may have refused records. Its Judge is empty if that was an earlier owner, whose settings are unknown.
 type Refusal struct {
 	Records stream.Interval `json:"records"`
 	Judge   string          `json:"judge,omitempty"`
+}
+
+// severalJudges matches no bad row, so a replay asks.
+const severalJudges = "several"
+
+// JoinedWith spans two refusals. Who gave the table the records between them is unknown, unless each new reader of one judge leaves such a gap.
+func (r Refusal) JoinedWith(later Refusal) Refusal {
+	joined := Refusal{Records: stream.Set{r.Records}.Plus(later.Records).Span()[0], Judge: severalJudges}
+	if judge := cmp.Or(r.Judge, later.Judge); !IsSteady(judge) && (later.Judge == judge || later.Judge == "") {
+		joined.Judge = judge
+	}
+	return joined
 }
 
 // Refusals may overlap.

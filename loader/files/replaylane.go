@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/label"
@@ -62,6 +63,10 @@ func (row *badRow) placeByOrigin() {
 
 func (row *badRow) lane() label.Lane { return label.LaneOf(row.Origin.Stream, row.Origin.Shard) }
 
+func laneOf(in *badrow.Range) label.Lane {
+	return label.LaneOf(stream.Identity{ARN: in.Stream, Created: time.UnixMilli(in.Created)}, in.Shard)
+}
+
 // isOfStream and isOfKnownFile are both false for a mirror's row, and for one that does not name its record.
 func (row *badRow) isOfStream() bool {
 	return row.Origin != nil && !row.FromMirror && !provenance.IsOfFile(row.lane())
@@ -117,6 +122,10 @@ func (l *replayedRange) Elsewhere(table, _ provenance.Account, loaded func(strin
 func (*replayedRange) Aliases(provenance.Numbers) []provenance.Alias { return nil }
 
 func (l *replayedRange) Claim() *provenance.Claim {
+	// Nothing says where in its range an object's line was. So a table that lacks the range gets the rest from the archive too.
+	if in := l.row.Within; in != nil {
+		return &provenance.Claim{Reserved: provenance.Ranges{laneOf(in): {in.Records}}}
+	}
 	if !l.row.isOfStream() {
 		return nil
 	}

@@ -1,11 +1,7 @@
 package files
 
 import (
-	"time"
-
-	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
-	"s3-loader/internal/stream"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
 )
@@ -51,7 +47,7 @@ func (row *badRow) standingInFile(table provenance.Account, loaded func(string) 
 	}
 	// The file is an object, whose records the table may have from the stream or from a repeat.
 	in := row.Within
-	h := table.Holding(label.LaneOf(stream.Identity{ARN: in.Stream, Created: time.UnixMilli(in.Created)}, in.Shard))
+	h := table.Holding(laneOf(in))
 	switch {
 	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
 		return superseded

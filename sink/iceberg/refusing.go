@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"s3-loader/batching"
+	"s3-loader/internal/provenance"
 	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/ledger"
 )
@@ -43,7 +44,8 @@ func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
 	clear(p.refusals.nextReaders)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
-		if p.refusals.readers[key] == mark.Lane {
+		// A shard's new reader may get other answers from a registry.
+		if p.refusals.readers[key] == mark.Lane || provenance.IsSteady(judge) {
 			account.CloseRefusals(key, judge)
 		} else {
 			account.CloseRefusals(key, "")
@@ -58,6 +60,9 @@ func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
 				account.NoteRefusals(key, by, ranges.Minus(account.Loaded(key)))
 			}
 		}
+	}
+	for i, rest := range d.uncovered() {
+		account.ExtendRefusals(p.sink.keyOf(d.part.Marks[i]), judge, rest)
 	}
 }
 

@@ -16,11 +16,7 @@ import (
 	"s3-loader/test/fakeaws"
 )
 
-var (
-	commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
-	// Some of these runs fail. docs/simulation.md says how.
-	mixedSettings = flag.Bool("mixed", false, "let rewind and load have other settings than the workers, and load meet two rules or a refused table")
-)
+var commandSeeds = flag.Uint64("commands", 4, "run so many seeds with the operator's commands")
 
 const (
 	tablesMended  rule = "after a command's clean run, the tables have every record that it stands for"
@@ -40,8 +36,7 @@ func drawCommands(seed uint64) schedule {
 	}
 	acts := []action{rewind, rewind}
 	// Rewinds alone are held to more: the bad table then has each bad row just once.
-	isMixed := s.ChangesRule || s.Routed && s.Refusals
-	if seed%5 != 0 && (!isMixed || *mixedSettings) {
+	if seed%5 != 0 {
 		acts = append(acts, loadArchive, loadArchive, replayPath, replayTable)
 	}
 	// Where tables come and go they lack records already, and a loss would make their catch-up ask.
@@ -54,7 +49,7 @@ func drawCommands(seed uint64) schedule {
 		e := event{at: d.between(end/5, end), do: oneOf(d, acts...)}
 		for range oneOf(d, 1, 1, 2) {
 			e.pick = d.IntN(1 + int(e.at.Seconds()))
-			e.name = oneOf(d, "operator", bestSettings(e.do))
+			e.name = oneOf(d, "operator", mended)
 			e.skew = oneOf(d, 0, 0, 30*time.Second, -30*time.Second)
 			e.writes = oneOf(d, 0, 1+d.IntN(40))
 			e.lasts = oneOf(d, 0, 0, 0, d.between(time.Second, 2*s.Lease))
@@ -63,14 +58,6 @@ func drawCommands(seed uint64) schedule {
 	}
 	slices.SortStableFunc(s.events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 	return s
-}
-
-// bestSettings names the most lenient settings that an act may have.
-func bestSettings(do action) string {
-	if do == replayPath || do == replayTable || *mixedSettings {
-		return mended
-	}
-	return "operator"
 }
 
 // mend runs each command once more, with no fault, and holds the tables to what it promises.
@@ -108,7 +95,11 @@ func (w *world) mend(events []event) {
 		w.runCleanly(event{do: forget}, none, nil)
 		w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, nil)
 	}
-	if overlaps {
+	switch {
+	case overlaps && w.ChangesRule:
+		// A range that two rules gave a table between them is whole under neither.
+		w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
+	case overlaps:
 		w.runCleanly(event{do: loadArchive}, isArchived, nil)
 	}
 	w.runCleanly(event{do: replayPath}, none, errMayBeLoaded)
@@ -134,7 +125,7 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question e
 			}
 		}
 	})
-	e.name = bestSettings(e.do)
+	e.name = mended
 	w.log.Info("EVENT at last " + e.String())
 	err := <-w.command(e)
 	asked = err != nil && errors.Is(err, question)
@@ -275,7 +266,7 @@ func TestCommands(t *testing.T) {
 			s := drawCommands(seed)
 			o := runCommands(t, s)
 			if len(o.violations) > 0 {
-				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d -mixed=%t\n%s\n%s", seed, *mixedSettings, s, o.explain())
+				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
 			}
 			mu.Lock()
 			defer mu.Unlock()

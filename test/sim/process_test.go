@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -56,8 +57,11 @@ type process struct {
 
 func processID(number int) string { return fmt.Sprintf("p%d", number) }
 
-// refused reports whether the process met a fleet that had moved on to the tables. It must have exited.
-func (p *process) refused() bool { return p.version == archiveOnly && isRefusal(p.err) }
+// refused reports whether the process met a fleet that had moved on: to the tables, or to another rule. It must have exited.
+func (p *process) refused() bool {
+	metOtherRule := errors.Is(p.err, sink.ErrInDoubt) && strings.Contains(p.err.Error(), "from a loader whose output.good.table is")
+	return metOtherRule || p.version == archiveOnly && isRefusal(p.err)
+}
 
 func (p *process) Fetched(stream.Fetch) {}
 

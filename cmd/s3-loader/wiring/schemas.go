@@ -80,7 +80,7 @@ func (w Wiring) judge(s schemas) provenance.Judge {
 	}
 	return provenance.Judge{
 		Reading: fingerprint(
-			w.Version, cfg.Purpose, records.Envelope, cfg.Scrubbing().MarkText(), limits.MaxBytesSinglePayload, limits.MaxBytesPerRecord, takesGlueHeaders,
+			cfg.Purpose, records.Envelope, cfg.Scrubbing().MarkText(), limits.MaxBytesSinglePayload, limits.MaxBytesPerRecord, takesGlueHeaders,
 		),
 		Table:        fingerprint(schema, good.ColumnTypes, good.Table, good.OnlyTables, good.MaxTables, records.TimeZone, cfg.Iglu.SkipSchemas),
 		AsksRegistry: takesGlueHeaders || s.lookups.Entity != nil,

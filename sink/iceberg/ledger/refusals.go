@@ -11,7 +11,7 @@ const (
 	// refusingProperty holds provenance.Holding's Refusals. Too few ranges in it would lose rows.
 	refusingProperty = "s3-loader.refusing"
 	// maxRefusals is for each shard. Beyond it, the oldest are joined.
-	maxRefusals = 8
+	maxRefusals = 16
 )
 
 // allRefusals unpacks the property on first use.
@@ -40,9 +40,9 @@ func (l *Ledger) setRefusals(key Key, refusals provenance.Refusals) {
 	if l.refusalsDamaged || slices.Equal(refusals, l.refusalsOf(key)) {
 		return
 	}
-	if excess := len(refusals) - maxRefusals; excess > 0 {
-		refusals[excess] = provenance.Refusal{Records: refusals[:excess+1].Ranges().Span()[0]}
-		refusals = refusals[excess:]
+	for len(refusals) > maxRefusals {
+		refusals[1] = refusals[0].JoinedWith(refusals[1])
+		refusals = refusals[1:]
 	}
 	for _, alias := range l.aliases(key) {
 		delete(l.refusals, alias)
@@ -56,8 +56,9 @@ func (l *Ledger) setRefusals(key Key, refusals provenance.Refusals) {
 // NoteRefusals precedes the Add of some ranges in which a judge may have refused records.
 // If the judge is known, a range at the shard's end stays open, so that further refusals change nothing.
 func (l *Ledger) NoteRefusals(key Key, judge string, ranges stream.Set) {
-	own, others := l.refusalsOf(key).Divide(judge)
-	if len(ranges.Minus(own)) == 0 {
+	refusals := l.refusalsOf(key)
+	own, others := refusals.Divide(judge)
+	if len(ranges.Minus(own)) == 0 || judge == "" && len(ranges.Minus(refusals.Ranges())) == 0 {
 		return
 	}
 	if last := ranges[len(ranges)-1]; judge != "" && len(l.Loaded(key).Within(beyond(last.Last))) == 0 {
@@ -69,8 +70,17 @@ func (l *Ledger) NoteRefusals(key Key, judge string, ranges stream.Set) {
 	l.setRefusals(key, others)
 }
 
+// ExtendRefusals joins a range with no refusals to the judge's range before it, so that a rewind leaves one range and not many.
+// A judge that is steady has made no bad row of the records that it takes.
+func (l *Ledger) ExtendRefusals(key Key, judge string, ranges stream.Set) {
+	own, _ := l.refusalsOf(key).Divide(judge)
+	if provenance.IsSteady(judge) && len(ranges) > 0 && own.Contains(ranges[0].After) {
+		l.NoteRefusals(key, judge, ranges)
+	}
+}
+
 // CloseRefusals ends the open ranges where the shard's positions do, apart from those of the judge that goes on.
-// A shard's new reader goes on with none: it may take records that the last one has made bad rows of, and never committed.
+// Any other may take records that the last one has made bad rows of, and never committed.
 func (l *Ledger) CloseRefusals(key Key, goesOn string) {
 	refusals := l.refusalsOf(key)
 	isOpen := func(r provenance.Refusal) bool {
