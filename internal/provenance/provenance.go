@@ -117,6 +117,8 @@ type Claim struct {
 	Reserved, Contested Ranges
 	// Finished is reserved ranges that are now whole.
 	Finished Ranges
+	// Released is reserved ranges of which no line was loaded, and none will be.
+	Released Ranges
 	Replayed Ranges
 }
 

@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,8 +40,23 @@ type archive struct {
 	mu sync.Mutex // guards hashes and newest while the labels are read, and then met and the plan's leftOut
 	// met counts those whose labels have been read again, to be loaded.
 	met int
+	// judgedAgain is finished ranges in which the run tries rejected lines again. They may go to a table that is new.
+	judgedAgain provenance.Ranges
 	// unpacked has, for each file with no label that an object was taken to be, that object's content.
 	unpacked map[string]string
+}
+
+func newArchive() *archive {
+	return &archive{inventory: label.NewInventory(), seed: maphash.MakeSeed(), judgedAgain: provenance.Ranges{}, unpacked: map[string]string{}}
+}
+
+// claimAgain adds a finished stretch to an object's claim.
+func (a *archive) claimAgain(o *object, s label.Stretch) {
+	if o.claim == &a.claim {
+		o.claim = &provenance.Claim{Reserved: maps.Clone(a.claim.Reserved), Contested: a.claim.Contested}
+	}
+	o.claim.Reserved[s.Lane] = o.claim.Reserved[s.Lane].Plus(withRoomBefore(s))
+	a.judgedAgain[s.Lane] = a.judgedAgain[s.Lane].Plus(withRoomBefore(s))
 }
 
 func (a *archive) count() int { return len(a.hashes) / 2 }
@@ -162,7 +178,7 @@ func (r *run) planAfterStream(source *Source) (*plan, error) {
 var errObjectsGone = errors.New("some objects could not be read again after the start")
 
 // finish adds to the table's positions the ranges that it now has every line of.
-func (r *run) finish() error {
+func (r *run) finish(source *Source) error {
 	a := r.archive
 	switch {
 	case a.plan == nil:
@@ -171,10 +187,16 @@ func (r *run) finish() error {
 		return errObjectsGone
 	}
 	finished := provenance.Ranges{}
-	for lane, ranges := range a.whole {
-		finished[lane] = ranges.Minus(a.leftOut[lane])
+	for _, whole := range []provenance.Ranges{a.whole, a.judgedAgain} {
+		for lane, ranges := range whole {
+			finished[lane] = finished[lane].Plus(ranges.Minus(a.leftOut[lane])...)
+		}
 	}
-	if err := r.opts.Table.Note(r.reading, &provenance.Claim{Finished: finished}, nil); err != nil {
+	released, err := r.releasable(source)
+	if err != nil {
+		return err
+	}
+	if err := r.opts.Table.Note(r.reading, &provenance.Claim{Finished: finished, Released: released}, nil); err != nil {
 		return err
 	}
 	for lane, reserved := range a.claim.Reserved {

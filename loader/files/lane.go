@@ -102,5 +102,5 @@ func (l *loadedRange) Claim() *provenance.Claim {
 	if l.file.object == nil || len(l.file.object.originals()) > 0 {
 		return nil
 	}
-	return &l.plan.claim
+	return l.file.object.claim
 }

@@ -3,14 +3,12 @@ package files
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"s3-loader/internal/envelope"
-	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
 )
 
@@ -26,7 +24,7 @@ const (
 // loaded is reported and counted, and is no reason for an error.
 func (j *Job) Load(ctx context.Context, source *Source) error {
 	return j.run(ctx, func(r *run) error {
-		r.archive = &archive{inventory: label.NewInventory(), seed: maphash.MakeSeed(), unpacked: map[string]string{}}
+		r.archive = newArchive()
 		defer r.archive.inventory.Close()
 		if err := r.begin(source, r.pipeline.Decoder.Unwrapping()); err != nil {
 			return err
@@ -37,7 +35,7 @@ func (j *Job) Load(ctx context.Context, source *Source) error {
 		if err := r.eachWindow(source, r.loadWindow); err != nil {
 			return err
 		}
-		return r.finish()
+		return r.finish(source)
 	})
 }
 

@@ -29,6 +29,8 @@ type object struct {
 	*label.Label
 	// records has the numbers of each stretch's records.
 	records []provenance.Numbers
+	// claim is the run's, unless the object needs more.
+	claim *provenance.Claim
 }
 
 // lineCursor tells which stretch each line of an object belongs to. The lines must come in order.
@@ -120,6 +122,9 @@ func (r *run) skipByLabel(file *surveyed, listed history) error {
 			skipped = append(skipped, o.records[i]...)
 		case extent == provenance.All:
 			skipped = append(skipped, o.records[i].Minus(file.rejected)...)
+			if len(o.records[i].Within(file.rejected).Minus(file.known)) > 0 && !provenance.IsOfFile(s.Lane) {
+				r.archive.claimAgain(o, s)
+			}
 		}
 	}
 	file.known = file.known.Plus(skipped...).Plus(p.repeatedLines[file.content]...)

@@ -50,6 +50,8 @@ type plan struct {
 	fates map[pieceID]fate
 	// toCompare are clusters with repeats, of which an earlier run may have loaded other pieces than this one does.
 	toCompare []label.Cluster
+	// stuck are clusters that a table has reserved, and that this run cannot finish.
+	stuck []label.Cluster
 	// repeatedLines has what comparing them found, by the objects' contents.
 	repeatedLines map[string]provenance.Numbers
 	// awaited counts the pieces that a running loader may be about to give the table.
@@ -187,6 +189,11 @@ func (p *plan) decide(c label.Cluster) {
 			continue
 		}
 		claimed = claimed.Plus(withRoomBefore(piece.Stretch))
+	}
+	isReserved := func(h provenance.Holding) bool { return h.Unfinished().Meets(c.Span()) }
+	isUnresolved := func(piece label.Piece) bool { return p.fates[idOf(piece)] == unresolved }
+	if slices.ContainsFunc(c, isUnresolved) && !provenance.IsOfFile(c[0].Lane) && slices.ContainsFunc(p.accounts.Holdings(c[0].Lane), isReserved) {
+		p.stuck = append(p.stuck, c)
 	}
 	if len(claimed) > 0 && !provenance.IsOfFile(c[0].Lane) {
 		p.claimRanges(c[0].Lane, claimed, isWhole)

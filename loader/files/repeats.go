@@ -12,18 +12,7 @@ import (
 // An earlier run may have seen only that object. Those lines are found again, by their text, in the objects that this run loads.
 func (r *run) compareRepeats(source *Source) error {
 	p := r.archive.plan
-	if len(p.toCompare) == 0 {
-		return nil
-	}
-	var contents []string
-	files := map[string]File{}
-	for _, c := range p.toCompare {
-		for _, piece := range c {
-			contents = append(contents, contentOf(piece))
-			files[piece.Name] = File{}
-		}
-	}
-	listed, err := r.historyOf(contents)
+	listed, err := r.historyOfPieces(p.toCompare)
 	if err != nil {
 		return err
 	}
@@ -31,7 +20,30 @@ func (r *run) compareRepeats(source *Source) error {
 		return p.fates[idOf(piece)] == repeat && len(listed[contentOf(piece)].everGiven()) > 0
 	}
 	clusters := slices.DeleteFunc(p.toCompare, func(c label.Cluster) bool { return !slices.ContainsFunc(c, hasTrace) })
-	if len(clusters) == 0 {
+	files := r.filesOf(source, clusters)
+	for _, c := range clusters {
+		if err := r.compare(c, files, listed); err != nil {
+			return err
+		}
+	}
+	return r.reading.Err()
+}
+
+func (r *run) historyOfPieces(clusters []label.Cluster) (history, error) {
+	var contents []string
+	for _, piece := range slices.Concat(clusters...) {
+		contents = append(contents, contentOf(piece))
+	}
+	return r.historyOf(contents)
+}
+
+// filesOf goes through the source again, to find some pieces' files by their names.
+func (r *run) filesOf(source *Source, clusters []label.Cluster) map[string]File {
+	files := map[string]File{}
+	for _, piece := range slices.Concat(clusters...) {
+		files[piece.Name] = File{}
+	}
+	if len(files) == 0 {
 		return nil
 	}
 	for file, err := range source.files(r.reading) {
@@ -39,12 +51,7 @@ func (r *run) compareRepeats(source *Source) error {
 			files[file.Name] = file
 		}
 	}
-	for _, c := range clusters {
-		if err := r.compare(c, files, listed); err != nil {
-			return err
-		}
-	}
-	return r.reading.Err()
+	return files
 }
 
 func contentOf(piece label.Piece) string {

@@ -130,7 +130,7 @@ func (r *run) surveyObject(s *surveyed) (*surveyed, error) {
 		r.done.Add(surveyWork * s.Size)
 		return nil, nil
 	}
-	s.object = &object{Label: l, records: make([]provenance.Numbers, len(l.Stretches))}
+	s.object = &object{Label: l, records: make([]provenance.Numbers, len(l.Stretches)), claim: &a.claim}
 	if _, err := r.readThrough(s); err != nil {
 		a.leaveOut(l.Stretches...)
 		return nil, err

@@ -110,7 +110,7 @@ func (s *Sink) note(ctx context.Context, claim *provenance.Claim, stillFits func
 			return nil, false, fmt.Errorf("table %s was rolled back, or made again, while it was being loaded", s.name)
 		}
 		added := now.ledger.Enter(claim, s.share.of)
-		return added, len(added) > 0 || now.ledger.HasNewNotes(), nil
+		return added, len(added) > 0 || now.ledger.HasOtherChanges(), nil
 	})
 }
 

@@ -52,17 +52,21 @@ func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
 		}
 		p.refusals.nextReaders[key] = mark.Lane
 	}
+	for i, rest := range d.uncovered() {
+		account.NoteJudged(p.sink.keyOf(d.part.Marks[i]), judge, rest)
+	}
 	inDelivery := refusedRanges{}
 	p.addRefusals(inDelivery, d)
 	for _, refused := range []refusedRanges{p.refusals.passed, inDelivery} {
 		for by, stretches := range refused {
 			for key, ranges := range stretches {
-				account.NoteRefusals(key, by, ranges.Minus(account.Loaded(key)))
+				ranges = ranges.Minus(account.Loaded(key))
+				if by != "" {
+					account.NoteJudged(key, by, ranges)
+				}
+				account.NoteRefusals(key, by, ranges)
 			}
 		}
-	}
-	for i, rest := range d.uncovered() {
-		account.ExtendRefusals(p.sink.keyOf(d.part.Marks[i]), judge, rest)
 	}
 }
 

@@ -96,8 +96,8 @@ func (w *world) mend(events []event) {
 		w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, nil)
 	}
 	switch {
-	case overlaps && w.ChangesRule:
-		// A range that two rules gave a table between them is whole under neither.
+	case overlaps && (w.ChangesRule || !w.isExactlyOnce()):
+		// A range that two rules gave a table between them is whole under neither. And no rewind reaches a repeat beyond the checkpoints.
 		w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
 	case overlaps:
 		w.runCleanly(event{do: loadArchive}, isArchived, nil)

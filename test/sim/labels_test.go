@@ -148,8 +148,19 @@ func (w *world) auditPositions(rows []checkpoint.Row) {
 		loaded := coverage.Shards[row.Shard]
 		lastRow, known := row.EmptyAfter(table.Name)
 		hasRows := !lastRow.IsZero() && lastRow.Sub >= 0
-		if !known || len(loaded) > 1 || hasRows && !loaded.Contains(lastRow) {
+		if !known || w.hasHole(row.Shard, loaded) || hasRows && !loaded.Contains(lastRow) {
 			w.ledger.report(positionsWhole, row.Shard, "has the positions %v, and its last row at %v (known: %t)", loaded, lastRow, known)
 		}
 	}
+}
+
+// hasHole reports whether a shard's positions are in pieces. Commands may leave them so, with no record between the pieces.
+func (w *world) hasHole(shard string, loaded stream.Set) bool {
+	if !w.Commands {
+		return len(loaded) > 1
+	}
+	holes := loaded.Span().Minus(loaded)
+	return slices.ContainsFunc(w.ledger.shards[shard].entries, func(e *entry) bool {
+		return holes.Contains(stream.Position{Sequence: e.sequence})
+	})
 }

@@ -95,13 +95,22 @@ func (l *Ledger) reservedFor(key Key) (source stream.Identity, isReserved bool) 
 // Release gives up the reservations that are unfinished.
 func (l *Ledger) Release() {
 	for key, open := range l.Reservations() {
-		reserved, _ := l.knownKey(reservedOf(l.Source(key)), key.Shard())
-		for _, alias := range l.aliases(reserved) {
-			p := l.positions[alias]
-			p.Loaded = p.Loaded.Minus(open)
-			l.positions[alias] = p
-		}
+		l.release(key, open)
 	}
+}
+
+func (l *Ledger) release(key Key, ranges stream.Set) {
+	open := l.Unfinished(key).Within(ranges)
+	if len(open) == 0 {
+		return
+	}
+	reserved, _ := l.knownKey(reservedOf(l.Source(key)), key.Shard())
+	for _, alias := range l.aliases(reserved) {
+		p := l.positions[alias]
+		p.Loaded = p.Loaded.Minus(open)
+		l.positions[alias] = p
+	}
+	l.hasReleased = true
 }
 
 // Enter notes a claim, and returns what it adds to the positions. named gives the name that the table has for a stream.
@@ -121,6 +130,11 @@ func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stre
 	for lane, ranges := range claim.Finished {
 		source := named(lane.Stream)
 		add(source, lane.Shard, ranges.Within(l.Holding(source, lane.Shard).Unfinished()))
+	}
+	for lane, ranges := range claim.Released {
+		if key, known := l.knownKey(named(lane.Stream), lane.Shard); known {
+			l.release(key, ranges)
+		}
 	}
 	for lane, ranges := range claim.Contested {
 		l.note(contestedProperty, l.anyKey(named(lane.Stream), lane.Shard), ranges)

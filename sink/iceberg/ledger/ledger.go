@@ -52,6 +52,7 @@ type Ledger struct {
 	// notes has the properties that hold packed ranges, as far as they have been unpacked.
 	notes        map[string]Stretches
 	changedNotes map[string]bool
+	hasReleased  bool
 	// refusals is nil until it has been unpacked. If it cannot be, the table may have refused any record.
 	refusals        map[Key]provenance.Refusals
 	refusalsDamaged bool

@@ -37,5 +37,5 @@ func (l *Ledger) note(property string, key Key, ranges stream.Set) {
 	}
 }
 
-// HasNewNotes reports whether Enter has changed anything but the positions.
-func (l *Ledger) HasNewNotes() bool { return len(l.changedNotes) > 0 }
+// HasOtherChanges reports whether Enter has done more than what it returns.
+func (l *Ledger) HasOtherChanges() bool { return len(l.changedNotes) > 0 || l.hasReleased }

@@ -70,11 +70,15 @@ func (l *Ledger) NoteRefusals(key Key, judge string, ranges stream.Set) {
 	l.setRefusals(key, others)
 }
 
-// ExtendRefusals joins a range with no refusals to the judge's range before it, so that a rewind leaves one range and not many.
-// A judge that is steady has made no bad row of the records that it takes.
-func (l *Ledger) ExtendRefusals(key Key, judge string, ranges stream.Set) {
-	own, _ := l.refusalsOf(key).Divide(judge)
-	if provenance.IsSteady(judge) && len(ranges) > 0 && own.Contains(ranges[0].After) {
+// NoteJudged precedes the Add of some ranges that are new to the table, whether or not the judge refused any of their records.
+func (l *Ledger) NoteJudged(key Key, judge string, ranges stream.Set) {
+	refusals := l.refusalsOf(key)
+	if len(refusals) == 0 || len(ranges) == 0 {
+		return
+	}
+	l.setRefusals(key, without(refusals, ranges, func(r provenance.Refusal) bool { return r.Judge != judge }))
+	// A steady judge has made no bad row of the records that it takes. So a rewind can leave one range, and not many.
+	if own, _ := refusals.Divide(judge); provenance.IsSteady(judge) && own.Contains(ranges[0].After) {
 		l.NoteRefusals(key, judge, ranges)
 	}
 }
