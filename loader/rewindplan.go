@@ -211,6 +211,8 @@ func (r RewindRange) mayBeUnaccountedIn(table sink.Standing) bool {
 	return isHead && r.First.Sequence != "" && r.First.Arrival.Before(table.Unaccounted)
 }
 
+const releaseAdvice = "If that cannot finish, s3-loader positions --release lets the rewind go on, which repeats the lines that were loaded"
+
 // checkSettled refuses to pass over records that a table's positions claim, and that it may lack.
 func (r *Rewind) checkSettled(plan *RewindPlan, id string, start stream.Position) error {
 	reachesStart := func(set stream.Set) bool { return len(set) > 0 && set[len(set)-1].Last.Compare(start) > 0 }
@@ -221,7 +223,7 @@ func (r *Rewind) checkSettled(plan *RewindPlan, id string, start stream.Position
 		if reachesStart(table.Reserved[id]) {
 			return &fault.Mistake{
 				Problem: fmt.Sprintf("a load of the archive has begun to give table %s records of %s, and has not finished", table.Table, id),
-				Remedy:  "wait for it or, if it was stopped, " + r.loadAdvice(),
+				Remedy:  "wait for it or, if it was stopped, " + r.loadAdvice() + ". " + releaseAdvice,
 			}
 		}
 	}

@@ -90,17 +90,26 @@ func (w *world) mend(events []event) {
 	none := func(*entry, lineID) bool { return false }
 
 	// A load comes first, since one that was killed stops a rewind. Each command's question is answered as its message says.
-	overlaps := w.ledger.hasLoaded && w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
-	if w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, sink.ErrInDoubt) {
-		w.runCleanly(event{do: forget}, none, nil)
-		w.runCleanly(event{do: rewind, pick: to}, isCheckpointed, nil)
+	overlaps := w.ledger.hasLoaded && w.runCleanly(event{do: loadArchive}, isArchived, errOverlap) != nil
+	lastRewind := event{do: rewind, pick: to}
+	answers := map[error]action{sink.ErrInDoubt: forget}
+	if overlaps && w.ledger.mayRepeatLines() {
+		answers[errReserved] = release
+	}
+	for {
+		question := w.runCleanly(lastRewind, isCheckpointed, slices.Collect(maps.Keys(answers))...)
+		if question == nil {
+			break
+		}
+		w.runCleanly(event{do: answers[question]}, none)
+		delete(answers, question)
 	}
 	switch {
-	case overlaps && (w.ChangesRule || !w.isExactlyOnce()):
+	case overlaps && (w.ChangesRule || w.ledger.mayRepeatLines()):
 		// A range that two rules gave a table between them is whole under neither. And no rewind reaches a repeat beyond the checkpoints.
 		w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
 	case overlaps:
-		w.runCleanly(event{do: loadArchive}, isArchived, nil)
+		w.runCleanly(event{do: loadArchive}, isArchived)
 	}
 	w.runCleanly(event{do: replayPath}, none, errMayBeLoaded)
 	w.runCleanly(event{do: replayTable}, none, errMayBeLoaded)
@@ -108,8 +117,8 @@ func (w *world) mend(events []event) {
 }
 
 // runCleanly runs a command to its end. Each record that was owed at its start must then have a row.
-// It reports whether the command stopped at the given question instead.
-func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question error) (asked bool) {
+// If the command stops at one of the given questions instead, it returns that.
+func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, questions ...error) (asked error) {
 	l := w.ledger
 	var owed, refused []lineID
 	l.locked(func() {
@@ -128,9 +137,13 @@ func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, question e
 	e.name = mended
 	w.log.Info("EVENT at last " + e.String())
 	err := <-w.command(e)
-	asked = err != nil && errors.Is(err, question)
+	for _, question := range questions {
+		if errors.Is(err, question) {
+			asked = question
+		}
+	}
 	l.locked(func() {
-		if asked {
+		if asked != nil {
 			l.tallies[fmt.Sprintf("%s: asked at last", e.do)]++
 			return
 		}
@@ -163,6 +176,8 @@ type commandLedger struct {
 	inBadPath map[lineID]bool
 	// hasLoaded says that a load of the archive has begun.
 	hasLoaded bool
+	// hasReleased says that the operator has given up reserved ranges, of which some lines may have been loaded.
+	hasReleased bool
 }
 
 func newCommandLedger() commandLedger {
@@ -175,6 +190,18 @@ func (l *ledger) allowFrom(from time.Time) {
 			l.rewoundTo = from
 		}
 	})
+}
+
+// mayRepeatLines reports whether any owner so far has stored objects at least once.
+func (l *ledger) mayRepeatLines() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, shard := range l.shards {
+		if shard.hadUnawareOwner {
+			return true
+		}
+	}
+	return !l.isExactlyOnce()
 }
 
 // isRewound reports whether a table may have a record although it is from before the initial position.
@@ -210,6 +237,9 @@ func (l *ledger) withoutExcused(id lineID, tables []string) []string {
 	badRows := len(tables) - len(good)
 	if l.hasLoaded && l.archived[id] {
 		badRows = min(badRows, 1) // a load gives a line that the table rejects a bad row of its own
+	}
+	if l.hasReleased && l.archived[id] && len(good) == 2 && good[0] == good[1] {
+		good = good[:1]
 	}
 	if l.isRefused(id) && len(good) > 0 {
 		badRows = max(badRows-1, 0) // a mended command has loaded it

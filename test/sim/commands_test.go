@@ -26,8 +26,9 @@ const (
 	loadArchive action = "load the archive"
 	replayPath  action = "replay the bad path"
 	replayTable action = "replay the bad table"
-	// forget is positions --forget.
-	forget action = "forget"
+	// These two are flags of positions.
+	forget  action = "forget"
+	release action = "release"
 	// With these two, another engine gives the commands something to do.
 	rollBack action = "roll back"
 	drop     action = "drop"
@@ -41,10 +42,11 @@ const (
 	commandLimit = 30 * time.Minute
 )
 
-// The questions with which a load and a replay exit 1.
+// The questions with which a load, a replay and a rewind exit 1.
 var (
 	errOverlap     = errors.New("not everything was loaded")
 	errMayBeLoaded = errors.New("some bad rows may have been loaded")
+	errReserved    = errors.New("a range is reserved")
 )
 
 func isCommand(caller string) bool { return strings.HasPrefix(caller, commandPrefix) }
@@ -113,11 +115,21 @@ func (w *world) act(ctx context.Context, parts wiring.Wiring, e event) error {
 	case rewind:
 		to := w.began.Add(time.Duration(e.pick) * time.Second)
 		w.ledger.allowFrom(to.Truncate(time.Minute))
-		return runRewind(ctx, parts, to)
+		err := runRewind(ctx, parts, to)
+		if err != nil && strings.Contains(err.Error(), "positions --release") {
+			return errors.Join(errReserved, err)
+		}
+		return err
 	case rollBack, drop:
 		return w.loseRows(ctx, parts, e)
 	case forget:
 		return forgetDoubts(ctx, parts)
+	case release:
+		w.ledger.locked(func() {
+			w.ledger.hasReleased = true
+			w.ledger.tallies["releases of reserved ranges"]++
+		})
+		return releaseReserved(ctx, parts)
 	case loadArchive:
 		w.ledger.locked(func() { w.ledger.hasLoaded = true })
 	}
@@ -145,6 +157,13 @@ func forgetDoubts(ctx context.Context, parts wiring.Wiring) error {
 		_, failure := t.Sink.Settle(ctx, accounts.Forget)
 		err = errors.Join(err, failure)
 	}
+	return err
+}
+
+func releaseReserved(ctx context.Context, parts wiring.Wiring) error {
+	out := must(parts.Outputs(nil))
+	defer out.Close()
+	_, err := out.Release(ctx)
 	return err
 }
 
