@@ -63,7 +63,7 @@ soak:
 	@echo "Running $(SEEDS) seeds, and $(COMMAND_SEEDS) with commands, from $(FIRST_SEED), into $(SOAK_LOG)"
 	@if $(WITH_RACE) go test ./test/sim -v -count=1 -timeout 0 $(TESTFLAGS) -run 'TestFleet$$|TestCommands$$' \
 		-first $(FIRST_SEED) -seeds $(SEEDS) -commands $(COMMAND_SEEDS) >"$(SOAK_LOG)" 2>&1; then \
-		grep -E 'fleet_test.go|commandplan_test.go|^ok' "$(SOAK_LOG)"; rm "$(SOAK_LOG)"; \
+		grep -E 'fleet_test.go|^ok' "$(SOAK_LOG)"; rm "$(SOAK_LOG)"; \
 	else \
 		grep -E 'replay with|^ *broken:|^panic|DATA RACE|FAIL' "$(SOAK_LOG)"; echo "The whole output is in $(SOAK_LOG)"; exit 1; \
 	fi

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -279,30 +278,12 @@ func runCommands(t *testing.T, s schedule) outcome {
 }
 
 func TestCommands(t *testing.T) {
-	first, last := *firstSeed, *firstSeed+*commandSeeds-1
-	if *onlySeed != 0 {
-		first, last = *onlySeed, *onlySeed
-	}
-	var mu sync.Mutex
-	totals := map[string]int{}
-	t.Cleanup(func() {
-		for _, name := range slices.Sorted(maps.Keys(totals)) {
-			t.Logf("%8d %s", totals[name], name)
+	eachSeed(t, *commandSeeds, func(t *testing.T, seed uint64) map[string]int {
+		s := drawCommands(seed)
+		o := runCommands(t, s)
+		if len(o.violations) > 0 {
+			t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
 		}
+		return o.counts
 	})
-	for seed := first; seed <= last; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			s := drawCommands(seed)
-			o := runCommands(t, s)
-			if len(o.violations) > 0 {
-				t.Errorf("replay with: go test ./test/sim -run 'TestCommands$' -count 20 -failfast -seed %d\n%s\n%s", seed, s, o.explain())
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			for name, count := range o.counts {
-				totals[name] += count
-			}
-		})
-	}
 }

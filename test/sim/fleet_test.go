@@ -34,8 +34,9 @@ func (s schedule) run(t *testing.T, broken sabotage) outcome {
 	})
 }
 
-func TestFleet(t *testing.T) {
-	first, last := *firstSeed, *firstSeed+*seeds-1
+// eachSeed runs so many seeds side by side, or the one that was asked for. It then logs the sums of their counts.
+func eachSeed(t *testing.T, seeds uint64, run func(t *testing.T, seed uint64) (counts map[string]int)) {
+	first, last := *firstSeed, *firstSeed+seeds-1
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
@@ -46,50 +47,59 @@ func TestFleet(t *testing.T) {
 			t.Logf("%8d %s", totals[name], name)
 		}
 	})
-
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			// Tables make a run several times dearer, so one clean and one rough seed in eight have them.
-			// Half of those have an operator too.
-			operator := *allActs || seed%16 == 11 || seed%16 == 12
-			tables := operator || *allTables || *allRouted || seed%8 == 3 || seed%8 == 4
-			// One clean and one rough seed in sixteen have mirrors, which are dearer still.
-			mirrors := *allMirrors || !tables && (seed%16 == 7 || seed%16 == 8)
-			s := drawSchedule(seed, features{tables || mirrors, operator && !mirrors, *allRouted || seed%3 == 1, mirrors})
-			o := s.run(t, sabotage{})
-			switch {
-			case len(o.violations) > 0:
-				t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t -operator=%t -routed=%t -mirrors=%t\n%s\n%s",
-					seed, s.Tables, s.Operator, s.Routed, mirrors, s, o.explain())
-			case *onlySeed != 0:
-				t.Logf("%s\n%s", s, o.explain())
-			}
-
-			kind := "rough runs"
-			if s.clean {
-				kind = "clean runs"
-			}
-			switch {
-			case mirrors:
-				kind += " with mirrors"
-			case s.Routed:
-				kind += " with routed tables"
-			case s.Tables:
-				kind += " with tables"
-			}
-			if s.Operator {
-				kind += " and an operator"
-			}
-			if !s.isExactlyOnce() {
-				kind += ", at least once"
-			}
+			counts := run(t, seed)
 			mu.Lock()
 			defer mu.Unlock()
-			totals[kind]++
-			for name, count := range o.counts {
-				totals[kind+": "+name] += count
+			for name, count := range counts {
+				totals[name] += count
 			}
 		})
 	}
+}
+
+func TestFleet(t *testing.T) {
+	eachSeed(t, *seeds, func(t *testing.T, seed uint64) map[string]int {
+		// Tables make a run several times dearer, so one clean and one rough seed in eight have them.
+		// Half of those have an operator too.
+		operator := *allActs || seed%16 == 11 || seed%16 == 12
+		tables := operator || *allTables || *allRouted || seed%8 == 3 || seed%8 == 4
+		// One clean and one rough seed in sixteen have mirrors, which are dearer still.
+		mirrors := *allMirrors || !tables && (seed%16 == 7 || seed%16 == 8)
+		s := drawSchedule(seed, features{tables || mirrors, operator && !mirrors, *allRouted || seed%3 == 1, mirrors})
+		o := s.run(t, sabotage{})
+		switch {
+		case len(o.violations) > 0:
+			t.Errorf("replay with: go test ./test/sim -run 'TestFleet$' -count 20 -failfast -seed %d -tables=%t -operator=%t -routed=%t -mirrors=%t\n%s\n%s",
+				seed, s.Tables, s.Operator, s.Routed, mirrors, s, o.explain())
+		case *onlySeed != 0:
+			t.Logf("%s\n%s", s, o.explain())
+		}
+
+		kind := "rough runs"
+		if s.clean {
+			kind = "clean runs"
+		}
+		switch {
+		case mirrors:
+			kind += " with mirrors"
+		case s.Routed:
+			kind += " with routed tables"
+		case s.Tables:
+			kind += " with tables"
+		}
+		if s.Operator {
+			kind += " and an operator"
+		}
+		if !s.isExactlyOnce() {
+			kind += ", at least once"
+		}
+		counts := map[string]int{kind: 1}
+		for name, count := range o.counts {
+			counts[kind+": "+name] = count
+		}
+		return counts
+	})
 }
