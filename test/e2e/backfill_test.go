@@ -36,8 +36,9 @@ func TestABackfillOfTheArchiveKilledHalfwayGivesTheRowsOfTheStream(t *testing.T)
 	load := func() *process {
 		return launch(t, "load", l.command(binary, "load", "--config", config, "s3://"+l.name+"/"+goodPrefix))
 	}
+	// The first commit reserves the ranges, and has no rows.
 	var commits atomic.Int64
-	await := l.toCatalog.hold(t, func(r *http.Request, body []byte) bool { return committedTo(r, body) == copied && commits.Add(1) == 2 })
+	await := l.toCatalog.hold(t, func(r *http.Request, body []byte) bool { return committedTo(r, body) == copied && commits.Add(1) == 3 })
 	killed := load()
 	// The second batch is listed in the companion by now, and its commit never arrives.
 	commit := await()
