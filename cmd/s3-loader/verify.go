@@ -16,7 +16,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/progress"
-	"s3-loader/loader/verify"
+	"s3-loader/verify"
 )
 
 // exitIncomplete is not 2, which is the status of a Go program that crashes.

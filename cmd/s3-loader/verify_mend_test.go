@@ -10,8 +10,8 @@ import (
 	ice "github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
-	"s3-loader/loader/verify"
 	"s3-loader/test/fakeaws"
+	"s3-loader/verify"
 )
 
 // wantMendedBy demands gaps whose one command is the given one, and leaves nothing to find.

@@ -13,9 +13,9 @@ import (
 	"s3-loader/cmd/s3-loader/wiring"
 	"s3-loader/config"
 	"s3-loader/internal/label"
-	"s3-loader/loader/verify"
 	"s3-loader/sink/iceberg/ledger"
 	"s3-loader/test/fakeaws"
+	"s3-loader/verify"
 )
 
 // verifying is one way to run the command.

@@ -9,8 +9,8 @@ import (
 	ice "github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
-	"s3-loader/loader/verify"
 	"s3-loader/test/fakeaws"
+	"s3-loader/verify"
 )
 
 // undoing runs a step, and then rolls a table back to before it.

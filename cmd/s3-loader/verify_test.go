@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"s3-loader/internal/envelope"
-	"s3-loader/loader/verify"
 	"s3-loader/test/fakeaws"
+	"s3-loader/verify"
 )
 
 // oneInABatch makes records of any schema share an object.

@@ -2,14 +2,32 @@
 package deps_test
 
 import (
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 )
 
+// openFolders keeps go test from reusing a result once the source has changed. It cannot see what go list reads.
+func openFolders(t *testing.T) {
+	t.Helper()
+	const root = "../.."
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
+	openFolders(t)
 	var stderr strings.Builder
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)
 	cmd.Stderr = &stderr

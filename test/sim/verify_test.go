@@ -14,8 +14,8 @@ import (
 	"s3-loader/cmd/s3-loader/telemetry"
 	"s3-loader/cmd/s3-loader/wiring"
 	"s3-loader/internal/label"
-	"s3-loader/loader/verify"
 	"s3-loader/test/fakeaws"
+	"s3-loader/verify"
 )
 
 const verifyAgrees rule = "verify finds what the ledger knows, and nothing else"

@@ -8,7 +8,7 @@ import (
 	"s3-loader/internal/layout"
 	"s3-loader/internal/objectstore"
 	"s3-loader/loader"
-	"s3-loader/loader/verify"
+	"s3-loader/verify"
 )
 
 // Verifying is what verify.New needs. command begins a command that mends a finding. The caller must call release.

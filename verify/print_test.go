@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode"
 
-	"s3-loader/loader/verify"
+	"s3-loader/verify"
 )
 
 func TestAPrintedCommandGivesTheShellItsArgumentsAsTheyAre(t *testing.T) {
