@@ -89,14 +89,14 @@ func (w *world) mend(events []event) {
 	none := func(*entry, lineID) bool { return false }
 
 	// A load comes first, since one that was killed stops a rewind. Each command's question is answered as its message says.
-	overlaps := w.ledger.hasLoaded && w.runCleanly(event{do: loadArchive}, isArchived, errOverlap) != nil
+	overlaps := w.ledger.hasLoaded && w.runToQuestion(event{do: loadArchive}, isArchived, errOverlap) != nil
 	lastRewind := event{do: rewind, pick: to}
 	answers := map[error]action{sink.ErrInDoubt: forget}
 	if overlaps && w.ledger.mayRepeatLines() {
 		answers[errReserved] = release
 	}
 	for {
-		question := w.runCleanly(lastRewind, isCheckpointed, slices.Collect(maps.Keys(answers))...)
+		question := w.runToQuestion(lastRewind, isCheckpointed, slices.Collect(maps.Keys(answers))...)
 		if question == nil {
 			break
 		}
@@ -116,8 +116,13 @@ func (w *world) mend(events []event) {
 }
 
 // runCleanly runs a command to its end. Each record that was owed at its start must then have a row.
-// If the command stops at one of the given questions instead, it returns that.
-func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, questions ...error) (asked error) {
+// The command may stop at one of the given questions instead.
+func (w *world) runCleanly(e event, isOwed func(*entry, lineID) bool, questions ...error) {
+	_ = w.runToQuestion(e, isOwed, questions...)
+}
+
+// runToQuestion is runCleanly that returns the question, if there was one.
+func (w *world) runToQuestion(e event, isOwed func(*entry, lineID) bool, questions ...error) (asked error) {
 	l := w.ledger
 	var owed, refused []lineID
 	l.locked(func() {
