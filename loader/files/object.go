@@ -213,6 +213,9 @@ func (p *plan) inTable(file *surveyed, table provenance.Account, loaded func(str
 		}
 		switch h := table.Holding(s.Lane); {
 		case fate != 0 && fate != forced:
+		case h.Of(s.Records()) == provenance.All && h.FromStream().Meets(s.Records()):
+			// The stream may have given it the lines that a load rejected.
+			has = append(has, o.records[i]...)
 		case h.Of(s.Records()) == provenance.All:
 			has = append(has, o.records[i].Minus(file.rejected)...)
 		case h.Of(s.Records()) == provenance.Some && fate != forced:
