@@ -193,11 +193,37 @@ func (w *world) compareMirrors(glue *catalog.Catalog) (difference string) {
 		for _, row := range t.rows {
 			surplus[describeRow(row)]--
 		}
-		if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+		maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 })
+		if len(surplus) > 0 && !differsByGuesses(glue, t.name, surplus) {
 			return fmt.Sprintf("the mirror of %s has too many (+) or too few (-) of %v", t.name, surplus)
 		}
 	}
 	return ""
+}
+
+// differsByGuesses reports whether a mirror differs only in notes, and has a bad row for each that says it is a guess.
+// No reader can tell the note of a row that moves between two reused keys while DMS loads its table.
+func differsByGuesses(glue *catalog.Catalog, table string, surplus map[string]int) bool {
+	var wrongRows int
+	withoutNotes := map[string]int{}
+	for row, n := range surplus {
+		keyAndQuantity, _, _ := strings.Cut(row, " note ")
+		withoutNotes[keyAndQuantity] += n
+		wrongRows += max(n, 0)
+	}
+	for _, n := range withoutNotes {
+		if n != 0 {
+			return false
+		}
+	}
+	bad, _ := readRows(glue, namespace, badTable) // without it, nothing is excused
+	for _, row := range bad {
+		isOfTable := bytes.Contains(row[columns.Payload].([]byte), []byte(`"table":"`+table+`"`))
+		if isOfTable && strings.Contains(fmt.Sprint(row["error"]), "changed its key during the initial load") {
+			wrongRows--
+		}
+	}
+	return wrongRows <= 0
 }
 
 func describeRow(row sourceRow) string {
