@@ -50,17 +50,7 @@ type Snapshot struct {
 
 // Evidence returns nil if the table is absent. It changes nothing.
 func (s *Sink) Evidence(ctx context.Context, source stream.Identity) (found *Evidence, err error) {
-	err = s.inTurn(ctx, func() error {
-		now, err := s.inspect(ctx)
-		if now == nil {
-			return err
-		}
-		if err := s.identify(ctx, now.ledger, s.share, source, func(string) bool { return true }); err != nil {
-			return err
-		}
-		found = s.evidenceIn(now, source)
-		return nil
-	})
+	err = s.lookAt(ctx, source, func(now *state) { found = s.evidenceIn(now, source) })
 	return found, err
 }
 

@@ -244,19 +244,26 @@ func (s *Sink) identify(ctx context.Context, account *ledger.Ledger, given share
 // Coverage returns the records of a stream that the table has been given. Those in doubt are among them.
 func (s *Sink) Coverage(ctx context.Context, source stream.Identity) (stream.Coverage, error) {
 	coverage := stream.Coverage{Shards: map[string]stream.Set{}}
-	err := s.inTurn(ctx, func() error {
+	err := s.lookAt(ctx, source, func(now *state) { coverage = s.coverageIn(now.ledger, source) })
+	return coverage, err
+}
+
+func (s *Sink) coverageIn(account *ledger.Ledger, source stream.Identity) stream.Coverage {
+	own := s.share.of(source)
+	return stream.Coverage{Upgraded: account.Upgraded(s.opts.Now()), Shards: account.Given(own), Reserved: account.ReservedOf(own)}
+}
+
+// lookAt shows the table to look, once it is known which of its positions are the stream's. An absent table is not shown.
+func (s *Sink) lookAt(ctx context.Context, source stream.Identity, look func(*state)) error {
+	return s.inTurn(ctx, func() error {
 		now, err := s.inspect(ctx)
 		if now == nil {
 			return err
 		}
-		account := now.ledger
-		if err := s.identify(ctx, account, s.share, source, func(string) bool { return true }); err != nil {
+		if err := s.identify(ctx, now.ledger, s.share, source, func(string) bool { return true }); err != nil {
 			return err
 		}
-		coverage.Upgraded = account.Upgraded(s.opts.Now())
-		coverage.Shards = account.Given(s.share.of(source))
-		coverage.Reserved = account.ReservedOf(s.share.of(source))
+		look(now)
 		return nil
 	})
-	return coverage, err
 }

@@ -15,18 +15,10 @@ import (
 // Standing says what the table has of a stream. It changes nothing.
 func (s *Sink) Standing(ctx context.Context, source stream.Identity) (standing sink.Standing, err error) {
 	standing = sink.Standing{Table: s.name, Doubtful: map[string]stream.Set{}}
-	if standing.Coverage, err = s.Coverage(ctx, source); err != nil {
-		return standing, err
-	}
-	err = s.inTurn(ctx, func() error {
-		now, err := s.inspect(ctx)
-		if now == nil {
-			return err
-		}
+	standing.Shards = map[string]stream.Set{}
+	err = s.lookAt(ctx, source, func(now *state) {
 		account := now.ledger
-		if err := s.identify(ctx, account, s.share, source, func(string) bool { return true }); err != nil {
-			return err
-		}
+		standing.Coverage = s.coverageIn(account, source)
 		standing.Exists = true
 		standing.Unaccounted = now.lastUnaccounted(!standing.Upgraded.IsZero())
 		standing.Doubt = s.doubtAbout("some of the records to be loaded again", account)
@@ -44,7 +36,6 @@ func (s *Sink) Standing(ctx context.Context, source stream.Identity) (standing s
 				standing.HasEarlierStream = true
 			}
 		}
-		return nil
 	})
 	return standing, err
 }
