@@ -82,6 +82,17 @@ func (c *checkpoints) follows(shard string, has func(shard string) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(ancestors)), has)
 }
 
+// startSlack is how long after firstRead a first start may have listed the shards. At LATEST, it reads none that had closed by then.
+const startSlack = time.Minute
+
+// allRead is a time from which every shard was read, or zero if all were read from their start.
+func (c *checkpoints) allRead() time.Time {
+	if c.firstRead.IsZero() {
+		return time.Time{}
+	}
+	return c.firstRead.Add(startSlack)
+}
+
 // isFirstRead reports whether a position is one at which the fleet began to read the stream.
 func (c *checkpoints) isFirstRead(shard string, p stream.Position) bool {
 	listed, isListed := c.listed[shard]

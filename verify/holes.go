@@ -88,7 +88,7 @@ func (j *Job) ask(ctx context.Context, h *hole, q inquiry) (answer, error) {
 		possible, ifEarlier = sure, hasEarlier
 	}
 	if !h.isVouched && !h.isOwed {
-		sure = later(sure, q.owedFrom)
+		sure = later(later(sure, q.owedFrom), j.shards.allRead())
 	}
 	result := hasSome
 	first, err := j.search(ctx, *h, sure, q.gives)

@@ -352,6 +352,18 @@ func TestRecordsBeforeTheFirstStartAreNotOwed(t *testing.T) {
 	})
 }
 
+// LATEST is pinned to a whole second, but a shard that had closed within that second is not read.
+func TestAShardThatClosedJustBeforeTheFirstStartIsNoGap(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		time.Sleep(time.Minute + 100*time.Millisecond)
+		f.in.PutTo(fakeaws.ShardID(0), []byte(goodRecord))
+		f.in.Split(fakeaws.ShardID(0))
+		settings := withBoth + "input.initialPosition.type = LATEST"
+		f.runMixed(settings, 10)
+		f.wantIncomplete(verifying{settings: settings}, verify.BeforeItBegan)
+	})
+}
+
 func TestADestinationThatWasAddedIsCheckedFromItsStart(t *testing.T) {
 	for _, first := range []string{withPath, withTable} {
 		inFleet(t, func(f *fleet) {
