@@ -41,7 +41,7 @@ func (f *fleet) loadOutput(ctx context.Context, settings, arguments string) stri
 		}
 	}
 	job.Wiring = newWiring(f.operatorsConfig(settings), zap.NewNop())
-	job.Cloud = f.Config("load")
+	job.Cloud = f.cloudFor("load")
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
 	if err := job.run(ctx); err != nil {
@@ -61,11 +61,25 @@ func (f *fleet) load(settings, arguments string, patterns ...string) {
 	}
 }
 
+// writeRecords puts records in a local file, in place of the stream.
+func (f *fleet) writeRecords(records ...string) (path string) {
+	f.t.Helper()
+	f.sent = records
+	path = filepath.Join(f.t.TempDir(), "records")
+	if err := os.WriteFile(path, []byte(strings.Join(records, "\n")), 0o600); err != nil {
+		f.t.Fatal(err)
+	}
+	return path
+}
+
+func schemaRequiring(members string) string {
+	return `{"type":"object","properties":{"n":{"type":"integer"},"type":{"type":"string"},"a":{"type":"integer"},"b":{"type":"integer"}},"required":[` + members + `]}`
+}
+
 // requiring gives settings whose table takes only records with the given members.
 func (f *fleet) requiring(members string) string {
 	schema := filepath.Join(f.t.TempDir(), "schema.json")
-	text := `{"type":"object","properties":{"n":{"type":"integer"},"type":{"type":"string"},"a":{"type":"integer"},"b":{"type":"integer"}},"required":[` + members + `]}`
-	if err := os.WriteFile(schema, []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(schema, []byte(schemaRequiring(members)), 0o600); err != nil {
 		f.t.Fatal(err)
 	}
 	return fmt.Sprintf("output.good.schema = %q\n", schema)

@@ -317,11 +317,7 @@ func TestObjectsThatWereJoinedAreRefused(t *testing.T) {
 
 func TestObjectsThatALoadWroteAreKnownAsTheirFiles(t *testing.T) {
 	inFleet(t, func(f *fleet) {
-		path := filepath.Join(t.TempDir(), "records")
-		f.sent = []string{`{"n":0,"type":"a"}`, `{"n":1,"type":"a"}`}
-		if err := os.WriteFile(path, []byte(strings.Join(f.sent, "\n")), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		path := f.writeRecords(`{"n":0,"type":"a"}`, `{"n":1,"type":"a"}`)
 		settings := twoFolders + plainTable
 		for _, order := range [][]string{{path, archive}, {archive, path}} {
 			f.load(settings, order[0], "2 loaded", "exit 0")
@@ -329,6 +325,41 @@ func TestObjectsThatALoadWroteAreKnownAsTheirFiles(t *testing.T) {
 			f.wantEachOnce()
 			f.DeleteGlueTable("lake.events")
 		}
+	})
+}
+
+func TestALoadLeavesOutRejectedLinesThatTheStreamHasGivenSince(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		began := time.Now()
+		want := f.runTypes(twoFolders, nil, 3)
+		f.load(twoFolders+typeTables+`output.good.onlyTables = ["lake.a"]`, archive, "table_refused 3", "exit 0")
+		f.rewind(twoFolders+typeTables, began, "", "exit 0")
+		f.load(twoFolders+typeTables, archive, "exit 0")
+		f.wantRouted(want)
+	})
+}
+
+func TestALoadGoesOnWhereATableHasARangeWholeAndAnotherRuleHadGivenItAPart(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		const oneFolder = jsonRecords + `output.good { path = "s3://bucket/good" }, batching.maxDelay = 10m` + "\n"
+		want := map[string][]int{}
+		send := func() {
+			want["lake.a"] = append(want["lake.a"], f.send(`"type":"a","kind":"c"`))
+			want["lake.b"] = append(want["lake.b"], f.send(`"type":"b","kind":"b"`))
+			time.Sleep(15 * time.Second)
+		}
+		objects := f.start("a", oneFolder)
+		send()
+		byOtherRule := f.start("b", byKind+secondApp+"input.initialPosition.type = LATEST")
+		time.Sleep(5 * time.Second)
+		send()
+		f.stop(objects, byOtherRule)
+		f.run(byType+"input.appName = third", 0)
+
+		f.DeleteGlueTable("lake.a")
+		f.DeleteGlueTable("lake.c")
+		f.load(oneFolder+typeTables, archive, "exit 0")
+		f.wantRouted(want)
 	})
 }
 

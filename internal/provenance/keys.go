@@ -31,6 +31,11 @@ func RefusedContent(content string) string { return contentOf("refused in %s", c
 // ViaObjectsContent names those of a file's records that a table has got from the objects that a load of it wrote.
 func ViaObjectsContent(content string) string { return contentOf("objects made of %s", content) }
 
+// TriedViaObjectsContent names those that a table has been offered in such objects, even if it rejected them all.
+func TriedViaObjectsContent(content string) string {
+	return contentOf("tried objects made of %s", content)
+}
+
 // OpeningContent names the files that begin with the given line.
 func OpeningContent(firstLine []byte) string { return contentOf("files that begin with %s", firstLine) }
 

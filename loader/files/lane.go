@@ -75,7 +75,7 @@ func (l *loadedRange) Related() []string {
 	return related
 }
 
-func (l *loadedRange) Elsewhere(_, under provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
+func (l *loadedRange) Elsewhere(table, under provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
 	has := loaded(l.file.replayed())
 	for _, earlier := range l.file.earlier {
 		has = has.Plus(loaded(earlier.Content).Within(earlier.records())...)
@@ -83,7 +83,7 @@ func (l *loadedRange) Elsewhere(_, under provenance.Account, loaded func(string)
 	if l.file.object == nil {
 		return has, nil
 	}
-	more, err := l.plan.inTable(l.file, under, loaded)
+	more, err := l.plan.inTable(l.file, table, under, loaded)
 	return has.Plus(more...), err
 }
 

@@ -138,7 +138,8 @@ func (r *run) loadFiles(files []*surveyed) error {
 func (s *surveyed) contents(p *plan) []string {
 	contents := []string{s.content, s.replayed()}
 	if s.object == nil {
-		return append(contents, s.opening, provenance.CopyContent(s.content), provenance.ViaObjectsContent(s.content))
+		return append(contents, s.opening, provenance.CopyContent(s.content),
+			provenance.ViaObjectsContent(s.content), provenance.TriedViaObjectsContent(s.content))
 	}
 	for _, stretch := range s.object.Stretches {
 		contents = append(contents, p.replayContents(stretch)...)

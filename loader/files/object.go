@@ -118,11 +118,11 @@ func (r *run) skipByLabel(file *surveyed, listed history) error {
 			if fate == unstored {
 				problem = errUnstored
 			}
-		case fate == unresolved, fate == repeat:
+		case fate == unresolved, fate == repeat, extent == provenance.All && provenance.IsOfFile(s.Lane):
 			skipped = append(skipped, o.records[i]...)
 		case extent == provenance.All:
 			skipped = append(skipped, o.records[i].Minus(file.rejected)...)
-			if len(o.records[i].Within(file.rejected).Minus(file.known)) > 0 && !provenance.IsOfFile(s.Lane) {
+			if len(o.records[i].Within(file.rejected).Minus(file.known)) > 0 {
 				r.archive.claimAgain(o, s)
 			}
 		}
@@ -201,24 +201,28 @@ func (r *run) skipReplayed(file *surveyed, listed history) error {
 }
 
 // inTable is provenance.Lane's Elsewhere, for an object. The plan has left out what the table had, but a new table or another load may have more.
-func (p *plan) inTable(file *surveyed, table provenance.Account, loaded func(string) provenance.Numbers) (has provenance.Numbers, _ error) {
+//
+// Lines that a load has rejected are tried again, unless the stream or the object's original has given them to the table since.
+func (p *plan) inTable(file *surveyed, table, under provenance.Account, loaded func(string) provenance.Numbers) (has provenance.Numbers, _ error) {
 	o := file.object
 	for i, s := range o.Stretches {
-		fate := p.fates[o.id(i)]
+		lines, records := o.records[i], s.Records()
 		if provenance.IsOfFile(s.Lane) {
 			if loaded(s.Shard).Covers(originalRecords(s)) {
-				has = append(has, o.records[i].Minus(file.rejected)...)
+				has = append(has, lines...)
 			}
 			continue
 		}
-		switch h := table.Holding(s.Lane); {
+		hasEveryLine := func(h provenance.Holding) bool {
+			return h.Of(records) == provenance.All && (h.FromStream().Meets(records) || len(lines.Within(file.rejected)) == 0)
+		}
+		switch fate, h := p.fates[o.id(i)], under.Holding(s.Lane); {
 		case fate != 0 && fate != forced:
-		case h.Of(s.Records()) == provenance.All && h.FromStream().Meets(s.Records()):
-			// The stream may have given it the lines that a load rejected.
-			has = append(has, o.records[i]...)
-		case h.Of(s.Records()) == provenance.All:
-			has = append(has, o.records[i].Minus(file.rejected)...)
-		case h.Of(s.Records()) == provenance.Some && fate != forced:
+		case hasEveryLine(h), hasEveryLine(table.Holding(s.Lane)):
+			has = append(has, lines...)
+		case h.Of(records) == provenance.All:
+			has = append(has, lines.Minus(file.rejected)...)
+		case h.Of(records) == provenance.Some && fate != forced:
 			return nil, provenance.ErrOvertaken
 		case p.isContested(s, h):
 			return nil, errContested

@@ -10,7 +10,7 @@ import (
 )
 
 // A load or a replay can write objects too. Their labels name the files and bad rows that they were made from, their originals.
-// A table gets either an original or the objects.
+// A table gets either an original or the objects. Once it has rejected lines of the objects, those lines stand for the original's records.
 
 // originals are the contents of those that an object has lines of.
 func (o *object) originals() (contents []string) {
@@ -68,19 +68,21 @@ type objectShare struct {
 	Total  int64  `json:"total"`
 }
 
-// originalAliases note an object's share of a stretch with its last line.
+// originalAliases note that a stretch was tried with any of its lines, and the object's share of it with the last.
 func (o *object) originalAliases(records provenance.Numbers) (aliases []provenance.Alias) {
 	for i, s := range o.Stretches {
 		own := o.records[i]
-		if !provenance.IsOfFile(s.Lane) || len(own) == 0 || !records.Contains(own[len(own)-1][1]) {
+		if !provenance.IsOfFile(s.Lane) || len(own.Within(records)) == 0 {
 			continue
 		}
 		share := objectShare{Object: provenance.ObjectContent(o.Label)[:16], Lines: s.Lines, Total: s.Total}
 		share.First, share.Last = originalRecords(s)
-		note, _ := json.Marshal(share) // strings and numbers always marshal
-		aliases = append(aliases, provenance.Alias{
-			Content: provenance.ViaObjectsContent(s.Shard), Records: provenance.Numbers{{share.First, share.Last}}, Note: string(note),
-		})
+		inOriginal := provenance.Numbers{{share.First, share.Last}}
+		aliases = append(aliases, provenance.Alias{Content: provenance.TriedViaObjectsContent(s.Shard), Records: inOriginal, AlwaysCounts: true})
+		if records.Contains(own[len(own)-1][1]) {
+			note, _ := json.Marshal(share) // strings and numbers always marshal
+			aliases = append(aliases, provenance.Alias{Content: provenance.ViaObjectsContent(s.Shard), Records: inOriginal, Note: string(note)})
+		}
 	}
 	return aliases
 }
@@ -102,12 +104,17 @@ func (r *run) skipViaObjects(file *surveyed, listed history) {
 		}
 	}
 	file.known = file.known.Plus(whole...)
-	switch inPart := via.everGiven().Minus(file.known); {
+	given := via.everGiven().Plus(listed.rejectedViaObjects(file.content)...)
+	switch inPart := given.Minus(file.known); {
 	case len(inPart) == 0, r.opts.Overlap == OverlapLoad:
 	case r.opts.Overlap == OverlapSkip:
 		file.known = file.known.Plus(inPart...)
 	default:
 		file.doubtful = inPart
-		file.doubt = errors.New("the table has some of its records from the objects that a load made of it; load all of those, or " + overlapRemedy)
+		file.doubt = errors.New("the table has been given some of its records in the objects that a load made of it; load all of those, or " + overlapRemedy)
 	}
+}
+
+func (h history) rejectedViaObjects(content string) provenance.Numbers {
+	return h[provenance.TriedViaObjectsContent(content)].Rejected
 }

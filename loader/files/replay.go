@@ -180,6 +180,12 @@ func (p *replay) lookUp(rows []badRow) (earlier history, err error) {
 
 func (h history) has(at place) bool { return h[at.content].Loaded.Contains(at.number) }
 
+// settles reports whether a row has been replayed, or has given way to the bad row of its line in an object.
+func (h history) settles(row badRow) bool {
+	hasLaterRow := row.TableOnly && h.rejectedViaObjects(row.source.content).Contains(row.source.number)
+	return h.has(row.place) || h.has(row.former) || hasLaterRow
+}
+
 func (p *replay) flush() error {
 	rows := p.rows
 	p.rows, p.bytes = nil, 0
@@ -197,7 +203,7 @@ func (p *replay) flush() error {
 				continue
 			case p.opts.Table == nil && tableOnly:
 				p.reject(row.name, causeNoTable)
-			case p.opts.Table != nil && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
+			case p.opts.Table != nil && (seen[row.place] || earlier.settles(row)):
 				p.count(func(s *Summary) { s.Known++ })
 			case row.Withheld:
 				p.reject(row.name, causeNoPayload)

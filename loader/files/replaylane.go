@@ -81,7 +81,7 @@ func (row *badRow) related() []string {
 	related := []string{provenance.ViaObjectsContent(row.content)}
 	if row.isOfKnownFile() {
 		file := row.source.content
-		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file))
+		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file), provenance.TriedViaObjectsContent(file))
 	}
 	return related
 }

@@ -64,6 +64,7 @@ func (s *Sink) wholeAccount(now *state) provenance.Account {
 			if other.id != s.share.id {
 				byOther := holdingOf(now.ledger, other, lane)
 				h.ByOtherRules = append(h.ByOtherRules, byOther.Whole)
+				h.Unsure = h.Unsure.Plus(byOther.Unsure...)
 				h.RefusingByOtherRules = h.RefusingByOtherRules.Plus(byOther.Refusing.Within(byOther.FromStream())...)
 			}
 		}

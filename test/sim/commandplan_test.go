@@ -292,10 +292,3 @@ func TestCommands(t *testing.T) {
 		return o.counts
 	})
 }
-
-// With this seed, a load rejects a value's records, and then a rewind with other settings makes that value's table.
-func TestALoadLeavesOutRejectedLinesThatTheStreamHasGivenSince(t *testing.T) {
-	if o := runCommands(t, drawCommands(1036)); len(o.violations) > 0 {
-		t.Error(o.explain())
-	}
-}
