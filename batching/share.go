@@ -18,7 +18,7 @@ type Share struct {
 	Previous stream.Position
 	// StoredEarlier counts the items that the part lacks because another batch has stored them.
 	StoredEarlier int64
-	// MayRepeat says that another batch may have stored some of the part's items too.
+	// MayRepeat says that another batch may have stored some of the part's items too or, for a table, their bad rows.
 	MayRepeat bool
 	// OnceUnder is as in a label's stretch. The batch's source sets it.
 	OnceUnder int64

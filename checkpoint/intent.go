@@ -14,7 +14,7 @@ import (
 // maxInheritedIntents keeps a row small when owner after owner stores objects and dies before its checkpoint.
 const maxInheritedIntents = 64
 
-// Intent says that an owner may have uploaded objects with some of the shard's records. It is in the row before any
+// Intent says that an owner may have stored objects or bad rows with some of the shard's records. It is in the row before any
 // of them is sent, and stays until the checkpoint has passed its records.
 type Intent struct {
 	// ID and Time, in Unix seconds, give the objects their keys.
@@ -27,6 +27,8 @@ type Intent struct {
 	// OverLimit covers those rejected for a limit. RejectedNonObject says that some were values but no JSON objects.
 	OverLimit         stream.Interval `json:"overLimit,omitzero"`
 	RejectedNonObject bool            `json:"rejectedNonObject,omitempty"`
+	// AskedRegistry says that some records have bad rows, and that a registry's answers may since have changed.
+	AskedRegistry bool `json:"askedRegistry,omitempty"`
 }
 
 // inherit takes on the intents of the row's earlier owners.

@@ -91,6 +91,7 @@ func (g gapReader) accept(ctx context.Context, lane *gapLane, fetch stream.Fetch
 		if err := g.pick(lane, output); err != nil {
 			return err
 		}
+		g.markReread(output.Units)
 		lane.count += len(output.Units)
 		lane.reached = output.Units[len(output.Units)-1].Arrival
 		return g.pipeline.Buffer.Append(ctx, lane, output.Units)
@@ -103,6 +104,16 @@ func (g gapReader) accept(ctx context.Context, lane *gapLane, fetch stream.Fetch
 		return errGapRead
 	}
 	return nil
+}
+
+// markReread allows for an earlier reader of the gap that stored bad rows and died. It had no lease to note that in.
+func (g gapReader) markReread(units []batching.Unit) {
+	if !g.pipeline.Decoding.Judge.AsksRegistry {
+		return
+	}
+	for u := range units {
+		units[u].EarlierIn(TablePart).MayRepeat = true
+	}
 }
 
 // joinUp covers the room between a gap's last record and a range that begins just before the next.

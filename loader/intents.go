@@ -82,7 +82,7 @@ func onlyFenced(batch *batching.Batch, fenced map[int]*sink.FencedError) *batchi
 // It returns the batch without the lanes that turn out to be lost.
 func (l *Loader) prepareUploads(ctx context.Context, batch *batching.Batch, parts []int) (*batching.Batch, error) {
 	paths, err := l.exactlyOncePaths(ctx, batch, parts)
-	for err == nil && len(paths) > 0 {
+	for err == nil && (len(paths) > 0 || slices.ContainsFunc(batch.Marks, l.mayBeJudgedOtherwise)) {
 		intent := &batching.Intent{ID: uuid.New(), Time: time.Now()}
 		var lost []batching.Lane
 		if lost, err = l.writeIntent(ctx, batch, paths, intent); err != nil {
@@ -97,6 +97,11 @@ func (l *Loader) prepareUploads(ctx context.Context, batch *batching.Batch, part
 		batch, err = l.dropLostShards(batch, lost)
 	}
 	return batch, err
+}
+
+// mayBeJudgedOtherwise reports whether a mark has bad rows whose records the next owner's table may take, with the same settings.
+func (l *Loader) mayBeJudgedOtherwise(mark batching.Mark) bool {
+	return mark.BadRows > 0 && l.options.Decoding.Judge.AsksRegistry
 }
 
 // exactlyOncePaths picks the parts that have objects for a path that is exactly once.
@@ -123,7 +128,7 @@ func (l *Loader) writeIntent(ctx context.Context, batch *batching.Batch, paths [
 	noted := map[*shard]func(context.Context) error{}
 	for s, own := range intents {
 		noted[s] = s.Confirm
-		if len(own.Paths) > 0 {
+		if len(own.Paths) > 0 || own.AskedRegistry {
 			noted[s] = s.Intend(*own)
 		}
 	}
@@ -163,6 +168,7 @@ func (l *Loader) intentsByShard(batch *batching.Batch, paths []int, intent *batc
 		own.Records.Last = mark.Position
 		own.OverLimit = own.OverLimit.Through(mark.OverLimit)
 		own.RejectedNonObject = own.RejectedNonObject || mark.RejectedNonObject
+		own.AskedRegistry = own.AskedRegistry || l.mayBeJudgedOtherwise(mark)
 		for _, part := range paths {
 			if hasItems[part][i] {
 				own.Paths[pathRoles[part]] = l.options.Paths[part].Fingerprint()

@@ -68,6 +68,7 @@ func (l *Loader) settle(s *shard, output *decode.Output) error {
 		}
 	}
 	h.divideMarks(output.Units)
+	h.markReread(output.Units)
 	h.apply(output, fates)
 	l.passIntents(s, output.Units[len(output.Units)-1].Position)
 	return nil
@@ -140,6 +141,17 @@ func (h *inheritance) divideMarks(units []batching.Unit) {
 	}
 }
 
+// markReread tells the table which records may have bad rows already, from a registry's earlier answers.
+func (h *inheritance) markReread(units []batching.Unit) {
+	for _, in := range h.intents {
+		for u := range units {
+			if in.AskedRegistry && (stream.Set{in.Records}).Contains(units[u].Position) {
+				units[u].EarlierIn(TablePart).MayRepeat = true
+			}
+		}
+	}
+}
+
 // apply drops the stored items, and has their units count them.
 func (h *inheritance) apply(output *decode.Output, fates [][]fate) {
 	for u := range output.Units {
@@ -185,8 +197,11 @@ func (l *Loader) passIntents(s *shard, read stream.Position) {
 	}
 }
 
-// storedNothing reports whether all the intent's objects are fenced.
+// storedNothing reports whether all the intent's objects are fenced, and no bad row of its owner's can matter.
 func (in *inherited) storedNothing() bool {
+	if in.AskedRegistry {
+		return false
+	}
 	for part, role := range pathRoles {
 		if settlement := in.settlements[part]; in.Paths[role] != "" && (settlement == nil || !settlement.FoundNothing()) {
 			return false

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"s3-loader/test/fakeaws"
 )
@@ -62,6 +66,37 @@ func TestARejectedRecordIsLoadedOnceFromAnySourcesInAnyOrder(t *testing.T) {
 							}
 						}
 						f.wantNumbered(c.names)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestARecordThatWasRejectedInAFileAndInItsObjectIsLoadedOnceInAnyOrder(t *testing.T) {
+	const file = "the file"
+	for _, rejectedIn := range [][]string{{file}, {archive}, {file, archive}, {archive, file}} {
+		for _, steps := range orders([]string{file, archive, badObjects}) {
+			// A batch with no row at all is listed in another way than one with some.
+			for _, first := range []string{`{"n":0,"type":"a"}`, `{"n":0,"type":"a","a":1}`} {
+				t.Run(fmt.Sprint(rejectedIn, steps, first), func(t *testing.T) {
+					inFleet(t, func(f *fleet) {
+						path := f.writeRecords(first, `{"n":1,"type":"a"}`, `{"n":2,"type":"b"}`)
+						f.load(twoFolders, path, "3 loaded", "exit 0")
+						load := func(required, step string) {
+							settings := twoFolders + plainTable + f.requiring(required)
+							if step == file {
+								settings, step = settings+noPath, path
+							}
+							f.load(settings, step)
+						}
+						for _, step := range rejectedIn {
+							load(`"a"`, step)
+						}
+						for _, step := range steps {
+							load("", step)
+						}
+						f.wantNumbered("lake.events")
 					})
 				})
 			}
@@ -220,6 +255,77 @@ func TestAReplayAsksAboutARecordThatOtherSettingsHaveJudgedAfterACrash(t *testin
 
 			f.run(settings+f.requiring(second), 0)
 			f.load(settings+f.requiring(""), badTable, want)
+		})
+	}
+}
+
+const fromRegistry = `output.good.schema = "` + ordersARN + `"` + "\n"
+
+// withRegistry returns the schema that fromRegistry names, for the test to set.
+func (f *fleet) withRegistry() (latest *atomic.Value) {
+	latest = &atomic.Value{}
+	f.wrapClient = func(cloud aws.HTTPClient) aws.HTTPClient { return schemaRegistry{cloud, latest} }
+	return latest
+}
+
+func TestAReplayAsksAboutARecordThatARegistryMayHaveAllowedAfterAFailedRewind(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		settings, latest, began := twoFolders+failuresTable+plainTable+fromRegistry, f.withRegistry(), time.Now()
+		withoutBoth := f.sendMixed()
+		f.run(twoFolders, 0)
+
+		latest.Store(schemaRequiring(`"a","b"`))
+		f.deny("UpdateTable", "lake.events")
+		f.rewind(settings, began, "", "exit 1")
+		f.Intercept(nil)
+		latest.Store(schemaRequiring(`"a"`))
+		f.rewind(settings, began, "", "exit 0")
+
+		latest.Store(schemaRequiring(""))
+		f.load(settings, badTable, "may_be_loaded 4", "exit 1")
+		f.wantNumbered("lake.events", withoutBoth...)
+	})
+}
+
+func TestAReplayAsksAboutARecordThatARegistryMayHaveAllowedAfterACrash(t *testing.T) {
+	for name, c := range map[string]struct{ settings, source, tables string }{
+		"a bad path":                       {plainTable, badObjects, "lake.events"},
+		"a bad path that is at least once": {plainTable + "output.good.exactlyOnce = false\n", badObjects, "lake.events"},
+		"only a bad table":                 {plainTable + failuresTable + "output.bad.path = null\n", badTable, "lake.events"},
+		"a rule":                           {typeTables, badObjects, "lake.a lake.b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, func(f *fleet) {
+				settings := jsonRecords + fromRegistry + c.settings
+				latest := f.withRegistry()
+
+				// The bad rows of a worker that stops cleanly raise no question.
+				latest.Store(schemaRequiring(`"a","b"`))
+				f.sendMixed()
+				f.run(settings, 0)
+
+				w := f.start("a", settings)
+				time.Sleep(time.Minute)
+				f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+					if call.Action == "UpdateTable" && call.Resource != "lake.failures" {
+						return fakeaws.ErrDropped
+					}
+					return nil
+				})
+				withoutBoth := f.sendMixed()
+				time.Sleep(8 * time.Second)
+				_ = w.stop()
+				f.Intercept(nil)
+
+				// Nor do those of the records that the stopped worker never read.
+				latest.Store(schemaRequiring(`"a"`))
+				f.sendMixed()
+				f.run(settings, 0)
+
+				latest.Store(schemaRequiring(""))
+				f.load(settings, c.source, "6 replayed", "may_be_loaded", "exit 1")
+				f.wantNumbered(c.tables, withoutBoth...)
+			})
 		})
 	}
 }

@@ -30,7 +30,7 @@ func (f *fleet) rewindOutput(ctx context.Context, settings string, to time.Time,
 		job.badRows = loader.BadRowChoice(choice)
 	}
 	job.Wiring = newWiring(f.operatorsConfig(settings), zap.NewNop())
-	job.Cloud = f.Config("rewind")
+	job.Cloud = f.cloudFor("rewind")
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
 	if err := job.run(ctx); err != nil {

@@ -71,10 +71,7 @@ func (s *site) start(name, settings string) *worker {
 	core, logs := observer.New(zap.InfoLevel)
 	parts := newWiring(cfg, zap.NewNop())
 	parts.Log = zap.New(core)
-	parts.Cloud = s.Config(name)
-	if s.wrapClient != nil {
-		parts.Cloud.HTTPClient = s.wrapClient(parts.Cloud.HTTPClient)
-	}
+	parts.Cloud = s.cloudFor(name)
 	w, done := &worker{monitor: parts.Monitor, logs: logs}, make(chan error, 1)
 	go func() { done <- loadStream(ctx, parts) }()
 	w.wait = sync.OnceValue(func() error { return <-done })
@@ -84,6 +81,14 @@ func (s *site) start(name, settings string) *worker {
 	}
 	s.t.Cleanup(func() { _ = w.stop() })
 	return w
+}
+
+func (s *site) cloudFor(caller string) aws.Config {
+	cloud := s.Config(caller)
+	if s.wrapClient != nil {
+		cloud.HTTPClient = s.wrapClient(cloud.HTTPClient)
+	}
+	return cloud
 }
 
 func (w *worker) series(name string) string {

@@ -36,8 +36,8 @@ type Holding struct {
 	Refusals Refusals
 	// RefusingByOtherRules is the same for the ranges that it was given under other rules. Its own rule then skips their records.
 	RefusingByOtherRules stream.Set
-	// Lost is ranges that a rollback once took from it.
-	Lost stream.Set
+	// Reread is ranges that were judged, or are to be, a second time: after a rollback, or after a crash before their commit.
+	Reread stream.Set
 	// Contested is ranges that several objects repeat, and for which a load has made its choice while another was unfinished.
 	Contested stream.Set
 }

@@ -77,7 +77,7 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 	}
 	// The table has refused some record around this one, or may have.
 	sameJudge, anyJudge := h.Refusals.JudgedBy(row.Judge, at)
-	wasGivenAgain := byAnother || h.Lost.Contains(at)
+	wasGivenAgain := byAnother || h.Reread.Contains(at)
 	switch {
 	case hadNoTable, !sameJudge && !anyJudge:
 		return uncertain

@@ -53,7 +53,11 @@ func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
 		p.refusals.nextReaders[key] = mark.Lane
 	}
 	for i, rest := range d.uncovered() {
-		account.NoteJudged(p.sink.keyOf(d.part.Marks[i]), judge, rest)
+		mark := d.part.Marks[i]
+		account.NoteJudged(p.sink.keyOf(mark), judge, rest)
+		if mark.MayRepeat {
+			account.NoteReread(p.sink.keyOf(mark), rest)
+		}
 	}
 	inDelivery := refusedRanges{}
 	p.addRefusals(inDelivery, d)

@@ -45,7 +45,7 @@ func (l *Ledger) Holding(source stream.Identity, shard string) (h provenance.Hol
 		h.Replayed = l.noted(replayedProperty, key)
 		h.Refusals = l.refusalsOf(key)
 		h.Refusing = h.Refusals.Ranges()
-		h.Lost = l.noted(lostProperty, key)
+		h.Reread = l.noted(rereadProperty, key)
 		h.Contested = l.noted(contestedProperty, key)
 	}
 	if key, known := l.knownKey(reservedOf(source), shard); known {

@@ -8,7 +8,7 @@ import (
 // Too many do no harm, so a rollback need not rewind them.
 const (
 	replayedProperty  = "s3-loader.replayed"
-	lostProperty      = "s3-loader.lost"
+	rereadProperty    = "s3-loader.reread"
 	contestedProperty = "s3-loader.contested"
 )
 
@@ -34,6 +34,18 @@ func (l *Ledger) note(property string, key Key, ranges stream.Set) {
 	if len(ranges.Minus(l.noted(property, key))) > 0 {
 		l.notesIn(property).Add(Stretches{key: ranges})
 		l.changedNotes[property] = true
+	}
+}
+
+// maxReread is for each shard. Beyond it, the oldest ranges are joined.
+const maxReread = 64
+
+// NoteReread notes ranges that may have bad rows from a reading which the table's positions do not stand for.
+func (l *Ledger) NoteReread(key Key, ranges stream.Set) {
+	l.note(rereadProperty, key, ranges)
+	all := l.noted(rereadProperty, key)
+	if excess := len(all) - maxReread; excess > 0 {
+		l.note(rereadProperty, key, all[:excess+1].Span())
 	}
 }
 

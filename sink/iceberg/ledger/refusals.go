@@ -100,7 +100,7 @@ func (l *Ledger) CloseRefusals(key Key, goesOn string) {
 
 // noteLost follows a rollback that has surely taken some ranges from the table, and its refusals in them.
 func (l *Ledger) noteLost(key Key, lost stream.Set) {
-	l.note(lostProperty, key, lost)
+	l.NoteReread(key, lost)
 	l.setRefusals(key, without(l.refusalsOf(key), lost, func(provenance.Refusal) bool { return true }))
 }
 

@@ -81,7 +81,7 @@ func (l *Ledger) Undo(rollback *Rollback) (answered bool) {
 		case rollback.cause == "":
 			l.noteLost(key, lost)
 		default:
-			l.note(lostProperty, key, lost)
+			l.NoteReread(key, lost)
 		}
 	}
 	if rollback.cause == "" || len(rest) == 0 {
