@@ -30,6 +30,19 @@ func (r refusedRanges) add(judge string, key ledger.Key, ranges stream.Set) {
 	r[judge].Add(ledger.Stretches{key: ranges})
 }
 
+// noteIn must precede the commit that adds the ranges to the positions. Otherwise a replay would take their records to be loaded.
+func (r refusedRanges) noteIn(account *ledger.Ledger) {
+	for judge, stretches := range r {
+		for key, ranges := range stretches {
+			ranges = ranges.Minus(account.Loaded(key))
+			if judge != "" {
+				account.NoteJudged(key, judge, ranges)
+			}
+			account.NoteRefusals(key, judge, ranges)
+		}
+	}
+}
+
 func newRefusalNotes() refusalNotes {
 	return refusalNotes{passed: refusedRanges{}, readers: map[ledger.Key]batching.Lane{}, nextReaders: map[ledger.Key]batching.Lane{}}
 }
@@ -61,17 +74,8 @@ func (p *exactShardRanges) noteRefusals(d *delivery, account *ledger.Ledger) {
 	}
 	inDelivery := refusedRanges{}
 	p.addRefusals(inDelivery, d)
-	for _, refused := range []refusedRanges{p.refusals.passed, inDelivery} {
-		for by, stretches := range refused {
-			for key, ranges := range stretches {
-				ranges = ranges.Minus(account.Loaded(key))
-				if by != "" {
-					account.NoteJudged(key, by, ranges)
-				}
-				account.NoteRefusals(key, by, ranges)
-			}
-		}
-	}
+	p.refusals.passed.noteIn(account)
+	inDelivery.noteIn(account)
 }
 
 // addRefusals adds the ranges of a delivery that are new to the table, and may have records that it refused.

@@ -70,6 +70,7 @@ func (s *Sink) CommitPassed(ctx context.Context, source stream.Identity) error {
 	}
 	return s.commitAccount(ctx, func(now *state) (ledger.Stretches, bool, error) {
 		now.ledger.Use(s.opts.App, s.share.of(source))
+		ranges.refusals.passed.noteIn(now.ledger)
 		added := ledger.Stretches{}
 		for key, passed := range ranges.passed {
 			// What is in doubt stays so, and what a load has reserved is left to that.

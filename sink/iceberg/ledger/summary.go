@@ -39,6 +39,21 @@ func summarize(added, all Stretches, stamp time.Time) map[string]string {
 	return summary
 }
 
+// AddedIn gives the records that a snapshot's commit added to the positions, or nil if its summary does not say.
+func AddedIn(summary map[string]string) Stretches { return unpack(summary[addedEntry]) }
+
+// AccountsFor reports whether the positions, or the doubts, stand for the rows that a snapshot added.
+// They do not for another writer's, nor for those whose positions have been forgotten.
+func (l *Ledger) AccountsFor(snapshot Snapshot) bool {
+	added := AddedIn(snapshot.Summary)
+	for key, set := range added {
+		if !key.IsTickets() && !l.IsReservation(key) && len(set.Minus(l.Loaded(key)).Minus(l.Doubtful(key))) > 0 {
+			return false
+		}
+	}
+	return added != nil
+}
+
 func pack(value any) string {
 	// Writes to memory cannot fail.
 	var packed bytes.Buffer
