@@ -41,6 +41,9 @@ func newGapLane(gap checkpoint.Gap, source stream.Identity) *gapLane {
 func (g *gapLane) Shard() string           { return g.Gap.Shard }
 func (g *gapLane) Stream() stream.Identity { return g.source }
 
+// IsGap fulfils decode.GapLane.
+func (*gapLane) IsGap() {}
+
 // gapReader reads gaps into a pipeline's buffer, for a catch-up or a rewind.
 type gapReader struct {
 	pipeline *Pipeline

@@ -32,7 +32,7 @@ const (
 // PipelineOptions are a pipeline's destinations and limits.
 type PipelineOptions struct {
 	Plan Plan
-	// The pipeline fills in the decoder's targets and BuildTrees, and the buffer's Parts and MaxWork.
+	// The pipeline fills in the decoder's targets and what follows from them, and the buffer's Parts and MaxWork.
 	Decoding decode.Options
 	Batching batching.Options
 	// Checks are tried in order before anything is read.
@@ -58,6 +58,7 @@ func NewPipeline(options PipelineOptions) *Pipeline {
 	options.Decoding.Bad = plan.targets(BadTablePart, BadPathPart, BadStreamPart)
 	// With only a bad stream, as in Snowplow's settings, the rows are just as Snowplow's.
 	options.Decoding.NamesOrigins = plan.BadTable != nil || plan.BadPath != nil
+	options.Decoding.StoresObjects = plan.Objects != nil
 	options.Decoding.BuildTrees = plan.Table != nil
 	options.Batching.Parts = plan.partOptions()
 	options.Batching.MaxWork = max(int64(options.ShutdownTimeout.Seconds()*workPerSecond), minBatchWork)

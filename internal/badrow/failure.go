@@ -121,6 +121,8 @@ type Failure struct {
 	Judge string
 	// Within is nil unless the record is a line of an object with a label.
 	Within *Range
+	// MayBeArchived says that it passed a limit of a reader that stores no objects. The archive's writer may have had a higher one.
+	MayBeArchived bool
 	// LineHash is set if the objects have the record.
 	LineHash string
 	// place is set by Withhold.

@@ -14,17 +14,18 @@ import (
 type storedOrigin struct {
 	Stream string `json:"stream"`
 	// Created is the stream's, and Arrival the record's, in Unix milliseconds.
-	Created   int64  `json:"created,omitempty"`
-	Shard     string `json:"shard"`
-	Sequence  string `json:"sequence"`
-	Sub       int64  `json:"sub,omitempty"`
-	Inner     int    `json:"inner,omitempty"`
-	Arrival   int64  `json:"arrival,omitempty"`
-	Table     string `json:"refusedBy,omitempty"`
-	TableUUID string `json:"tableUuid,omitempty"`
-	LineHash  string `json:"line,omitempty"`
-	Judge     string `json:"settings,omitempty"`
-	Within    *Range `json:"within,omitempty"`
+	Created       int64  `json:"created,omitempty"`
+	Shard         string `json:"shard"`
+	Sequence      string `json:"sequence"`
+	Sub           int64  `json:"sub,omitempty"`
+	Inner         int    `json:"inner,omitempty"`
+	Arrival       int64  `json:"arrival,omitempty"`
+	Table         string `json:"refusedBy,omitempty"`
+	TableUUID     string `json:"tableUuid,omitempty"`
+	LineHash      string `json:"line,omitempty"`
+	Judge         string `json:"settings,omitempty"`
+	Within        *Range `json:"within,omitempty"`
+	MayBeArchived bool   `json:"mayBeArchived,omitempty"`
 }
 
 // Range is some records of a shard. Created is the stream's, in Unix milliseconds.
@@ -50,7 +51,7 @@ func (f *Failure) ending() string {
 	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
 		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
 		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival),
-		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge,
+		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge, MayBeArchived: f.MayBeArchived,
 	})
 	return `},"record":` + string(member) + "}"
 }

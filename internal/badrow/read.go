@@ -37,6 +37,7 @@ type Row struct {
 	// These are those of the row's Failure, if it has an Origin.
 	Table, TableUUID, LineHash, Judge string
 	Within                            *Range
+	MayBeArchived                     bool
 	// WholeRecord says that Payload is all of a Kinesis record, which expanded too far.
 	WholeRecord bool
 	// Withheld says that the row has no payload, since its record could not be scrubbed.
@@ -84,6 +85,7 @@ func Read(line []byte) (Row, error) {
 	row.LineHash = stored.Record.LineHash
 	row.Judge = stored.Record.Judge
 	row.Within = stored.Record.Within
+	row.MayBeArchived = stored.Record.MayBeArchived
 	row.WholeRecord = !row.TableOnly && strings.HasPrefix(row.Text, tooLargeOpening)
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)
 	row.Settled = !row.TableOnly && strings.HasPrefix(row.Text, settledOpening)

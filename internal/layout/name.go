@@ -20,5 +20,6 @@ func UploadTime(key string) (time.Time, bool) {
 
 // IsOwnFile reports whether a key is one of those that the loader puts beside a path's records: its trial of the path, or an oversized bad row.
 func (l Location) IsOwnFile(key string) bool {
-	return key == l.Key("_check") || strings.HasPrefix(key, l.Key(oversizedFolder))
+	_, hasRecords := UploadTime(key)
+	return strings.HasPrefix(key, l.Key("_check")) && !hasRecords || strings.HasPrefix(key, l.Key(oversizedFolder))
 }

@@ -28,21 +28,19 @@ func CopyContent(content string) string { return contentOf("lines of an object %
 // RefusedContent names those of a file's records that gave a table no row.
 func RefusedContent(content string) string { return contentOf("refused in %s", content) }
 
-// ViaObjectsContent names those of a file's records that a table has got from the objects that a load of it wrote.
+// ViaObjectsContent names those of a file's records that a table has been offered in the objects that a load of it wrote.
 func ViaObjectsContent(content string) string { return contentOf("objects made of %s", content) }
-
-// TriedViaObjectsContent names those that a table has been offered in such objects, even if it rejected them all.
-func TriedViaObjectsContent(content string) string {
-	return contentOf("tried objects made of %s", content)
-}
 
 // OpeningContent names the files that begin with the given line.
 func OpeningContent(firstLine []byte) string { return contentOf("files that begin with %s", firstLine) }
 
+// FileReplayContent names a file's replayed records.
+func FileReplayContent(content string) string { return contentOf("replays of %s", content) }
+
 // ReplayContent names the replayed records of a lane that arrived in one minute.
 func ReplayContent(lane label.Lane, arrival time.Time) string {
 	if IsOfFile(lane) {
-		return contentOf("replays of %s", lane.Shard) // a copy of the file has another date
+		return FileReplayContent(lane.Shard) // a copy of the file has another date
 	}
 	return contentOf("replays of %s %d %s %d", lane.Stream.ARN, lane.Stream.Created.UnixMilli(), lane.Shard, arrival.Unix()/60)
 }
@@ -92,6 +90,8 @@ type Replay struct {
 	Inner [][2]int `json:"inner,omitempty"`
 	// Line is the badrow.LineHash of its line, if the archive has it.
 	Line string `json:"line,omitempty"`
+	// MayBeArchived is as in its bad row.
+	MayBeArchived bool `json:"mayBeArchived,omitempty"`
 }
 
 // Position is that of the user record.

@@ -26,8 +26,8 @@ type Holding struct {
 	Whole, Reserved stream.Set
 	// Unsure is ranges that it may or may not have.
 	Unsure stream.Set
-	// ByOtherRules has the ranges of each other rule that has filled it.
-	ByOtherRules []stream.Set
+	// OtherRules has what it was given under each other rule that has filled it.
+	OtherRules []Holding
 	// Replayed spans the records that it got from bad rows before it was given their ranges.
 	Replayed stream.Set
 	// Refusing has every record that became a bad row when the stream gave it to the table, and more. The table took all the others.
@@ -37,6 +37,7 @@ type Holding struct {
 	// RefusingByOtherRules is the same for the ranges that it was given under other rules. Its own rule then skips their records.
 	RefusingByOtherRules stream.Set
 	// Reread is ranges that were judged, or are to be, a second time: after a rollback, or after a crash before their commit.
+	// For a whole rule, it is those that it had from the stream when a load offered them again.
 	Reread stream.Set
 	// Contested is ranges that several objects repeat, and for which a load has made its choice while another was unfinished.
 	Contested stream.Set
@@ -63,9 +64,9 @@ func (h Holding) Of(records stream.Interval) Extent {
 	if h.Whole.Covers(records) {
 		return All
 	}
-	isPartial := func(ranges stream.Set) bool { return ranges.Meets(records) && !ranges.Covers(records) }
+	isPartial := func(other Holding) bool { return other.Whole.Meets(records) && !other.Whole.Covers(records) }
 	inStream := len(stream.Set{records}.Within(h.Whole).Minus(h.Reserved)) > 0
-	if inStream || h.Unsure.Meets(records) || slices.ContainsFunc(h.ByOtherRules, isPartial) {
+	if inStream || h.Unsure.Meets(records) || slices.ContainsFunc(h.OtherRules, isPartial) {
 		return Some
 	}
 	return None
@@ -88,8 +89,9 @@ var NoTable = Account{Holding: func(label.Lane) Holding { return Holding{} }}
 // Accounts are those of output.good.table.
 type Accounts struct {
 	// All is the table's or, with a rule, says which ranges all of its tables together have been given.
-	All    Account
-	ByName map[string]Account
+	All      Account
+	ByName   map[string]Account
+	IsOfRule bool
 }
 
 // Named gives NoTable for a table that is not known.
@@ -128,8 +130,8 @@ type Lane interface {
 	Related() []string
 	// Elsewhere gives the records, by their numbers, that a table has from another source. It is asked once for each rule
 	// that has filled the table: under is what the table has under that rule, and table what it has of the run's own records.
-	// loaded is what its list of files has of a related content.
-	Elsewhere(table, under Account, loaded func(content string) Numbers) (Numbers, error)
+	// list is that rule's, and knows the related contents.
+	Elsewhere(table, under Account, list *List) (Numbers, error)
 	// Aliases says what else the list is to note when it notes some of the lane's records.
 	Aliases(records Numbers) []Alias
 	// Claim is nil if the records' places in a stream are unknown. Lanes may share one.
@@ -142,6 +144,8 @@ type Alias struct {
 	Records Numbers
 	// Note takes the place of the file's path, if it is set.
 	Note string
-	// AlwaysCounts says that the entry holds whatever becomes of a rule's tables, and also if the records were all rejected.
+	// AlwaysCounts says that the entry holds whatever becomes of a rule's tables.
 	AlwaysCounts bool
+	// EvenIfRejected says that it is made even if none of the records gave a row.
+	EvenIfRejected bool
 }

@@ -46,6 +46,8 @@ type Options struct {
 	NamesOrigins bool
 	// Judge goes into those rows too.
 	Judge provenance.Judge
+	// StoresObjects says that the first of Good is a path.
+	StoresObjects bool
 	// BuildTrees says that a good target reads a Doc's JSON, Fields, Data or Others, as a table does.
 	BuildTrees bool
 	// NamesFields says that some setting names a field. It implies BuildTrees, and gives a line of text its Details.
@@ -81,6 +83,11 @@ func (o *Options) unwrapping() envelope.Options {
 type ObjectLane interface {
 	// RangeOf gives nil if it does not.
 	RangeOf(line stream.Position) *badrow.Range
+}
+
+// GapLane is a lane of records that are read only for a table's sake, and go into no object.
+type GapLane interface {
+	IsGap()
 }
 
 // Emit takes a group of units. The output and its bytes are valid only until it returns.

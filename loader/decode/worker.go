@@ -292,6 +292,8 @@ func (w *worker) nameOrigin(record *envelope.Record, failure *badrow.Failure) {
 	if object, isObject := w.job.lane.(ObjectLane); isObject {
 		failure.Within = object.RangeOf(failure.Origin.Position)
 	}
+	_, isGap := w.job.lane.(GapLane)
+	failure.MayBeArchived = failure.Cause.DependsOnLimits() && (isGap || !w.job.decoder.options.StoresObjects)
 	judge := w.job.decoder.options.Judge
 	failure.Judge = judge.Reading
 	if failure.Cause.TableOnly() {

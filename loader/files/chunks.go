@@ -118,7 +118,9 @@ func (r *run) loadFile(file *surveyed, received time.Time) error {
 // add copies a record.
 func (q *fileQueue) add(record envelope.FileRecord, number int64) error {
 	if q.lane == nil {
-		q.lane = &loadedRange{fileRange: fileRange{q.file.content, q.file.Name, q.file.scrubbing}, file: q.file, plan: q.archive.plan}
+		q.lane = &loadedRange{
+			fileRange: fileRange{q.file.content, q.file.Name, q.file.scrubbing}, file: q.file, plan: q.archive.plan, overlap: q.opts.Overlap,
+		}
 	}
 	if q.open == nil {
 		q.open = chunks.Get().(*chunk)

@@ -132,6 +132,10 @@ type listed provenance.Listed
 // everGiven is the records that any table has been given, and those that have bad rows.
 func (l listed) everGiven() provenance.Numbers { return l.Loaded.Plus(l.Rejected...).Plus(l.Begun...) }
 
+func (h history) list() *provenance.List {
+	return provenance.NewList(func(content string) provenance.Listed { return provenance.Listed(h[content]) })
+}
+
 // historyOf asks the table, if there is one.
 func (r *run) historyOf(contents []string) (history, error) {
 	if r.opts.Table == nil || len(contents) == 0 {

@@ -2,17 +2,12 @@ package files
 
 import (
 	"strconv"
-	"time"
 
 	"s3-loader/internal/badrow"
-	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
 	"s3-loader/internal/scrub"
 	"s3-loader/internal/stream"
 )
-
-// anyTime serves where a file's date does not count.
-var anyTime time.Time
 
 // fileRange is an unbroken range of a file's records, and their lane in the buffer.
 type fileRange struct {
@@ -31,10 +26,6 @@ func (f *fileRange) String() string { return f.name }
 func (f *fileRange) FileName() string        { return f.name }
 func (f *fileRange) Scrubbing() *scrub.Rules { return f.scrubbing }
 
-func fileLane(content string) label.Lane {
-	return label.LaneOf(stream.Identity{ARN: provenance.FileStream}, content)
-}
-
 func position(record int64) stream.Position {
 	return stream.Position{Sequence: strconv.FormatInt(record, 10)}
 }
@@ -44,7 +35,8 @@ type loadedRange struct {
 	fileRange
 	file *surveyed
 	// plan is nil unless the run has objects with labels.
-	plan *plan
+	plan    *plan
+	overlap Overlap
 	// isBroken says that the last record was left out, so that the next must begin a mark. Only the chunk whose turn it is touches it.
 	isBroken bool
 }
@@ -58,32 +50,45 @@ func (l *loadedRange) RangeOf(line stream.Position) *badrow.Range {
 	if s == nil {
 		return nil
 	}
-	return &badrow.Range{Stream: s.Stream.ARN, Created: s.Stream.Created.UnixMilli(), Shard: s.Shard, Records: s.Records()}
+	in := &badrow.Range{Stream: s.Stream.ARN, Created: s.Stream.Created.UnixMilli(), Shard: s.Shard, Records: s.Records()}
+	if provenance.IsOfFile(s.Lane) {
+		in.Records = s.Interval // a file has no room between its records
+	}
+	return in
 }
 
 // replayed names those of the file's records that their bad rows have given the table.
-func (s *surveyed) replayed() string { return provenance.ReplayContent(fileLane(s.content), anyTime) }
+func (s *surveyed) replayed() string { return provenance.FileReplayContent(s.content) }
 
 func (l *loadedRange) Related() []string {
 	related := []string{l.file.replayed()}
 	if l.file.object != nil {
-		related = append(related, l.file.object.originals()...)
+		return append(related, l.file.object.originals()...)
 	}
 	for _, earlier := range l.file.earlier {
 		related = append(related, earlier.Content)
 	}
-	return related
+	return append(related, provenance.ViaObjectsContent(l.file.content))
 }
 
-func (l *loadedRange) Elsewhere(table, under provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
-	has := loaded(l.file.replayed())
-	for _, earlier := range l.file.earlier {
-		has = has.Plus(loaded(earlier.Content).Within(earlier.records())...)
+func (l *loadedRange) Elsewhere(table, under provenance.Account, list *provenance.List) (provenance.Numbers, error) {
+	file := l.file
+	has := list.Loaded(file.replayed())
+	for _, earlier := range file.earlier {
+		has = has.Plus(list.Loaded(earlier.Content).Within(earlier.records())...)
 	}
-	if l.file.object == nil {
+	// Its bad rows are of the other form too, and this rule's list could not tell them from records that it has loaded.
+	if list.IsOfOtherRule && l.overlap != OverlapLoad {
+		doubtful := file.inOtherForm(list).Minus(file.known).Minus(file.doubtful)
+		if len(doubtful) > 0 && l.overlap != OverlapSkip {
+			return nil, errInOtherForm
+		}
+		has = has.Plus(doubtful...)
+	}
+	if file.object == nil {
 		return has, nil
 	}
-	more, err := l.plan.inTable(l.file, table, under, loaded)
+	more, err := l.plan.inTable(file, table, under, list)
 	return has.Plus(more...), err
 }
 
@@ -91,7 +96,7 @@ func (l *loadedRange) Aliases(records provenance.Numbers) []provenance.Alias {
 	file := l.file
 	switch {
 	case file.opening != "":
-		return []provenance.Alias{{Content: file.opening, Records: records, Note: file.shape.note(), AlwaysCounts: true}}
+		return []provenance.Alias{{Content: file.opening, Records: records, Note: file.shape.note(), AlwaysCounts: true, EvenIfRejected: true}}
 	case file.object == nil:
 		return nil
 	}

@@ -3,6 +3,7 @@ package files
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -138,8 +139,7 @@ func (r *run) loadFiles(files []*surveyed) error {
 func (s *surveyed) contents(p *plan) []string {
 	contents := []string{s.content, s.replayed()}
 	if s.object == nil {
-		return append(contents, s.opening, provenance.CopyContent(s.content),
-			provenance.ViaObjectsContent(s.content), provenance.TriedViaObjectsContent(s.content))
+		return append(contents, s.opening, provenance.CopyContent(s.content), provenance.ViaObjectsContent(s.content))
 	}
 	for _, stretch := range s.object.Stretches {
 		contents = append(contents, p.replayContents(stretch)...)
@@ -164,13 +164,29 @@ func (r *run) findKnown(files []*surveyed) error {
 		file.known = own.Loaded.Plus(earlier[file.replayed()].Loaded...)
 		if file.object == nil {
 			file.known = file.known.Plus(earlier[provenance.CopyContent(file.content)].Loaded...)
-			r.skipViaObjects(file, earlier)
+			r.skipViaObjects(file, earlier.list())
 			continue
 		}
-		file.doubt = cmp.Or(r.skipByLabel(file, earlier), r.skipUnpacked(file, earlier))
+		file.doubt = r.skipByLabel(file, earlier)
+		r.skipUnpacked(file, earlier)
 		file.refusal = cmp.Or(file.refusal, r.skipReplayed(file, earlier))
 	}
 	return r.skipEarlierVersions(files, earlier)
+}
+
+// doubt is for records that the table may have. They are left out and reported, unless the operator has said what to do.
+func (r *run) doubt(file *surveyed, records provenance.Numbers, why string) {
+	switch records = records.Minus(file.known); {
+	case len(records) == 0, r.opts.Overlap == OverlapLoad:
+	case r.opts.Overlap == OverlapSkip:
+		file.known = file.known.Plus(records...)
+	default:
+		file.doubtful = file.doubtful.Plus(records...)
+		file.doubt = cmp.Or(file.doubt, errors.New(why+"; "+overlapRemedy))
+		if file.object != nil {
+			r.archive.leaveOut(file.object.Stretches...)
+		}
+	}
 }
 
 // noteUnlabelled counts the files that may hold records which the table has from a stream.

@@ -137,21 +137,17 @@ func (r *run) skipByLabel(file *surveyed, listed history) error {
 }
 
 // skipUnpacked is for an object whose lines the table has from a file with no label. That file was one object at most.
-func (r *run) skipUnpacked(file *surveyed, listed history) error {
+func (r *run) skipUnpacked(file *surveyed, listed history) {
 	lines := listed[file.text].Loaded.Minus(file.known)
 	if len(lines) == 0 {
-		return nil
+		return
 	}
 	r.archive.unpacked[file.text] = cmp.Or(r.archive.unpacked[file.text], file.content)
-	switch {
-	case r.archive.unpacked[file.text] == file.content, r.opts.Overlap == OverlapSkip:
+	if r.archive.unpacked[file.text] == file.content {
 		file.known = file.known.Plus(lines...)
-	case r.opts.Overlap != OverlapLoad:
-		file.doubtful = file.doubtful.Plus(lines...)
-		r.archive.leaveOut(file.object.Stretches...)
-		return errors.New("the table has its lines from an unpacked copy, of this object or of another just like it; " + overlapRemedy)
+		return
 	}
-	return nil
+	r.doubt(file, lines, "the table has its lines from an unpacked copy, of this object or of another just like it")
 }
 
 func overlapError(stretches []label.Stretch) error {
@@ -161,11 +157,12 @@ func overlapError(stretches []label.Stretch) error {
 	}
 	first := stretches[0]
 	where := fmt.Sprintf("in %s from %s to %s", first.Shard, first.Earliest.Format(time.RFC3339), first.Latest.Format(time.RFC3339))
+	remedy := "Load the whole archive, or have s3-loader rewind fill that minute"
 	if provenance.IsOfFile(first.Lane) {
-		where = "of the file that they were loaded from"
+		where, remedy = "of the file that they were loaded from", "Load that file"
 	}
-	return fmt.Errorf("the table, or another object, may have some of %d of its lines, and nothing tells which; the first are %s. "+
-		"Load the whole archive, or have s3-loader rewind fill that minute, or %s", lines, where, overlapRemedy)
+	return fmt.Errorf("the table, or another object, may have some of %d of its lines, and nothing tells which; the first are %s. %s, or %s",
+		lines, where, remedy, overlapRemedy)
 }
 
 // skipReplayed adds to an object's known records the lines that their bad rows have given the table.
@@ -180,8 +177,12 @@ func (r *run) skipReplayed(file *surveyed, listed history) error {
 	for i, s := range o.Stretches {
 		for _, content := range r.archive.replayContents(s) {
 			for _, replay := range provenance.ReplaysIn(listed[content].Notes) {
-				if replay.Line != "" && (stream.Set{s.Interval}).Contains(replay.Position()) {
+				switch {
+				case !(stream.Set{s.Interval}).Contains(replay.Position()):
+				case replay.Line != "":
 					owed[line{i, replay.Line}]++
+				case replay.MayBeArchived:
+					r.doubt(file, o.records[i], "a replay has given the table a large record that may be among its lines")
 				}
 			}
 		}
@@ -203,26 +204,23 @@ func (r *run) skipReplayed(file *surveyed, listed history) error {
 // inTable is provenance.Lane's Elsewhere, for an object. The plan has left out what the table had, but a new table or another load may have more.
 //
 // Lines that a load has rejected are tried again, unless the stream or the object's original has given them to the table since.
-func (p *plan) inTable(file *surveyed, table, under provenance.Account, loaded func(string) provenance.Numbers) (has provenance.Numbers, _ error) {
+func (p *plan) inTable(file *surveyed, table, under provenance.Account, list *provenance.List) (has provenance.Numbers, _ error) {
 	o := file.object
 	for i, s := range o.Stretches {
 		lines, records := o.records[i], s.Records()
 		if provenance.IsOfFile(s.Lane) {
-			if loaded(s.Shard).Covers(originalRecords(s)) {
+			if !list.IsOfOtherRule && list.Loaded(s.Shard).Covers(originalRecords(s.Interval)) {
 				has = append(has, lines...)
 			}
 			continue
 		}
-		hasEveryLine := func(h provenance.Holding) bool {
-			return h.Of(records) == provenance.All && (h.FromStream().Meets(records) || len(lines.Within(file.rejected)) == 0)
-		}
 		switch fate, h := p.fates[o.id(i)], under.Holding(s.Lane); {
 		case fate != 0 && fate != forced:
-		case hasEveryLine(h), hasEveryLine(table.Holding(s.Lane)):
+		case h.Of(records) == provenance.All && h.FromStream().Meets(records):
 			has = append(has, lines...)
 		case h.Of(records) == provenance.All:
 			has = append(has, lines.Minus(file.rejected)...)
-		case h.Of(records) == provenance.Some && fate != forced:
+		case table.Holding(s.Lane).Of(records) == provenance.Some && fate != forced:
 			return nil, provenance.ErrOvertaken
 		case p.isContested(s, h):
 			return nil, errContested
@@ -231,10 +229,9 @@ func (p *plan) inTable(file *surveyed, table, under provenance.Account, loaded f
 	return has.Plus(), nil
 }
 
-// stretchOf gives nil unless a record is of a stream.
 func (o *object) stretchOf(number int64) *label.Stretch {
 	i := slices.IndexFunc(o.records, func(records provenance.Numbers) bool { return records.Contains(number) })
-	if i < 0 || provenance.IsOfFile(o.Stretches[i].Lane) {
+	if i < 0 {
 		return nil
 	}
 	return &o.Stretches[i]
@@ -244,7 +241,7 @@ func (o *object) stretchOf(number int64) *label.Stretch {
 // Only a rule has such lines read again, for the sake of its other tables.
 func (p *plan) hasBadRowFromStream(o *object, number int64, outcome *decode.Outcome) bool {
 	s := o.stretchOf(number)
-	if s == nil || !outcome.Cause.TableOnly() {
+	if s == nil || provenance.IsOfFile(s.Lane) || !outcome.Cause.TableOnly() {
 		return false
 	}
 	account := p.accounts.All

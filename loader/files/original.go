@@ -1,22 +1,22 @@
 package files
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 
 	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
+	"s3-loader/internal/stream"
 )
 
 // A load or a replay can write objects too. Their labels name the files and bad rows that they were made from, their originals.
 // A table gets either an original or the objects. Once it has rejected lines of the objects, those lines stand for the original's records.
 
-// originals are the contents of those that an object has lines of.
+// originals are the contents of those that an object has lines of, and of their replays.
 func (o *object) originals() (contents []string) {
 	for _, s := range o.Stretches {
 		if provenance.IsOfFile(s.Lane) {
-			contents = append(contents, s.Shard)
+			contents = append(contents, s.Shard, provenance.FileReplayContent(s.Shard))
 		}
 	}
 	return contents
@@ -28,17 +28,17 @@ func (o *object) isOfFiles() bool {
 }
 
 // originalRecords are a stretch's first and last record in its original.
-func originalRecords(s label.Stretch) (first, last int64) {
-	return provenance.RecordAt(s.After) + 1, provenance.RecordAt(s.Last)
+func originalRecords(in stream.Interval) (first, last int64) {
+	return provenance.RecordAt(in.After) + 1, provenance.RecordAt(in.Last)
 }
 
 // extentOfOriginal is how much of a stretch the table has, or is about to get, from its original.
 func (r *run) extentOfOriginal(s label.Stretch, listed history) provenance.Extent {
-	loaded := listed[s.Shard].Loaded
+	loaded, replayed := listed[s.Shard].Loaded, listed[provenance.FileReplayContent(s.Shard)].Loaded
 	switch {
-	case loaded.Covers(originalRecords(s)), r.archive.has(s.Shard), r.archive.hasTakenReplayed(s):
+	case loaded.Covers(originalRecords(s.Interval)), r.archive.has(s.Shard), r.archive.hasTakenReplayed(s):
 		return provenance.All
-	case loaded.Meets(originalRecords(s)):
+	case loaded.Meets(originalRecords(s.Interval)), replayed.Meets(originalRecords(s.Interval)):
 		return provenance.Some
 	}
 	return provenance.None
@@ -58,63 +58,49 @@ func (p *plan) hasTakenReplayed(s label.Stretch) bool {
 	return true
 }
 
-// objectShare is one object's lines of a stretch of an original. Lists keep it as JSON.
-type objectShare struct {
-	// Object tells it from the other shares.
-	Object string `json:"object"`
-	First  int64  `json:"first"`
-	Last   int64  `json:"last"`
-	Lines  int64  `json:"lines"`
-	Total  int64  `json:"total"`
-}
-
-// originalAliases note that a stretch was tried with any of its lines, and the object's share of it with the last.
+// originalAliases note that a stretch has been offered with any of its lines, and the object's share of it with the last.
 func (o *object) originalAliases(records provenance.Numbers) (aliases []provenance.Alias) {
 	for i, s := range o.Stretches {
 		own := o.records[i]
 		if !provenance.IsOfFile(s.Lane) || len(own.Within(records)) == 0 {
 			continue
 		}
-		share := objectShare{Object: provenance.ObjectContent(o.Label)[:16], Lines: s.Lines, Total: s.Total}
-		share.First, share.Last = originalRecords(s)
-		inOriginal := provenance.Numbers{{share.First, share.Last}}
-		aliases = append(aliases, provenance.Alias{Content: provenance.TriedViaObjectsContent(s.Shard), Records: inOriginal, AlwaysCounts: true})
+		first, last := originalRecords(s.Interval)
+		alias := provenance.Alias{Content: provenance.ViaObjectsContent(s.Shard), Records: provenance.Numbers{{first, last}}, EvenIfRejected: true}
 		if records.Contains(own[len(own)-1][1]) {
-			note, _ := json.Marshal(share) // strings and numbers always marshal
-			aliases = append(aliases, provenance.Alias{Content: provenance.ViaObjectsContent(s.Shard), Records: inOriginal, Note: string(note)})
+			name := provenance.ObjectContent(o.Label)[:16]
+			alias.Note = provenance.ObjectShare{Object: name, First: first, Last: last, Lines: s.Lines, Total: s.Total}.Note()
 		}
+		aliases = append(aliases, alias)
 	}
 	return aliases
 }
 
-// skipViaObjects adds to a file's known records those that the table has from the objects that were made of it.
-func (r *run) skipViaObjects(file *surveyed, listed history) {
-	via := listed[provenance.ViaObjectsContent(file.content)]
-	lines := map[[2]int64]int64{}
-	var whole provenance.Numbers
-	for _, note := range slices.Compact(slices.Sorted(slices.Values(via.Notes))) {
-		var share objectShare
-		if json.Unmarshal([]byte(note), &share) != nil {
-			continue
-		}
-		records := [2]int64{share.First, share.Last}
-		lines[records] += share.Lines
-		if lines[records] >= share.Total {
-			whole = append(whole, records)
-		}
-	}
-	file.known = file.known.Plus(whole...)
-	given := via.everGiven().Plus(listed.rejectedViaObjects(file.content)...)
-	switch inPart := given.Minus(file.known); {
-	case len(inPart) == 0, r.opts.Overlap == OverlapLoad:
-	case r.opts.Overlap == OverlapSkip:
-		file.known = file.known.Plus(inPart...)
-	default:
-		file.doubtful = inPart
-		file.doubt = errors.New("the table has been given some of its records in the objects that a load made of it; load all of those, or " + overlapRemedy)
-	}
+// skipViaObjects adds to a file's known records those that the table has been offered in the objects that were made of it.
+func (r *run) skipViaObjects(file *surveyed, list *provenance.List) {
+	via := list.ViaObjects(file.content)
+	file.known = file.known.Plus(via.Whole...)
+	r.doubt(file, via.InPart, "the table has some of its records from the objects that a load made of it, and loading all of those is exact")
 }
 
-func (h history) rejectedViaObjects(content string) provenance.Numbers {
-	return h[provenance.TriedViaObjectsContent(content)].Rejected
+// hasFromOriginal reports whether a list has any record of a range of an original, by a load or by a replay.
+func hasFromOriginal(list *provenance.List, content string, in stream.Interval) bool {
+	return list.Given(content).Meets(originalRecords(in)) || list.Given(provenance.FileReplayContent(content)).Meets(originalRecords(in))
+}
+
+var errInOtherForm = errors.New("under another output.good.table it may have got these records in another form, as a file or as objects; " +
+	"load the same as then, or " + overlapRemedy)
+
+// inOtherForm is the records that a list has from the file's originals, or from the objects that were made of it.
+func (s *surveyed) inOtherForm(list *provenance.List) (records provenance.Numbers) {
+	if s.object == nil {
+		via := list.ViaObjects(s.content)
+		return via.Whole.Plus(via.InPart...)
+	}
+	for i, stretch := range s.object.Stretches {
+		if provenance.IsOfFile(stretch.Lane) && hasFromOriginal(list, stretch.Shard, stretch.Interval) {
+			records = append(records, s.object.records[i]...)
+		}
+	}
+	return records.Plus()
 }

@@ -58,8 +58,8 @@ type replay struct {
 	reported int
 	// accounts are the good table's, as they were when the window was full.
 	accounts provenance.Accounts
-	// given spares each row of the window a sum of ranges.
-	given map[string]provenance.Numbers
+	// list is the good table's, as far as it is about the window.
+	list *provenance.List
 	// last is the latest row's scrubbing, which its neighbours are likely to share.
 	last rowScrubbing
 }
@@ -180,20 +180,14 @@ func (p *replay) lookUp(rows []badRow) (earlier history, err error) {
 
 func (h history) has(at place) bool { return h[at.content].Loaded.Contains(at.number) }
 
-// settles reports whether a row has been replayed, or has given way to the bad row of its line in an object.
-func (h history) settles(row badRow) bool {
-	hasLaterRow := row.TableOnly && h.rejectedViaObjects(row.source.content).Contains(row.source.number)
-	return h.has(row.place) || h.has(row.former) || hasLaterRow
-}
-
 func (p *replay) flush() error {
 	rows := p.rows
 	p.rows, p.bytes = nil, 0
-	p.given = map[string]provenance.Numbers{}
 	earlier, err := p.lookUp(rows)
 	if err != nil {
 		return err
 	}
+	p.list = earlier.list()
 	seen, received := map[place]bool{}, time.Now()
 	// A record with bad rows of both kinds is in the objects already, so the table's row goes first.
 	for _, tableOnly := range []bool{true, false} {
@@ -203,7 +197,7 @@ func (p *replay) flush() error {
 				continue
 			case p.opts.Table == nil && tableOnly:
 				p.reject(row.name, causeNoTable)
-			case p.opts.Table != nil && (seen[row.place] || earlier.settles(row)):
+			case p.opts.Table != nil && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
 				p.count(func(s *Summary) { s.Known++ })
 			case row.Withheld:
 				p.reject(row.name, causeNoPayload)
@@ -239,7 +233,7 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 			p.reject(row.name, cause)
 			return nil
 		}
-		if !p.isStillWanted(row, output, earlier) {
+		if !p.isStillWanted(row, output) {
 			return nil
 		}
 		lane.note = noteOf(row, output.Outcomes, isMissing)

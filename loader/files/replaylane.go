@@ -55,7 +55,7 @@ func (row *badRow) placeByOrigin() {
 		row.place = placeByText(mirrorText(originText(from.Stream.Name(), *from), row.Row))
 	case provenance.IsOfFile(lane):
 		row.source = place{from.Shard, provenance.RecordAt(from.Position)}
-		row.place = place{provenance.ReplayContent(lane, anyTime), row.source.number}
+		row.place = place{provenance.FileReplayContent(from.Shard), row.source.number}
 	default:
 		row.place = place{provenance.ReplayContent(lane, from.Arrival), provenance.ReplayNumber(*from)}
 	}
@@ -76,12 +76,20 @@ func (row *badRow) isOfKnownFile() bool {
 	return row.Origin != nil && !row.FromMirror && provenance.IsOfFile(row.lane())
 }
 
+// isOfOriginal reports whether the row is of a line in an object that was made of a file.
+func (row *badRow) isOfOriginal() bool {
+	return row.Within != nil && provenance.IsOfFile(laneOf(row.Within))
+}
+
 // related are the contents, beside its place, that say whether the table has the row's record.
 func (row *badRow) related() []string {
 	related := []string{provenance.ViaObjectsContent(row.content)}
 	if row.isOfKnownFile() {
 		file := row.source.content
-		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file), provenance.TriedViaObjectsContent(file))
+		related = append(related, file, provenance.RefusedContent(file), provenance.ViaObjectsContent(file))
+	}
+	if row.isOfOriginal() {
+		related = append(related, row.Within.Shard, provenance.FileReplayContent(row.Within.Shard))
 	}
 	return related
 }
@@ -106,24 +114,24 @@ func (l *replayedRange) String() string { return cmp.Or(l.note, l.name) }
 
 func (l *replayedRange) Related() []string { return l.row.related() }
 
-func (l *replayedRange) Elsewhere(table, _ provenance.Account, loaded func(string) provenance.Numbers) (provenance.Numbers, error) {
-	switch l.row.standingIn(table, loaded) {
-	case superseded, awaited:
+func (l *replayedRange) Elsewhere(table, _ provenance.Account, list *provenance.List) (provenance.Numbers, error) {
+	switch standing := l.row.standingIn(table, list); {
+	case standing == superseded, standing == awaited, standing == uncertain && l.overlap == OverlapSkip:
 		return provenance.Numbers{{l.row.number, l.row.number}}, nil
-	case uncertain:
-		if l.overlap != OverlapLoad {
-			return nil, provenance.ErrOvertaken
-		}
-	case stands, unloaded: // the list of a rule's table lacks the ranges that had no rows for it
+	// A row may seem unloaded, since the list of a rule's table lacks the ranges that had no rows for it.
+	case standing != uncertain, l.overlap == OverlapLoad:
+		return nil, nil
+	case list.IsOfOtherRule && l.row.isOfKnownFile():
+		return nil, errInOtherForm
 	}
-	return nil, nil
+	return nil, provenance.ErrOvertaken
 }
 
 func (*replayedRange) Aliases(provenance.Numbers) []provenance.Alias { return nil }
 
 func (l *replayedRange) Claim() *provenance.Claim {
 	// Nothing says where in its range an object's line was. So a table that lacks the range gets the rest from the archive too.
-	if in := l.row.Within; in != nil {
+	if in := l.row.Within; in != nil && !l.row.isOfOriginal() {
 		return &provenance.Claim{Reserved: provenance.Ranges{laneOf(in): {in.Records}}}
 	}
 	if !l.row.isOfStream() {
@@ -139,7 +147,7 @@ func noteOf(row badRow, outcomes []decode.Outcome, isMissing func(*decode.Outcom
 	if !row.isOfStream() {
 		return ""
 	}
-	replay := provenance.Replay{Sequence: row.Origin.Sequence, Sub: row.Origin.Sub, Line: row.LineHash}
+	replay := provenance.Replay{Sequence: row.Origin.Sequence, Sub: row.Origin.Sub, Line: row.LineHash, MayBeArchived: row.MayBeArchived}
 	first := row.Origin.Inner
 	if row.InnerLimit > 0 {
 		first = 0 // the payload is the whole user record

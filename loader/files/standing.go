@@ -1,6 +1,8 @@
 package files
 
 import (
+	"slices"
+
 	"s3-loader/internal/provenance"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
@@ -24,51 +26,79 @@ const (
 )
 
 // standingIn judges a row by the table that its record goes to now.
-func (row *badRow) standingIn(table provenance.Account, loaded func(string) provenance.Numbers) standing {
+func (row *badRow) standingIn(table provenance.Account, list *provenance.List) standing {
 	switch {
-	case row.place != row.source && loaded(provenance.ViaObjectsContent(row.content)).Contains(row.number):
+	case row.place != row.source && list.ViaObjects(row.content).Whole.Contains(row.number):
 		return superseded // by the object that an earlier replay wrote
 	case row.isOfKnownFile():
-		return row.standingInFile(table, loaded)
+		return row.standingInFile(table, list)
 	case row.isOfStream():
 		return row.standingInStream(table)
 	}
 	return stands
 }
 
-func (row *badRow) standingInFile(table provenance.Account, loaded func(string) provenance.Numbers) standing {
-	has := func(content string) bool { return loaded(content).Contains(row.source.number) }
-	file := row.source.content
-	if has(file) && !has(provenance.RefusedContent(file)) || row.TableOnly && has(provenance.ViaObjectsContent(file)) {
+func (row *badRow) standingInFile(table provenance.Account, list *provenance.List) standing {
+	file, number := row.source.content, row.source.number
+	isGiven := list.Given(file).Contains(number)
+	if isGiven && !list.Given(provenance.RefusedContent(file)).Contains(number) {
 		return superseded
+	}
+	// A table that has the file leaves out the objects that were made of it.
+	switch via := list.ViaObjects(file); {
+	case isGiven || !row.TableOnly:
+	case via.Whole.Contains(number):
+		return superseded
+	case via.InPart.Contains(number) && list.IsOfOtherRule:
+		return uncertain
+	case via.InPart.Contains(number):
+		return unloaded
 	}
 	if row.Within == nil {
 		return stands
 	}
-	// The file is an object, whose records the table may have from the stream or from a repeat.
-	in := row.Within
-	h := table.Holding(laneOf(in))
-	switch {
-	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
-		return superseded
-	case h.FromStream().Meets(in.Records):
-		return uncertain
-	case has(file) || row.place == row.source:
+	if inSource := row.standingInSource(table, list); inSource != stands {
+		return inSource
+	}
+	if isGiven || row.place == row.source {
 		return stands
 	}
 	return unloaded
+}
+
+// standingInSource is for a line of an object. The table may have its record from the stream or the file that the object was made of.
+func (row *badRow) standingInSource(table provenance.Account, list *provenance.List) standing {
+	in := row.Within
+	if row.isOfOriginal() {
+		switch {
+		case list.Loaded(in.Shard).Covers(originalRecords(in.Records)):
+			return superseded
+		case hasFromOriginal(list, in.Shard, in.Records):
+			return uncertain
+		}
+		return stands
+	}
+	hasFromStream := func(h provenance.Holding) bool { return h.FromStream().Meets(in.Records) }
+	switch h := table.Holding(laneOf(in)); {
+	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
+		return superseded
+	case hasFromStream(h), slices.ContainsFunc(h.OtherRules, hasFromStream):
+		return uncertain
+	}
+	return stands
 }
 
 func (row *badRow) standingInStream(table provenance.Account) standing {
 	h, at := table.Holding(row.lane()), row.Origin.Position
 	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
 	hadNoTable := row.TableOnly && row.Table == ""
+	hasFromArchive := func(other provenance.Holding) bool { return row.standingInArchive(other) != stands }
 	switch {
 	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
 		return stands
 	case row.standingInArchive(h) != stands:
 		return row.standingInArchive(h)
-	case h.Unsure.Contains(at):
+	case h.Unsure.Contains(at), slices.ContainsFunc(h.OtherRules, hasFromArchive):
 		return uncertain
 	case !h.FromStream().Contains(at):
 		return stands
@@ -90,8 +120,10 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 // standingInArchive is for a row of the stream. A load of the archive judges its line again, and makes a bad row of its own.
 func (row *badRow) standingInArchive(h provenance.Holding) standing {
 	switch at := row.Origin.Position; {
-	case !row.TableOnly || !h.Reserved.Contains(at):
+	case !h.Reserved.Contains(at), !row.TableOnly && !row.MayBeArchived:
 		return stands
+	case !row.TableOnly:
+		return uncertain // the archive may or may not have its line
 	case h.Whole.Contains(at):
 		return superseded
 	}
@@ -99,19 +131,12 @@ func (row *badRow) standingInArchive(h provenance.Holding) standing {
 }
 
 // isStillWanted counts a row whose record has reached its table in another way, or may have.
-func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier history) bool {
-	// A record that was listed for its table gets there when the load is run again.
-	given := func(content string) provenance.Numbers {
-		if p.given[content] == nil {
-			p.given[content] = earlier[content].Loaded.Plus(earlier[content].Begun...)
-		}
-		return p.given[content]
-	}
+func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
 	worst := stands
 	for _, unit := range output.Units {
 		for _, item := range unit.Items {
 			if item.Part == loader.TablePart {
-				worst = max(worst, p.standingOf(row, p.accounts.Named(p.opts.Table.TableOf(item)), given))
+				worst = max(worst, p.standingOf(row, p.accounts.Named(p.opts.Table.TableOf(item))))
 			}
 		}
 	}
@@ -130,11 +155,15 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output, earlier histor
 	return false
 }
 
-func (p *replay) standingOf(row badRow, table provenance.Account, given func(string) provenance.Numbers) standing {
-	own := row.standingIn(table, given)
-	// A table that did not exist when its rule was given the archive has no reservation of its own.
-	if own == stands && row.isOfStream() && !table.Holding(row.lane()).Whole.Contains(row.Origin.Position) {
-		return row.standingInArchive(p.accounts.All.Holding(row.lane()))
+func (p *replay) standingOf(row badRow, table provenance.Account) standing {
+	own := row.standingIn(table, p.list)
+	if own != stands || !row.isOfStream() || table.Holding(row.lane()).Whole.Contains(row.Origin.Position) {
+		return own
 	}
-	return own
+	// A table that did not exist when its rule was given the archive has no reservation of its own.
+	rule := p.accounts.All.Holding(row.lane())
+	if p.accounts.IsOfRule && row.Table != "" && rule.Reread.Contains(row.Origin.Position) {
+		return unloaded
+	}
+	return row.standingInArchive(rule)
 }

@@ -11,6 +11,7 @@ import (
 	"s3-loader/internal/format"
 	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
+	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/commit"
 	"s3-loader/sink/iceberg/ledger"
 )
@@ -52,22 +53,27 @@ func (s *Sink) wholeAccount(now *state) provenance.Account {
 	shares := sharesIn(now.table, format.Purpose(s.opts.Shape))
 	return now.account(func(lane label.Lane) provenance.Holding {
 		h := holdingOf(now.ledger, s.share, lane)
+		var replayedByOthers stream.Set
 		if !s.share.isAll() {
 			whole := holdingOf(now.ledger, allRecords, lane)
 			h.Whole = h.Whole.Plus(whole.Whole...)
 			h.Reserved = h.Reserved.Plus(whole.Reserved...)
 			h.Unsure = h.Unsure.Plus(whole.Unsure...)
+			replayedByOthers = whole.Replayed
 			h.RefusingByOtherRules = whole.Refusing.Within(whole.FromStream())
 			h.Refusing = h.Refusing.Plus(h.RefusingByOtherRules...)
 		}
 		for _, other := range shares {
 			if other.id != s.share.id {
 				byOther := holdingOf(now.ledger, other, lane)
-				h.ByOtherRules = append(h.ByOtherRules, byOther.Whole)
+				h.OtherRules = append(h.OtherRules, byOther)
 				h.Unsure = h.Unsure.Plus(byOther.Unsure...)
+				replayedByOthers = replayedByOthers.Plus(byOther.Replayed.Minus(byOther.Whole)...)
 				h.RefusingByOtherRules = h.RefusingByOtherRules.Plus(byOther.Refusing.Within(byOther.FromStream())...)
 			}
 		}
+		// Only another rule's list says which records those were.
+		h.Unsure = h.Unsure.Plus(replayedByOthers.Minus(h.Whole)...)
 		return h
 	})
 }

@@ -23,26 +23,30 @@ import (
 func (s *Sink) coveredOfFiles(given share, part *batching.Part, now *state, files map[string]filelog.File) ([]stream.Set, error) {
 	under := now.account(func(lane label.Lane) provenance.Holding { return holdingOf(now.ledger, given, lane) })
 	whole := s.wholeAccount(now)
-	numbers := map[string]provenance.Numbers{}
-	loaded := func(content string) provenance.Numbers {
-		if numbers[content] == nil {
-			numbers[content] = provenance.NumbersAt(files[content].Loaded)
-		}
-		return numbers[content]
-	}
+	list := provenance.NewList(func(content string) provenance.Listed { return listedOf(files[content]) })
+	list.IsOfOtherRule = given.id != s.share.id
 	covered := make([]stream.Set, len(part.Marks))
 	hasRows := part.HasItemsOf()
 	for i, mark := range part.Marks {
 		covered[i] = rangeOf(mark).Within(files[mark.Lane.Shard()].Loaded)
 		if lane, knows := mark.Lane.(provenance.Lane); knows && s.takesClaims && hasRows[i] {
-			more, err := lane.Elsewhere(whole, under, loaded)
+			more, err := lane.Elsewhere(whole, under, list)
 			if err != nil {
 				return nil, &fault.Mistake{Problem: fmt.Sprintf("cannot go on loading table %s", s.name), Cause: err, Remedy: "run load again"}
 			}
 			covered[i] = covered[i].Plus(rangeOf(mark).Within(more.Positions())...)
 		}
+		// This rule's list is about to say that the table took all that gave a row. So it must get what it has refused so far.
+		if content := mark.Lane.Shard(); list.IsOfOtherRule && hasRows[i] {
+			refused := list.Loaded(provenance.RefusedContent(content)).Minus(list.Loaded(provenance.FileReplayContent(content)))
+			covered[i] = covered[i].Minus(refused.Positions())
+		}
 	}
 	return covered, nil
+}
+
+func listedOf(file filelog.File) provenance.Listed {
+	return provenance.Listed{Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected), Notes: file.Notes}
 }
 
 // aliasRanges are the further entries that the lanes want for a part of each mark's range, as far as keep picks them.
@@ -61,7 +65,10 @@ func aliasRanges(marks []batching.Mark, parts []stream.Set, keep func(provenance
 	return ranges
 }
 
-func alwaysCounts(alias provenance.Alias) bool { return alias.AlwaysCounts }
+// rejectedRanges are all the entries for a part of each mark's range that gave only bad rows.
+func rejectedRanges(marks []batching.Mark, parts []stream.Set) []filelog.Range {
+	return append(fileRanges(marks, parts), aliasRanges(marks, parts, func(alias provenance.Alias) bool { return alias.EvenIfRejected })...)
+}
 
 // loadedRanges are all the entries for a part of each mark's range that is being loaded. withRows is what recordsWithRows gave.
 // They leave out the aliases that always count.
@@ -76,7 +83,7 @@ func loadedRanges(marks []batching.Mark, parts []stream.Set, withRows map[int]st
 
 // withAliases are the entries for a part of each mark's range, with the aliases that always count.
 func withAliases(ranges []filelog.Range, marks []batching.Mark, parts []stream.Set) []filelog.Range {
-	return append(ranges, aliasRanges(marks, parts, alwaysCounts)...)
+	return append(ranges, aliasRanges(marks, parts, func(alias provenance.Alias) bool { return alias.AlwaysCounts })...)
 }
 
 // checkNotReserved fails while a load from objects may have given the table some of a range's records, and not all.

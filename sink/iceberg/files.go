@@ -73,9 +73,7 @@ func (f Files) Listed(ctx context.Context, contents []string) (map[string]proven
 		})
 		for content, file := range f.list.files {
 			// A range that one table lacks is loaded as if it were new, so none counts as begun.
-			listed[content] = provenance.Listed{
-				Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected), Notes: file.Notes,
-			}
+			listed[content] = listedOf(file)
 		}
 		return err
 	})
@@ -153,7 +151,11 @@ func (f *fileList) covered(ctx context.Context, given share, part *batching.Part
 
 // coveredInList is positionStore's covered, by the list of another share than the sink's.
 func (s *Sink) coveredInList(ctx context.Context, given share, part *batching.Part, now *state) ([]stream.Set, error) {
-	files, err := s.readListOf(ctx, given, contentsOf(part.Marks), now)
+	contents := contentsOf(part.Marks)
+	for _, mark := range part.Marks {
+		contents = append(contents, provenance.RefusedContent(mark.Lane.Shard()))
+	}
+	files, err := s.readListOf(ctx, given, contents, now)
 	if err != nil {
 		return nil, err
 	}
@@ -292,7 +294,7 @@ func (f *exactFileList) listRejected(ctx context.Context, part *batching.Part) e
 				parts[i] = rangeOf(marks[i]).Minus(covered[i]).Minus(f.files[marks[i].Lane.Shard()].Rejected)
 			}
 		}
-		unlisted = withAliases(fileRanges(marks, parts), marks, parts)
+		unlisted = rejectedRanges(marks, parts)
 		return len(unlisted) == 0, nil
 	}
 	return f.sink.commitLoop(fault.IsMistake).Run(ctx, reload, func() error {

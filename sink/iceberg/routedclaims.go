@@ -24,6 +24,7 @@ func (r *Router) Accounts(ctx context.Context) (accounts provenance.Accounts, er
 		accounts.All = provenance.Account{Fed: own.Fed(), Holding: remembered(func(lane label.Lane) provenance.Holding {
 			return own.Holding(lane.Stream, lane.Shard)
 		})}
+		accounts.IsOfRule = true
 		accounts.ByName = map[string]provenance.Account{}
 		var mu sync.Mutex // guards ByName
 		return sideBySide(ctx, r.members(isAllowed), func(ctx context.Context, m *member) error {
@@ -44,6 +45,7 @@ func (r *Router) Note(ctx context.Context, claim *provenance.Claim, stillFits fu
 		return err
 	}
 	return r.changePositions(ctx, func(_ context.Context, account *ledger.Ledger) ledger.Stretches {
+		account.NoteOfferedAgain(claim.Reserved)
 		return account.Enter(claim, allRecords.of)
 	})
 }

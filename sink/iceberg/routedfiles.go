@@ -30,10 +30,9 @@ func (r *Router) Listed(ctx context.Context, contents []string) (map[string]prov
 	})
 	listed := map[string]provenance.Listed{}
 	for content, file := range files {
-		listed[content] = provenance.Listed{
-			Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected),
-			Begun: provenance.NumbersAt(file.Listed), Notes: file.Notes,
-		}
+		ofFile := listedOf(file.File)
+		ofFile.Begun = provenance.NumbersAt(file.Listed)
+		listed[content] = ofFile
 	}
 	return listed, err
 }
@@ -135,7 +134,7 @@ func (r *Router) tryListing(ctx context.Context, marks []batching.Mark, goodReco
 		return nil, err
 	}
 	loaded, rejected := splitRanges(marks, goodRecords, files)
-	if unlisted := withAliases(fileRanges(marks, rejected), marks, rejected); len(unlisted) > 0 {
+	if unlisted := rejectedRanges(marks, rejected); len(unlisted) > 0 {
 		_, err := r.list.Add(ctx, list, filelog.Rejected, map[string][]filelog.Range{filelog.WholeRule: unlisted}, r.opts.Now())
 		return nil, cmp.Or(err, commit.ErrReload)
 	}

@@ -78,12 +78,16 @@ func (w Wiring) judge(s schemas) provenance.Judge {
 	if s.fileText != nil {
 		schema = string(s.fileText)
 	}
+	asksRegistry := takesGlueHeaders || s.lookups.Entity != nil
+	if asksRegistry {
+		schema += cfg.Input.AppName // another app reads the same records later, and may get other answers
+	}
 	return provenance.Judge{
 		Reading: fingerprint(
 			cfg.Purpose, records.Envelope, cfg.Scrubbing().MarkText(), limits.MaxBytesSinglePayload, limits.MaxBytesPerRecord, takesGlueHeaders,
 		),
 		Table:        fingerprint(schema, good.ColumnTypes, good.Table, good.OnlyTables, good.MaxTables, records.TimeZone, cfg.Iglu.SkipSchemas),
-		AsksRegistry: takesGlueHeaders || s.lookups.Entity != nil,
+		AsksRegistry: asksRegistry,
 	}
 }
 

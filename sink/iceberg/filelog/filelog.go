@@ -104,8 +104,10 @@ func (l *Log) Read(ctx context.Context, list, of *table.Table, account *ledger.L
 	files := make(map[string]File, len(contents))
 	err := l.withEntries(ctx, list, contents, func() {
 		for _, content := range contents {
-			file := fileOf(entriesOf(l.cached[content], id), held)
-			file.Notes = notesIn(file.Loaded, l.cached[content])
+			own := entriesOf(l.cached[content], id)
+			file := fileOf(own, held)
+			// Only a rule's own entries have the notes of its tables' ranges.
+			file.Notes = notesIn(file.Loaded, slices.Concat(own, entriesOf(l.cached[content], WholeRule)))
 			files[content] = file
 		}
 	})
@@ -121,7 +123,6 @@ func entriesOf(entries []entry, tableUUID string) (own []entry) {
 	return own
 }
 
-// notesIn takes the entries of any table, since only a rule's own have the notes of its tables' ranges.
 func notesIn(loaded stream.Set, entries []entry) (notes []string) {
 	for _, e := range entries {
 		if Kind(e.ticket) == Rejected || loaded.Covers(e.positions()) {

@@ -149,6 +149,16 @@ func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stre
 	return added
 }
 
+// NoteOfferedAgain is for a rule's own ledger, which reserves no range that it has from the stream.
+// A load may yet reject records of such a range for a table that is absent.
+func (l *Ledger) NoteOfferedAgain(ranges provenance.Ranges) {
+	for lane, offered := range ranges {
+		if key, known := l.knownKey(lane.Stream, lane.Shard); known {
+			l.NoteReread(key, offered.Within(l.Holding(lane.Stream, lane.Shard).FromStream()))
+		}
+	}
+}
+
 // Replayed spans the records of a shard that the table got from bad rows before it was given their ranges.
 func (l *Ledger) Replayed(key Key) stream.Set { return l.noted(replayedProperty, key) }
 
