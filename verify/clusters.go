@@ -16,7 +16,9 @@ import (
 type walk struct {
 	*pathCheck
 	// reached has each shard's last cluster so far.
-	reached  map[string]extent
+	reached map[string]extent
+	// parents are those of the shards whose first lines are in the window. If one has expired, nothing else may name it.
+	parents  []string
 	holes    []hole
 	overlaps overlaps
 	// short is the last gap that was found inside clusters. It is held back, since the next cluster may go on with it.
@@ -55,10 +57,10 @@ func (p *pathCheck) judge(ctx context.Context) error {
 	w.reportShort()
 	w.overlaps.report()
 
-	for _, shard := range j.shards.all(slices.Collect(maps.Keys(w.reached))) {
+	for _, shard := range j.shards.all(slices.AppendSeq(w.parents, maps.Keys(w.reached))) {
 		last, hasAny := w.reached[shard]
 		if hasAny && !last.latest.Before(j.Since) {
-			p.out.Shards++
+			p.shards = append(p.shards, shard)
 		}
 		tail, isVouched := j.shards.tail(shard, p.Name, last.Last)
 		w.addHole(hole{shard: shard, Interval: tail, isVouched: isVouched, from: last.latest})
@@ -70,6 +72,7 @@ func (p *pathCheck) judge(ctx context.Context) error {
 			p.claimNothing(shard, quiet)
 		}
 	}
+	p.out.Shards = len(p.shards)
 	for i, h := range w.holes {
 		w.holes[i].isOwed = !h.After.IsZero() || j.shards.follows(h.shard, func(shard string) bool { return !w.reached[shard].Last.IsZero() })
 	}
@@ -91,6 +94,9 @@ func (w *walk) visit(c label.Cluster) {
 	w.reached[shard] = here
 	h := holeBefore(c, before)
 	w.addHole(h)
+	if c[0].IsFirst() && !here.earliest.Before(w.job.Since) {
+		w.parents = append(w.parents, w.job.shards.listed[shard].Parents...)
+	}
 
 	if here.Last.Compare(until) > 0 {
 		return // a worker may still be storing it

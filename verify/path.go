@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,8 @@ type pathCheck struct {
 	isListed bool
 	// hasOlder says that the path has objects from before the window.
 	hasOlder bool
+	// shards are those that it has records of in the window.
+	shards []string
 	// claims are what a deep run compares with the stream, by shard.
 	claims map[string][]*claim
 
@@ -110,7 +113,9 @@ func (p *pathCheck) noteDamage(info objectstore.Info, damage error) {
 // add enters an object's stretches.
 func (p *pathCheck) add(info objectstore.Info, found readObject) error {
 	at, name := uploaded(info), shellWord(p.uri(info.Key))
-	isInWindow := !at.Before(p.job.Since)
+	// An uploader's slow clock can date an object before its own records.
+	isRecent := func(s label.Stretch) bool { return !s.Latest.Before(p.job.Since) }
+	isInWindow := !at.Before(p.job.Since) || found.label != nil && slices.ContainsFunc(found.label.Stretches, isRecent)
 	if found.damage != nil && isInWindow {
 		p.noteDamage(info, found.damage)
 	}

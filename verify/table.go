@@ -99,8 +99,12 @@ func (g *goodTableCheck) readMetadata(ctx context.Context) (err error) {
 
 func (g *goodTableCheck) judge(ctx context.Context) {
 	j := g.job
+	shards := slices.Collect(maps.Keys(g.coverage.Shards))
+	if g.archive != nil {
+		shards = append(shards, g.archive.shards...) // some may have expired
+	}
 	var holes []hole
-	for _, shard := range j.shards.all(slices.Collect(maps.Keys(g.coverage.Shards))) {
+	for _, shard := range j.shards.all(shards) {
 		holes = append(holes, g.holesOf(shard)...)
 		for _, reserved := range g.coverage.Reserved[shard] {
 			f := hole{shard: shard, Interval: reserved}.finding("a load from the archive has begun these records, and has not finished")
@@ -142,6 +146,7 @@ func holesIn(lost map[string]stream.Set) (holes []hole) {
 }
 
 // holesOf gives the ranges up to a shard's checkpoint that the positions lack.
+// One is what precedes the first position, since a rewind or a load may have begun too late.
 func (g *goodTableCheck) holesOf(shard string) (holes []hole) {
 	c := g.job.shards
 	given := g.coverage.Shards[shard]
@@ -155,9 +160,7 @@ func (g *goodTableCheck) holesOf(shard string) (holes []hole) {
 	for _, in := range owed.Minus(given) {
 		h := hole{shard: shard, Interval: in, isOwed: followsAny || !in.After.IsZero()}
 		h.isVouched = isVouched && in.Last == tail.Last && !isReadersStart(in.Last)
-		if !h.isBeforeFirstRead() {
-			holes = append(holes, h)
-		}
+		holes = append(holes, h)
 	}
 	return holes
 }

@@ -114,3 +114,39 @@ func TestAClosedShardsLastRecordsThatGaveNoRowAreNoGap(t *testing.T) {
 		f.wantVerified(verifying{settings: withBoth})
 	})
 }
+
+func TestARewindThatDidNotGoBackFarEnoughLeavesAGap(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.run(withBoth, 60)
+		time.Sleep(5 * time.Minute)
+		tooLate := time.Now()
+		f.run(withBoth, 5)
+		f.DeleteGlueTable("lake.events")
+		f.rewind(withBoth, tooLate, "", "gained 20 rows", "exit 0")
+		f.wantVerified(verifying{settings: withBoth, since: tooLate})
+		f.wantMendedBy(verifying{settings: withBoth}, "rewind")
+		f.wantInTable(0)
+	})
+}
+
+func TestATableThatWasRebuiltFromTheStreamLacksWhatHadExpired(t *testing.T) {
+	for name, splits := range map[string]bool{"in an open shard": false, "in a shard that is gone": true} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, func(f *fleet) {
+				v := verifying{settings: withBoth, since: time.Now()}
+				f.runPastTheRetention(v.settings, splits)
+				f.DeleteGlueTable("lake.events")
+				f.rewind(v.settings, time.Now().Add(-time.Hour), "", "exit 0")
+				f.wantVerified(verifying{settings: v.settings})
+				if report := f.verify(v); report.Verdict == verify.Verified || !strings.Contains(textOfReport(report), "s3-loader load s3://bucket/good/") {
+					t.Errorf("want the archive to be loaded, got %s", textOfReport(report))
+				}
+				f.load(v.settings, "s3://bucket/good/", "exit 0")
+				f.wantInTable(0)
+				if report := f.verify(v); report.Verdict == verify.Failed || strings.Contains(textOfReport(report), "s3-loader load") {
+					t.Errorf("after the load, got %s", textOfReport(report))
+				}
+			})
+		})
+	}
+}

@@ -56,6 +56,27 @@ func (f *fleet) runWithAClosedShard(settings string) {
 	}
 }
 
+// runPastTheRetention loads one record of the first shard, lets it expire, and then loads some more.
+// If that shard splits, it expires too, and leaves no lease row.
+func (f *fleet) runPastTheRetention(settings string, splits bool) {
+	f.t.Helper()
+	w := f.start("a", settings)
+	f.sent = append(f.sent, strings.Replace(goodRecord, "{}", "0", 1))
+	f.in.PutTo(fakeaws.ShardID(0), []byte(f.sent[0]))
+	if splits {
+		f.in.Split(fakeaws.ShardID(0))
+	}
+	time.Sleep(time.Minute)
+	// A parent's row stays until its children have checkpoints.
+	for _, shard := range f.in.OpenShards() {
+		f.in.PutTo(shard, []byte("not JSON"))
+	}
+	time.Sleep(4 * time.Minute)
+	f.stop(w)
+	time.Sleep(48 * time.Hour)
+	f.run(settings, 5)
+}
+
 func gzipped(extra, text string) []byte {
 	var file bytes.Buffer
 	writer := gzip.NewWriter(&file)
@@ -152,6 +173,16 @@ func TestTheOnlyObjectOfAClosedShardIsMissed(t *testing.T) {
 		time.Sleep(4 * time.Minute)
 		f.stop(w)
 		f.wantMissed(verifying{settings: withPath}, f.labelledUnder("good/")[0])
+	})
+}
+
+func TestAnExpiredShardWithNoObjectLeftIsNoPass(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		v := verifying{settings: withPath, since: time.Now()}
+		f.runPastTheRetention(v.settings, true)
+		f.removeKey(f.labelledUnder("good/")[0].Key)
+		f.wantIncomplete(v, verify.LeftStream)
+		f.wantVerified(verifying{settings: v.settings})
 	})
 }
 
@@ -274,6 +305,22 @@ func TestOnlyADeepRunFindsChangedContent(t *testing.T) {
 			f.putKey(c.object.Key, c.object.Body)
 		}
 		f.wantVerified(verifying{settings: withPath, deep: true})
+	})
+}
+
+func TestDamageIsFoundInAnObjectThatASlowClockNamed(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		time.Sleep(time.Hour)
+		v := verifying{settings: withPath, since: time.Now(), deep: true}
+		f.runMixed(v.settings, 3)
+		object := f.labelledUnder("good/")[0]
+		f.removeKey(object.Key)
+		earlyKey := strings.Replace(object.Key, "2000-01-01-0100", "2000-01-01-0055", 1)
+		if earlyKey == object.Key {
+			t.Fatalf("%s has another time", object.Key)
+		}
+		f.putKey(earlyKey, object.Body[:len(object.Body)-5])
+		f.wantFindings(v, verify.Damage)
 	})
 }
 
