@@ -55,20 +55,19 @@ func (p *pathCheck) claimLines(whole label.Cluster, here extent, before hole) {
 			return
 		}
 	}
-	if before.isVouched {
-		quiet := stream.Interval{After: before.Last, Last: here.After}
-		if isEmpty(before.Interval) {
-			quiet.After = before.After
-		}
-		p.claimNothing(shard, quiet)
-	}
+	p.claimNothingAfter(before, here.After)
 	p.addClaim(shard, next)
 }
 
-// claimNothing notes records that are said to have given the path no line. If the range has no start, none of them was read.
-func (p *pathCheck) claimNothing(shard string, quiet stream.Interval) {
-	if !isEmpty(quiet) && !quiet.After.IsZero() {
-		p.addClaim(shard, &claim{Interval: quiet})
+// claimNothingAfter claims that the records from a hole's end up to last gave the path no line, if a label or a lease row says so.
+func (p *pathCheck) claimNothingAfter(h hole, last stream.Position) {
+	quiet := stream.Interval{After: h.Last, Last: last}
+	if isEmpty(h.Interval) {
+		quiet.After = h.After
+	}
+	// If the range has no start, none of its records was read.
+	if h.isVouched && !isEmpty(quiet) && !quiet.After.IsZero() {
+		p.addClaim(h.shard, &claim{Interval: quiet})
 	}
 }
 

@@ -63,13 +63,10 @@ func (p *pathCheck) judge(ctx context.Context) error {
 			p.shards = append(p.shards, shard)
 		}
 		tail, isVouched := j.shards.tail(shard, p.Name, last.Last)
-		w.addHole(hole{shard: shard, Interval: tail, isVouched: isVouched, from: last.latest})
-		if isVouched && j.Deep {
-			quiet := stream.Interval{After: tail.Last, Last: j.shards.until(shard)}
-			if isEmpty(tail) {
-				quiet.After = tail.After
-			}
-			p.claimNothing(shard, quiet)
+		h := hole{shard: shard, Interval: tail, isVouched: isVouched, from: last.latest}
+		w.addHole(h)
+		if j.Deep {
+			p.claimNothingAfter(h, j.shards.until(shard))
 		}
 	}
 	p.out.Shards = len(p.shards)
@@ -148,8 +145,6 @@ func (w *walk) addHole(h hole) {
 		w.unchecked(NotCounted, fmt.Sprintf("it has over %d holes, and the rest were not looked into; give a later --since", maxHoles))
 	}
 }
-
-const restoreMend = "restore the missing objects, from their earlier versions in a versioned bucket, or from a replica or a backup"
 
 func (w *walk) addShort(c label.Cluster, before extent, missing int64) {
 	here := extentOf(c)

@@ -106,7 +106,7 @@ func (p *pathCheck) noteUnread(info objectstore.Info, err error) {
 func (p *pathCheck) noteDamage(info objectstore.Info, damage error) {
 	p.job.report.found(p.out, Finding{
 		Kind: Damage, To: uploaded(info), Problem: "an object is damaged: " + damage.Error(), Files: []string{p.uri(info.Key)},
-		Mend: "put a sound copy in its place, from an earlier version, a replica or a backup",
+		Mend: replaceMend,
 	})
 }
 

@@ -36,6 +36,12 @@ const (
 	Difference Kind = "difference"
 )
 
+// The advice for a missing object, and for a damaged file.
+const (
+	restoreMend = "restore the missing objects, from their earlier versions in a versioned bucket, or from a replica or a backup"
+	replaceMend = "put a sound copy in its place, from an earlier version, a replica or a backup"
+)
+
 // Reason is why something was not checked.
 type Reason string
 

@@ -60,10 +60,7 @@ func (j *Job) readFiles(ctx context.Context, t *tableCheck) *iceberg.Census {
 			j.report.unchecked(t.out, NotReadable, "a data file cannot be read: "+fault.Brief(failure))
 			return
 		}
-		j.report.found(t.out, Finding{
-			Kind: Damage, Problem: failure.Error(), Files: []string{path},
-			Mend: "put a sound copy in its place, from an earlier version, a replica or a backup",
-		})
+		j.report.found(t.out, Finding{Kind: Damage, Problem: failure.Error(), Files: []string{path}, Mend: replaceMend})
 	})
 	t.out.Files = progress.done.Load()
 	switch {

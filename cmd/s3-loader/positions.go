@@ -64,8 +64,8 @@ func positionsCommand() *cobra.Command {
 	return cmd
 }
 
-// releaseReservations lets the stream fill the ranges that a load has left unfinished.
-func releaseReservations(ctx context.Context, w wiring.Wiring, to io.Writer) error {
+// withOutputs opens the destinations for some work, and ends it after positionsTimeout.
+func withOutputs(ctx context.Context, w wiring.Wiring, work func(context.Context, *wiring.Outputs) error) error {
 	out, err := w.Outputs(nil)
 	if err != nil {
 		return err
@@ -73,45 +73,46 @@ func releaseReservations(ctx context.Context, w wiring.Wiring, to io.Writer) err
 	defer out.Close()
 	ctx, cancel := context.WithTimeout(ctx, positionsTimeout)
 	defer cancel()
-	released, err := out.Release(ctx)
-	fmt.Fprintf(to, "reservations released: %d\n", released)
-	return err
+	return work(ctx, out)
 }
 
-// printPositions prints each table's account, after answering its doubts with any verdict.
+// releaseReservations lets the stream fill the ranges that a load has left unfinished.
+func releaseReservations(ctx context.Context, w wiring.Wiring, to io.Writer) error {
+	return withOutputs(ctx, w, func(ctx context.Context, out *wiring.Outputs) error {
+		released, err := out.Release(ctx)
+		fmt.Fprintf(to, "reservations released: %d\n", released)
+		return err
+	})
+}
+
+// printPositions prints each table's positions. Unless the verdict is Open, it first settles the table's doubts.
 func printPositions(ctx context.Context, w wiring.Wiring, to io.Writer, verdict ledger.Verdict) error {
 	if !w.Config.Output.HasTable() {
 		return errors.New("only tables have positions, and the settings name none; s3-loader status shows the checkpoints")
 	}
-	out, err := w.Outputs(nil)
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	ctx, cancel := context.WithTimeout(ctx, positionsTimeout)
-	defer cancel()
-
-	if err := out.FindTables(ctx); err != nil {
-		return err
-	}
-	for _, t := range out.Tables() {
-		fmt.Fprintf(to, "table %s (%s)\n", t.Name, t.Setting)
-		if verdict != ledger.Open {
-			settled, err := t.Sink.Settle(ctx, verdict)
+	return withOutputs(ctx, w, func(ctx context.Context, out *wiring.Outputs) error {
+		if err := out.FindTables(ctx); err != nil {
+			return err
+		}
+		for _, t := range out.Tables() {
+			fmt.Fprintf(to, "table %s (%s)\n", t.Name, t.Setting)
+			if verdict != ledger.Open {
+				settled, err := t.Sink.Settle(ctx, verdict)
+				if err != nil {
+					return err
+				}
+				fmt.Fprintf(to, "doubts settled with --%s: %d\n", verdict, settled)
+			}
+			account, err := t.Sink.Positions(ctx)
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(to, "doubts settled with --%s: %d\n", verdict, settled)
+			if err := printAccount(to, account); err != nil {
+				return err
+			}
 		}
-		account, err := t.Sink.Positions(ctx)
-		if err != nil {
-			return err
-		}
-		if err := printAccount(to, account); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func printAccount(to io.Writer, account *ledger.Ledger) error {

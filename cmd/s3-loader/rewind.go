@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -102,16 +101,15 @@ func (j *rewindJob) run(ctx context.Context) error {
 	defer out.Close()
 	rewind, began := loader.NewRewind(j.Rewinding(stream, out, j.to, j.badRows)), time.Now()
 
-	showing, stopShowing := context.WithCancel(ctx)
-	var display sync.WaitGroup
-	display.Go(func() { j.display.Run(showing, rewind.Progress) })
-	plan, err := rewind.Plan(ctx)
-	isPlanned := err == nil
-	if isPlanned && !j.dryRun {
-		err = rewind.Run(ctx, plan)
-	}
-	stopShowing()
-	display.Wait()
+	var plan *loader.RewindPlan
+	var isPlanned bool
+	j.display.During(ctx, rewind.Progress, func() {
+		plan, err = rewind.Plan(ctx)
+		isPlanned = err == nil
+		if isPlanned && !j.dryRun {
+			err = rewind.Run(ctx, plan)
+		}
+	})
 
 	switch {
 	case !isPlanned && ctx.Err() != nil:

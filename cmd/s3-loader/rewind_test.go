@@ -118,10 +118,7 @@ func TestADryRunShowsEachShardAndWritesNothing(t *testing.T) {
 		rollBack()
 
 		f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
-			reads := func(verb string) bool { return strings.HasPrefix(call.Action, verb) }
-			if call.Caller == "rewind" && !slices.ContainsFunc([]string{"Get", "List", "Describe", "Scan", "Head"}, reads) {
-				t.Errorf("it called %s", call.Action)
-			}
+			f.wantOnlyReads("rewind", call)
 			return nil
 		})
 		f.rewind(settings, began, "--dry-run", `lake.events +shardId-000000000000 +nothing`,

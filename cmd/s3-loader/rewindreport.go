@@ -32,12 +32,9 @@ func (j *rewindJob) printScope(plan *loader.RewindPlan) {
 // printPlan has a line for each range that a table lacks.
 func (j *rewindJob) printPlan(plan *loader.RewindPlan) error {
 	j.printScope(plan)
-	good := j.Config.Output.Good
-	if good.IsRouted() {
-		fmt.Fprintln(j.out, "note:     with a table for each value, every record is read. A range may hold no record for the table that lacks it")
-	}
 	tables := plan.Tables
-	if good.IsRouted() {
+	if j.Config.Output.Good.IsRouted() {
+		fmt.Fprintln(j.out, "note:     with a table for each value, every record is read. A range may hold no record for the table that lacks it")
 		tables = append(slices.Clone(tables), sink.Standing{Table: "any new table"})
 	}
 	columns := tabwriter.NewWriter(j.out, 0, 0, 2, ' ', 0)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,14 +70,9 @@ func runVerify(cmd *cobra.Command, since time.Time, deep bool) (*verify.Report, 
 	defer release()
 	job := verify.New(options)
 
-	showing, stopShowing := context.WithCancel(cmd.Context())
-	var shown sync.WaitGroup
-	defer shown.Wait()
-	defer stopShowing()
+	var report *verify.Report
 	display := &progress.Display{Out: cmd.ErrOrStderr(), Terminal: isTerminal(os.Stderr)}
-	shown.Go(func() { display.Run(showing, job.Progress) })
-
-	report, err := job.Run(cmd.Context())
+	display.During(cmd.Context(), job.Progress, func() { report, err = job.Run(cmd.Context()) })
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("stopped before there was a verdict")
 	}

@@ -83,6 +83,14 @@ func (f *fleet) wantIncomplete(v verifying, reason verify.Reason) {
 	}
 }
 
+// wantOnlyReads fails the test if the call is the caller's, and may change anything.
+func (f *fleet) wantOnlyReads(caller string, call *fakeaws.Call) {
+	isRead := func(verb string) bool { return strings.HasPrefix(call.Action, verb) }
+	if call.Caller == caller && !slices.ContainsFunc([]string{"Get", "Head", "List", "Describe", "Scan"}, isRead) {
+		f.t.Errorf("%s called %s", caller, call.IAMAction())
+	}
+}
+
 // labelled is an object with its label.
 type labelled struct {
 	fakeaws.Object

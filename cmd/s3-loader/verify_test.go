@@ -109,10 +109,7 @@ func TestASoundFleetIsVerifiedWhileItRunsAndNothingIsWritten(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inFleet(t, func(f *fleet) {
 				f.Intercept(func(_ context.Context, call *fakeaws.Call) error {
-					reads := []string{"Get", "List", "Describe", "Scan"}
-					if call.Caller == "verify" && !slices.ContainsFunc(reads, func(verb string) bool { return strings.HasPrefix(call.Action, verb) }) {
-						t.Errorf("verify called %s", call.IAMAction())
-					}
+					f.wantOnlyReads("verify", call)
 					if call.Action == "PutObject" {
 						time.Sleep(300 * time.Millisecond)
 					}

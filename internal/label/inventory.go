@@ -26,14 +26,12 @@ func NewInventory() *Inventory { return &Inventory{pieces: sorter.New(tempFiles{
 
 // Add enters a file's stretches, apart from the Partial ones. Calls may overlap.
 func (v *Inventory) Add(name string, l *Label) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	for i, s := range l.Stretches {
 		if s.Partial {
 			continue
 		}
 		piece := Piece{Stretch: s, Batch: l.Batch, Object: l.Object, Index: i, Name: name}
-		if err := v.pieces.Add(piece.sortKey(), piece.encode()); err != nil {
+		if err := v.AddPiece(piece); err != nil {
 			return err
 		}
 	}

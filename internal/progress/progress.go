@@ -40,6 +40,16 @@ func (d *Display) Write(lines []byte) (int, error) {
 	return d.Out.Write(lines)
 }
 
+// During shows progress while work runs. The bar is gone when it returns.
+func (d *Display) During(ctx context.Context, describe func() (share float64, text string), work func()) {
+	ctx, stop := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() { d.Run(ctx, describe) })
+	defer showing.Wait()
+	defer stop()
+	work()
+}
+
 // Run shows progress until ctx ends, and then removes the bar.
 // describe gives the share of the work that is done, from 0 to 1, and says so in words.
 func (d *Display) Run(ctx context.Context, describe func() (share float64, text string)) {
@@ -51,9 +61,11 @@ func (d *Display) Run(ctx context.Context, describe func() (share float64, text 
 	for retry.Sleep(ctx, interval) == nil {
 		share, text := describe()
 		if share > 0 && share < 1 {
-			text += fmt.Sprintf(", %s left", (time.Duration(time.Since(began).Seconds()*(1-share)/share) * time.Second).String())
+			secondsLeft := time.Since(began).Seconds() * (1 - share) / share
+			text += fmt.Sprintf(", %s left", time.Duration(secondsLeft)*time.Second)
 		}
-		if filled := int(share * barWidth); d.Terminal {
+		if d.Terminal {
+			filled := int(share * barWidth)
 			d.draw("[" + strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled) + "] " + text)
 		} else {
 			fmt.Fprintln(d, "progress:", text)

@@ -124,8 +124,7 @@ func (s *Sink) testIfWritable(ctx context.Context) (Guarantee, error) {
 }
 
 func (s *Sink) takesUploads(ctx context.Context) bool {
-	loc := s.opts.Layout.Location()
-	return s.store.Object(loc.Bucket, loc.Key(checkName), sendOnce).Put(ctx, s.fence) == nil
+	return s.checkObject().Put(ctx, s.fence) == nil
 }
 
 func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guarantee, error) {

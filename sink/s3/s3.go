@@ -240,9 +240,8 @@ const (
 // that it would otherwise accept, so BadDigest is a pass that leaves nothing behind. A store that ignores
 // digests keeps an empty gzip file. What retrying cannot mend is a fault.Mistake.
 func (s *Sink) Check(ctx context.Context) error {
-	loc := s.opts.Layout.Location()
-	err := s.store.Object(loc.Bucket, loc.Key(checkName), sendOnce).Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
-		if strings.HasSuffix(loc.Bucket, "--x-s3") {
+	err := s.checkObject().Put(ctx, gzipOf(), func(input *awss3.PutObjectInput) {
+		if strings.HasSuffix(s.opts.Layout.Location().Bucket, "--x-s3") {
 			input.ChecksumCRC32 = new(wrongCRC32) // directory buckets refuse Content-MD5
 		} else {
 			input.ContentMD5 = new(wrongMD5)
@@ -254,7 +253,12 @@ func (s *Sink) Check(ctx context.Context) error {
 	return s.explain(err)
 }
 
-func sendOnce(_ context.Context, _ string, request func() error) error { return request() }
+// checkObject is <path>/_check. Its requests are not retried.
+func (s *Sink) checkObject() objectstore.Object {
+	loc := s.opts.Layout.Location()
+	sendOnce := func(_ context.Context, _ string, request func() error) error { return request() }
+	return s.store.Object(loc.Bucket, loc.Key(checkName), sendOnce)
+}
 
 // explain names the path, and adds the remedy to a failure that is no outage.
 func (s *Sink) explain(err error) error {

@@ -13,13 +13,7 @@ func TestARewindBesideRunningWorkersGivesARolledBackTableEachRowOnce(t *testing.
 	bad := newSite(t, 1)
 	l := newLake(t, glue, 2, unpartitioned, bad.asBadStream())
 	workers := []*process{l.start("a"), l.start("b")}
-	l.loadWave()
-	first := map[string]int64{goodTable: l.describe(goodTable).Current, badTable: l.describe(badTable).Current}
-	l.loadWave()
-	l.loadWave()
-	for table, snapshot := range first {
-		l.change("roll_back", table, arguments{"snapshot": snapshot})
-	}
+	l.loadThreeWavesAndUndoTwo()
 	l.loadWave()
 	archive := l.keys(goodPrefix)
 	badRows, _ := bad.streamRecords()

@@ -79,18 +79,24 @@ func TestColumnsAndPartitioningChangedByAnotherEngineAreFollowed(t *testing.T) {
 	l.requireGood(l.scan(goodTable, condition{"app_id", "EQ", last[0]["app_id"].(string)}).Rows, last)
 }
 
+// loadThreeWavesAndUndoTwo rolls both tables back to the end of the first wave.
+func (l *lake) loadThreeWavesAndUndoTwo() {
+	l.t.Helper()
+	l.loadWave()
+	first := map[string]int64{goodTable: l.describe(goodTable).Current, badTable: l.describe(badTable).Current}
+	l.loadWave()
+	l.loadWave()
+	for table, snapshot := range first {
+		l.change("roll_back", table, arguments{"snapshot": snapshot})
+	}
+}
+
 func TestRowsLostToARollbackAreLoadedByAReplay(t *testing.T) {
 	t.Parallel()
 	onEach(t, []string{local, glue}, func(t *testing.T, catalog string) {
 		l := newLake(t, catalog, 1, unpartitioned)
 		loader := l.start("worker")
-		l.loadWave()
-		first := map[string]int64{goodTable: l.describe(goodTable).Current, badTable: l.describe(badTable).Current}
-		l.loadWave()
-		l.loadWave()
-		for table, snapshot := range first {
-			l.change("roll_back", table, arguments{"snapshot": snapshot})
-		}
+		l.loadThreeWavesAndUndoTwo()
 		// On one catalog the replay is the first to see it, and on the other a loader has committed since.
 		kept := 1
 		if catalog == glue {
