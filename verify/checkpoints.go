@@ -21,9 +21,9 @@ type checkpoints struct {
 	absent bool
 	rows   map[string]checkpoint.Row
 	listed map[string]stream.Shard
-	// passed has the shards that a row's shard descends from. They are finished, if they have no row of their own.
-	passed map[string]bool
-	// firstRead is a time before which no record was to be read, or zero.
+	// ancestors are the shards that any row's shard descends from. One with no row of its own is finished.
+	ancestors map[string]bool
+	// firstRead is the time at which the initial position began the reading. It is zero for TRIM_HORIZON.
 	firstRead time.Time
 }
 
@@ -51,13 +51,13 @@ func (j *Job) readCheckpoints(ctx context.Context) (*checkpoints, error) {
 
 	c := &checkpoints{
 		stream: description, absent: len(rows) == 0, rows: checkpoint.ByShard(rows),
-		listed: map[string]stream.Shard{}, passed: map[string]bool{}, firstRead: checkpoint.ReadingBegan(rows, created),
+		listed: map[string]stream.Shard{}, ancestors: map[string]bool{}, firstRead: checkpoint.ReadingBegan(rows, created),
 	}
 	for _, shard := range description.Shards {
 		c.listed[shard.ID] = shard
 	}
 	for _, row := range rows {
-		c.addAncestors(row.Shard, c.passed)
+		c.addAncestors(row.Shard, c.ancestors)
 	}
 	if c.absent {
 		j.report.unchecked(nil, NoCheckpoints,
@@ -96,7 +96,7 @@ func (c *checkpoints) allRead() time.Time {
 // isFirstRead reports whether a position is one at which the fleet began to read the stream.
 func (c *checkpoints) isFirstRead(shard string, p stream.Position) bool {
 	listed, isListed := c.listed[shard]
-	return isListed && len(listed.Parents) == 0 && isReadersStart(p)
+	return isListed && len(listed.Parents) == 0 && isBeforeRecord(p)
 }
 
 // until is the last record of a shard that the destinations must have. It is zero if there is none yet.
@@ -105,7 +105,7 @@ func (c *checkpoints) until(shard string) stream.Position {
 	switch {
 	case hasRow && !row.Finished():
 		return row.Position()
-	case hasRow || c.absent || c.passed[shard] || c.hasExpired(shard):
+	case hasRow || c.absent || c.ancestors[shard] || c.hasExpired(shard):
 		return stream.PastAllRecords
 	}
 	return stream.Position{}
@@ -117,7 +117,7 @@ func (c *checkpoints) hasExpired(shard string) bool {
 	return !isListed && slices.ContainsFunc(c.stream.Shards, func(other stream.Shard) bool { return other.ID > shard })
 }
 
-// all lists the shards that the stream or the rows know, with some more, in order.
+// all lists the given shards and those that the stream or the rows know, in order.
 func (c *checkpoints) all(more []string) []string {
 	shards := slices.Concat(slices.Collect(maps.Keys(c.listed)), slices.Collect(maps.Keys(c.rows)), more)
 	slices.Sort(shards)
@@ -125,8 +125,8 @@ func (c *checkpoints) all(more []string) []string {
 }
 
 // tail is the records after end that a destination may lack, up to the checkpoint.
-// isVouched says that the row knows the destination to have had the last of them, and none since.
-func (c *checkpoints) tail(shard, destination string, end stream.Position) (tail stream.Interval, isVouched bool) {
+// hadLast says that, by the lease row, the destination stored the last of them, and later records gave it nothing.
+func (c *checkpoints) tail(shard, destination string, end stream.Position) (tail stream.Interval, hadLast bool) {
 	if c.absent {
 		return stream.Interval{After: end, Last: end}, false
 	}

@@ -9,25 +9,26 @@ import (
 )
 
 // A path's neighbouring clusters are joined into about claimsPerShard claims, so that memory follows the shards and not the objects.
-// Findings keep clusters apart, and maxClaimsPerShard allows for that.
+// Clusters with a hole between them cannot be joined, so maxClaimsPerShard is higher.
 const (
 	claimsPerShard    = 128
 	maxClaimsPerShard = 8 * claimsPerShard
 )
 
-// claim is what a destination holds of a range of a shard. A deep run adds up what the stream's records give, to compare.
+// claim is what a destination says that it holds of a range of a shard. A deep run compares it with the stream.
 type claim struct {
 	stream.Interval
 	// first is the sequence number from which the stream must still have the records. It is empty if it need have none.
 	first string
 	// The records arrived between from and to, if those are not zero.
-	from, to    time.Time
+	from, to time.Time
+	// held is the destination's lines, and given is those that the stream's records give.
 	held, given sum
-	// isPartial says that given is not of just the range's records.
-	isPartial bool
+	// isPartlyRead says that the two cannot be compared: some records were not read, or the range divides an aggregate.
+	isPartlyRead bool
 }
 
-// claimLines notes the lines of a cluster, which whole has once each. before is the hole in front of it.
+// claimLines adds a cluster to the claims. whole has each of the cluster's lines once, and before is the hole in front of it.
 func (p *pathCheck) claimLines(whole label.Cluster, here extent, before hole) {
 	j, shard := p.job, whole[0].Shard
 	next := &claim{Interval: here.Interval, first: whole[0].First, from: here.earliest, to: here.latest}
@@ -66,7 +67,7 @@ func (p *pathCheck) claimNothingAfter(h hole, last stream.Position) {
 		quiet.After = h.After
 	}
 	// If the range has no start, none of its records was read.
-	if h.isVouched && !isEmpty(quiet) && !quiet.After.IsZero() {
+	if h.hadLast && !isEmpty(quiet) && !quiet.After.IsZero() {
 		p.addClaim(h.shard, &claim{Interval: quiet})
 	}
 }
@@ -83,12 +84,12 @@ func (p *pathCheck) noteExpired(shard string, from time.Time) {
 	p.unchecked(LeftStream, fmt.Sprintf("lines of %s from %s were not compared, since their records have left the stream", shard, timeText(from)))
 }
 
-// judgeClaims follows the reading of a shard.
+// judgeClaims reports each claim that differs from the stream. Call it once the shard has been read.
 func (p *pathCheck) judgeClaims(shard string) {
 	report := p.job.report
 	for _, c := range p.claims[shard] {
 		switch {
-		case c.isPartial:
+		case c.isPartlyRead:
 			p.noteExpired(shard, c.from)
 		case c.held == c.given:
 			report.locked(func() { p.out.Compared += c.held.Lines })

@@ -17,12 +17,12 @@ type walk struct {
 	*pathCheck
 	// reached has each shard's last cluster so far.
 	reached map[string]extent
-	// parents are those of the shards whose first lines are in the window. If one has expired, nothing else may name it.
+	// parents are those of the shards whose first lines are in the window. An expired parent is known only through its children.
 	parents  []string
 	holes    []hole
 	overlaps overlaps
-	// short is the last gap that was found inside clusters. It is held back, since the next cluster may go on with it.
-	short        Finding
+	// shortfall is the gap of the latest clusters that have too few lines. It is held back, since the next cluster may extend it.
+	shortfall    Finding
 	missingLines int64
 }
 
@@ -54,7 +54,7 @@ func (p *pathCheck) judge(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the labels back from TMPDIR: %w", err)
 	}
-	w.reportShort()
+	w.reportShortfall()
 	w.overlaps.report()
 
 	for _, shard := range j.shards.all(slices.AppendSeq(w.parents, maps.Keys(w.reached))) {
@@ -62,16 +62,17 @@ func (p *pathCheck) judge(ctx context.Context) error {
 		if hasAny && !last.latest.Before(j.Since) {
 			p.shards = append(p.shards, shard)
 		}
-		tail, isVouched := j.shards.tail(shard, p.Name, last.Last)
-		h := hole{shard: shard, Interval: tail, isVouched: isVouched, from: last.latest}
+		tail, hadLast := j.shards.tail(shard, p.Name, last.Last)
+		h := hole{shard: shard, Interval: tail, hadLast: hadLast, from: last.latest}
 		w.addHole(h)
 		if j.Deep {
 			p.claimNothingAfter(h, j.shards.until(shard))
 		}
 	}
 	p.out.Shards = len(p.shards)
+	hasLines := func(shard string) bool { return !w.reached[shard].Last.IsZero() }
 	for i, h := range w.holes {
-		w.holes[i].isOwed = !h.After.IsZero() || j.shards.follows(h.shard, func(shard string) bool { return !w.reached[shard].Last.IsZero() })
+		w.holes[i].hadBegun = !h.After.IsZero() || j.shards.follows(h.shard, hasLines)
 	}
 	p.settle(ctx, w.holes)
 
@@ -99,21 +100,24 @@ func (w *walk) visit(c label.Cluster) {
 		return // a worker may still be storing it
 	}
 	if here.latest.Before(w.job.Since) {
-		w.overlaps.addUnjudged(c)
+		w.overlaps.addFromBeforeWindow(c)
 		return
 	}
 	w.out.Lines += c.Lines()
 	single := c.WithoutCopies()
 	expected, isKnown := single.Expected()
-	if len(single) < len(c) || !single.RepeatsNothing() && !isKnown || isKnown && single.Lines() > expected {
+	hasCopies := len(single) < len(c)
+	hasTooMany := isKnown && single.Lines() > expected
+	mayRepeat := !isKnown && !single.RepeatsNothing()
+	if hasCopies || hasTooMany || mayRepeat {
 		w.overlaps.add(c)
 	}
 	switch whole := single.Whole(); {
 	case isKnown && single.Lines() < expected:
-		w.addShort(single, before, expected-single.Lines())
+		w.addShortfall(single, before, expected-single.Lines())
 	case whole != nil && w.job.Deep:
 		w.claimLines(whole, here, h)
-	case whole != nil:
+	case whole != nil: // each line is there
 	case isKnown && single.Lines() == expected, !isKnown && single.RepeatsNothing(), w.job.Deep:
 		w.unchecked(NotCounted, fmt.Sprintf("several batches share records of %s from %s, and their labels do not show whether each line is there",
 			shard, timeText(here.earliest)))
@@ -126,46 +130,46 @@ func holeBefore(c label.Cluster, before extent) hole {
 	h.After, h.Last = before.Last, c[0].After
 	for _, piece := range c {
 		if !piece.Previous.IsZero() && piece.Previous.Compare(h.Last) <= 0 {
-			h.Last, h.isVouched = piece.Previous, true
+			h.Last, h.hadLast = piece.Previous, true
 		}
 	}
 	return h
 }
 
 func (w *walk) addHole(h hole) {
-	h.isVouched = h.isVouched && !isReadersStart(h.Last)
+	h.hadLast = h.hadLast && !isBeforeRecord(h.Last)
 	switch {
 	case isEmpty(h.Interval), h.isBeforeFirstRead():
 	case !h.to.IsZero() && h.to.Before(w.job.Since):
 	case len(w.holes) < maxHoles+len(w.job.shards.listed):
 		w.holes = append(w.holes, h)
-	case h.isVouched && !h.from.Before(w.job.Since):
+	case h.hadLast && !h.from.Before(w.job.Since):
 		w.reportHole(h)
 	default:
 		w.unchecked(NotCounted, fmt.Sprintf("it has over %d holes, and the rest were not looked into; give a later --since", maxHoles))
 	}
 }
 
-func (w *walk) addShort(c label.Cluster, before extent, missing int64) {
+func (w *walk) addShortfall(c label.Cluster, before extent, missing int64) {
 	here := extentOf(c)
 	if mayBeAmong(w.lastUnread, here.latest) {
 		w.unchecked(NotCounted, fmt.Sprintf("lines of %s from %s may be in the objects that could not be read", c[0].Shard, timeText(here.earliest)))
 		return
 	}
-	if w.short.Shard != c[0].Shard || w.short.Records.Last != before.Last {
-		w.reportShort()
-		w.short = Finding{Kind: Gap, Shard: c[0].Shard, Records: here.Interval, From: here.earliest, Files: []string{w.uri(fileOf(c[0]).key)}}
+	if w.shortfall.Shard != c[0].Shard || w.shortfall.Records.Last != before.Last {
+		w.reportShortfall()
+		w.shortfall = Finding{Kind: Gap, Shard: c[0].Shard, Records: here.Interval, From: here.earliest, Files: []string{w.uri(fileOf(c[0]).key)}}
 	}
-	w.short.Records.Last, w.short.To = here.Last, here.latest
+	w.shortfall.Records.Last, w.shortfall.To = here.Last, here.latest
 	w.missingLines += missing
 }
 
-func (w *walk) reportShort() {
+func (w *walk) reportShortfall() {
 	if w.missingLines == 0 {
 		return
 	}
-	w.short.Problem = fmt.Sprintf("it lacks %s, of objects that were stored together with this one:", count(w.missingLines, "line"))
-	w.short.Mend = restoreMend
-	w.job.report.found(w.out, w.short)
-	w.short, w.missingLines = Finding{}, 0
+	w.shortfall.Problem = fmt.Sprintf("it lacks %s, of objects that were stored together with this one:", count(w.missingLines, "line"))
+	w.shortfall.Mend = restoreMend
+	w.job.report.found(w.out, w.shortfall)
+	w.shortfall, w.missingLines = Finding{}, 0
 }

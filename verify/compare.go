@@ -14,7 +14,7 @@ import (
 	"s3-loader/sink/iceberg"
 )
 
-// comparison holds what the destinations have against what the stream's records give. Each shard is read once, for them all.
+// comparison compares what the destinations have with what the stream's records give. Each shard is read once, for them all.
 type comparison struct {
 	*Job
 	paths []*pathCheck
@@ -89,7 +89,7 @@ func (c *comparison) judgeCommits(t *tableCheck) {
 		}
 		stamp := timeText(commit.Stamp)
 		switch {
-		case slices.ContainsFunc(commit.claims, func(one *claim) bool { return one.isPartial }):
+		case slices.ContainsFunc(commit.claims, func(one *claim) bool { return one.isPartlyRead }):
 			c.report.unchecked(t.out, LeftStream, "the commit of "+stamp+" was not compared, since its records could not be read from the stream")
 		case given.Lines == commit.Rows:
 			t.out.Compared += commit.Rows
@@ -108,20 +108,20 @@ type cursor struct{ ahead []*claim }
 // claimOn gives the claim that a document falls in, or nil. Documents must come in order.
 func (c *cursor) claimOn(d document) *claim {
 	for len(c.ahead) > 0 && c.ahead[0].Last.Compare(d.position) < 0 {
-		c.ahead[0].noteSplit(c.ahead[0].Last, d)
+		c.ahead[0].noteSplitAggregate(c.ahead[0].Last, d)
 		c.ahead = c.ahead[1:]
 	}
 	if len(c.ahead) == 0 || c.ahead[0].After.Compare(d.position) >= 0 {
 		return nil
 	}
-	c.ahead[0].noteSplit(c.ahead[0].After, d)
+	c.ahead[0].noteSplitAggregate(c.ahead[0].After, d)
 	return c.ahead[0]
 }
 
-// noteSplit finds a claim that begins or ends inside an aggregate, as it may after a Java loader's checkpoint.
-func (c *claim) noteSplit(end stream.Position, d document) {
-	if end.Sequence == d.position.Sequence && !isReadersStart(end) {
-		c.isPartial = true
+// noteSplitAggregate finds a claim that begins or ends inside an aggregate, as it may after a Java loader's checkpoint.
+func (c *claim) noteSplitAggregate(end stream.Position, d document) {
+	if end.Sequence == d.position.Sequence && !isBeforeRecord(end) {
+		c.isPartlyRead = true
 	}
 }
 
@@ -139,7 +139,7 @@ type shardComparison struct {
 type tableCursor struct {
 	*tableCheck
 	cursor
-	// lacked is the records that give a routed table rows, and that only the rule's positions have.
+	// lacked spans the records that give a routed table rows, and that the rule's positions have but the table's own lack.
 	lacked hole
 }
 
@@ -195,7 +195,7 @@ func (s *shardComparison) run(ctx context.Context, r reading) {
 	err := s.read(ctx, r)
 	for _, one := range s.all {
 		isUnread := one.first != "" && (firstRead == "" || stream.CompareSequences(one.first, firstRead) < 0)
-		one.isPartial = one.isPartial || isUnread || err != nil
+		one.isPartlyRead = one.isPartlyRead || isUnread || err != nil
 	}
 	if err != nil {
 		s.report.unchecked(nil, NotReadable, fmt.Sprintf("%s was not compared with the stream: %s", s.shard, fault.Brief(err)))
@@ -248,7 +248,8 @@ func (s *shardComparison) visit(d document) error {
 	return nil
 }
 
-// onlyTheRuleHas leaves out what has been reported already.
+// onlyTheRuleHas reports whether the rule's positions have a document that its table's positions lack.
+// It leaves out reserved and rolled-back records, which have been reported already.
 func (s *shardComparison) onlyTheRuleHas(t *tableCursor, d document) bool {
 	in := func(shards map[string]stream.Set) bool { return shards[s.shard].Contains(d.position) }
 	rule := s.good.coverage

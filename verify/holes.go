@@ -23,20 +23,21 @@ const (
 
 var errTooLong = errors.New("the hole is too long to search")
 
-// hole is a range of a shard that a destination has no account of. It is a gap if it has a record of the window that gives the destination anything.
+// hole is a range of a shard that no label or position of a destination covers.
+// It is a gap only if one of its records is in the window, and gives the destination a line or a row.
 type hole struct {
 	shard string
 	stream.Interval
-	// isVouched says that the destination is known to have had the range's last record.
-	isVouched bool
-	// isOwed says that the destination has an earlier record, of this shard or an ancestor, so it had begun by then.
-	isOwed bool
+	// hadLast says that a label or a lease row shows that the destination once stored the range's last record.
+	hadLast bool
+	// hadBegun says that the destination has an earlier record, of this shard or an ancestor, so it should have these too.
+	hadBegun bool
 	// The records arrived between from and to. Either is zero if it is unknown.
 	from, to time.Time
 }
 
 // isBeforeFirstRead reports whether the hole is only what came before the record at which the shard was first read.
-func (h hole) isBeforeFirstRead() bool { return h.After.IsZero() && isReadersStart(h.Last) }
+func (h hole) isBeforeFirstRead() bool { return h.After.IsZero() && isBeforeRecord(h.Last) }
 
 func (h hole) finding(problem string) Finding {
 	return Finding{Kind: Gap, Shard: h.shard, Records: h.Interval, From: h.from, To: h.to, Problem: problem}
@@ -55,7 +56,7 @@ func (j *Job) eachHole(setting string, holes []hole, work func(hole)) {
 	})
 }
 
-// inquiry says whose holes are asked about.
+// inquiry describes the destination whose holes the stream is asked about.
 type inquiry struct {
 	out *Destination
 	// gives reports whether a document gives the destination anything.
@@ -77,24 +78,25 @@ const (
 	unanswered
 )
 
-// ask looks in the stream for the first record that a hole costs the destination, and narrows the hole's times to it.
+// ask looks in the stream for a hole's first record that gives the destination anything. If there is one, it dates the hole.
 func (j *Job) ask(ctx context.Context, h *hole, q inquiry) (answer, error) {
-	// The search begins where records are surely owed. If it finds none, it goes back as far as any may be.
-	sure, possible, ifEarlier := j.Since, j.Since, hasSome
+	// The destination must have the records from mustFrom on, and perhaps those from mayFrom on.
+	// The search goes back to mayFrom only if it finds nothing from mustFrom, and what it finds then gives ifEarlier.
+	mustFrom, mayFrom, ifEarlier := j.Since, j.Since, hasSome
 	if h.After.IsZero() {
-		sure = later(sure, j.shards.firstRead)
+		mustFrom = later(mustFrom, j.shards.firstRead)
 	}
-	if !h.isVouched {
-		possible, ifEarlier = sure, hasEarlier
+	if !h.hadLast {
+		mayFrom, ifEarlier = mustFrom, hasEarlier
 	}
-	if !h.isVouched && !h.isOwed {
-		sure = later(later(sure, q.owedFrom), j.shards.allRead())
+	if !h.hadLast && !h.hadBegun {
+		mustFrom = later(later(mustFrom, q.owedFrom), j.shards.allRead())
 	}
 	result := hasSome
-	first, err := j.search(ctx, *h, sure, q.gives)
-	if first.IsZero() && err == nil && possible.Before(sure) {
+	first, err := j.search(ctx, *h, mustFrom, q.gives)
+	if first.IsZero() && err == nil && mayFrom.Before(mustFrom) {
 		result = ifEarlier
-		first, err = j.search(ctx, *h, possible, q.gives)
+		first, err = j.search(ctx, *h, mayFrom, q.gives)
 	}
 	switch {
 	case err != nil:
@@ -117,8 +119,8 @@ func (j *Job) search(ctx context.Context, h hole, notBefore time.Time, gives fun
 	searched := 0
 	r := reading{shard: h.shard, records: h.Interval, notBefore: notBefore}
 	r.take = func(ctx context.Context, records []stream.Record) error {
-		// If any record of a vouched hole is in the window, its last is too, and that is known to give something.
-		if h.isVouched {
+		// If any record of the hole is in the window, so is its last, which is known to give the destination something.
+		if h.hadLast {
 			first = records[0].Arrival
 			return errEnough
 		}
@@ -140,7 +142,8 @@ func (j *Job) search(ctx context.Context, h hole, notBefore time.Time, gives fun
 	return first, err
 }
 
-// givesPart picks the documents that have an item for a part, whichever other destinations the writer had.
+// givesPart picks the documents that have an item for a part.
+// It leaves out the bad path's rows that a table caused, since the worker may not have had that table.
 func givesPart(part int) func(document) bool {
 	return func(d document) bool {
 		hasItem := slices.ContainsFunc(d.Items, func(item batching.Item) bool { return item.Part == part })

@@ -20,7 +20,7 @@ import (
 // maxLineBytes is more than the bad row of the largest record.
 const maxLineBytes = 1 << 30
 
-// sum stands for some lines, in any order.
+// sum is the number of some lines and the sum of their hashes, so their order does not matter.
 type sum struct {
 	Lines  int64
 	Hashes uint64
@@ -53,11 +53,11 @@ func badRowFingerprint(line []byte) sum {
 	if row.TableOnly || row.FromMirror {
 		return sum{}
 	}
-	known := row.Payload
+	compared := row.Payload
 	if row.Origin != nil {
-		known = fmt.Appendf(known, "\n%s/%d", row.Origin.Position, row.Origin.Inner)
+		compared = fmt.Appendf(compared, "\n%s/%d", row.Origin.Position, row.Origin.Inner)
 	}
-	return sum{1, maphash.Bytes(hashSeed, known)}
+	return sum{1, maphash.Bytes(hashSeed, compared)}
 }
 
 // sumLines unpacks an object, and gives the sum of each stretch's lines. It gives nil if the label has no order.
@@ -71,7 +71,8 @@ func sumLines(file io.Reader, l *label.Label, fingerprint fingerprinter) ([]sum,
 			return nil
 		}
 		sums[order[0].Stretch].add(fingerprint(line))
-		if inSpan++; inSpan == order[0].Lines {
+		inSpan++
+		if inSpan == order[0].Lines {
 			order, inSpan = order[1:], 0
 		}
 		return nil

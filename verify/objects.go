@@ -56,11 +56,11 @@ type Path struct {
 func (p *Path) uri(key string) string { return "s3://" + p.Location.Bucket + "/" + key }
 
 func (p *Path) object(key string) objectstore.Object {
-	return p.S3.Object(p.Location.Bucket, key, sendAFewTimes)
+	return p.S3.Object(p.Location.Bucket, key, retryBriefly)
 }
 
-// sendAFewTimes gives up soon, since someone is waiting for the report.
-func sendAFewTimes(ctx context.Context, _ string, request func() error) error {
+// retryBriefly gives up soon, since someone is waiting for the report.
+func retryBriefly(ctx context.Context, _ string, request func() error) error {
 	return s3Backoff.Do(ctx, func() error {
 		err := request()
 		_, isAnswer := errors.AsType[smithy.APIError](err)
@@ -79,7 +79,7 @@ func (p *Path) holdsRecords(info objectstore.Info) bool {
 	return info.Size > 0 && !p.Location.IsOwnFile(info.Key) && !slices.ContainsFunc(p.Apart, isApart)
 }
 
-// uploaded goes by the name, which a copy keeps, and failing that by the store's word.
+// uploaded is the time in an object's name, which a copy keeps. If the name has none, it is the time of the last change.
 func uploaded(info objectstore.Info) time.Time {
 	if at, named := layout.UploadTime(info.Key); named {
 		return at
@@ -129,7 +129,7 @@ type readObject struct {
 	label *label.Label
 	// isEmpty says that it has no label and no lines, as a fence has.
 	isEmpty bool
-	// sums has one for each stretch. It is nil unless the content was read, and the label says which lines are whose.
+	// sums has a sum for each stretch. It is nil unless the content was read, and the label says which lines are whose.
 	sums []sum
 	// damage is nil unless the content does not fit the label.
 	damage error
@@ -193,7 +193,7 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// pieceFile is what goes with a piece through the inventory, as its name.
+// pieceFile describes a piece's object. The inventory keeps only a name for each piece, so this is encoded as that name.
 type pieceFile struct {
 	pieceFacts
 	key string
@@ -202,7 +202,7 @@ type pieceFile struct {
 // pieceFacts sort the copy that is most worth keeping first: a sound one, a whole one, an older one.
 type pieceFacts struct {
 	IsDamaged bool
-	// Shortness is the size, inverted.
+	// Shortness is the size with its bits inverted, so that a longer copy sorts first.
 	Shortness uint64
 	Modified  int64
 	// Stretches is how many the object has.

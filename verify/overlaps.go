@@ -23,7 +23,8 @@ type overlaps struct {
 
 type overlap struct {
 	all label.Cluster
-	// isFinding is false for a cluster outside the window. It counts only because an object must be spare in all its clusters.
+	// isFinding is false for a cluster from before the window.
+	// That is kept only because an object can be removed only if none of its clusters needs it.
 	isFinding bool
 }
 
@@ -36,7 +37,7 @@ func (o *overlaps) add(c label.Cluster) {
 	}
 }
 
-func (o *overlaps) addUnjudged(c label.Cluster) {
+func (o *overlaps) addFromBeforeWindow(c label.Cluster) {
 	if expected, _ := c.WithoutCopies().Expected(); c.Lines() > expected {
 		o.keep(&overlap{all: c})
 	}
@@ -51,7 +52,7 @@ func (o *overlaps) keep(found *overlap) bool {
 	return true
 }
 
-// report makes a finding of each cluster. All the commands together still leave every line.
+// report makes a finding of each cluster. Running all of their commands removes no line's last copy.
 func (o *overlaps) report() {
 	spare := spareObjects(o.clusters)
 	for _, found := range o.clusters {

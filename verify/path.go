@@ -73,7 +73,7 @@ func (p *pathCheck) run(ctx context.Context) (err error) {
 		return err
 	}
 	p.isListed = true
-	p.testHorizon(ctx)
+	p.correctHorizon(ctx)
 	return p.judge(ctx)
 }
 
@@ -137,14 +137,14 @@ func (p *pathCheck) add(info objectstore.Info, found readObject) error {
 		Stretches: int32(len(found.label.Stretches)), HasSum: found.sums != nil,
 	}}
 	ours := label.LaneOf(p.job.shards.stream.Identity, "").Stream
-	var strange string
+	var otherLines string
 	for i, s := range found.label.Stretches {
 		switch {
 		case s.Partial:
-			strange = "bad rows that were written apart from the reading of their shards, by a table's catch-up or by a mirror"
+			otherLines = "bad rows that were written apart from the reading of their shards, by a table's catch-up or by a mirror"
 			continue
 		case s.Stream != ours:
-			strange = "lines that are not from this stream: load wrote them, or the loader of another stream or of an earlier one"
+			otherLines = "lines that are not from this stream: load wrote them, or the loader of another stream or of an earlier one"
 			continue
 		}
 		p.noteStretch(s)
@@ -156,8 +156,8 @@ func (p *pathCheck) add(info objectstore.Info, found readObject) error {
 			return fmt.Errorf("keep the labels in TMPDIR: %w", err)
 		}
 	}
-	if strange != "" && isInWindow {
-		p.unchecked(NotFromStream, name+" has "+strange)
+	if otherLines != "" && isInWindow {
+		p.unchecked(NotFromStream, name+" has "+otherLines)
 	}
 	return nil
 }
@@ -174,8 +174,9 @@ func (p *pathCheck) noteStretch(s label.Stretch) {
 	}
 }
 
-// testHorizon finds out a stream that lacks records of the window, as it does after its retention has been raised.
-func (p *pathCheck) testHorizon(ctx context.Context) {
+// correctHorizon stops trusting the stream's retention if the window's oldest stored record is no longer in the stream.
+// That happens after the retention has been raised.
+func (p *pathCheck) correctHorizon(ctx context.Context) {
 	j := p.job
 	if p.oldest.Shard == "" || !j.streamHoldsWindow() {
 		return
@@ -201,7 +202,7 @@ func (p *pathCheck) owedFrom() time.Time {
 	return p.began.Add(time.Second) // labels give whole seconds
 }
 
-// mayBeAmong reports whether objects whose latest upload was at last can hold a record that arrived at the given time.
-func mayBeAmong(last, arrival time.Time) bool {
-	return !last.IsZero() && !last.Add(clockSkew).Before(arrival)
+// mayBeAmong reports whether any object uploaded up to lastUpload can hold a record that arrived at the given time.
+func mayBeAmong(lastUpload, arrival time.Time) bool {
+	return !lastUpload.IsZero() && !lastUpload.Add(clockSkew).Before(arrival)
 }

@@ -48,7 +48,7 @@ func (j *Job) read(ctx context.Context, r reading) error {
 	if _, isListed := j.shards.listed[r.shard]; !isListed {
 		return nil
 	}
-	// Reading can begin at a time or at a position. The first record at the time shows which is later.
+	// Reading begins at notBefore. If the records there come before the range, it begins again at the range's start.
 	start := stream.Start{Time: later(r.notBefore, j.shards.stream.Created.Add(-time.Second))}
 	beginsLater := false
 	deliver := func(ctx context.Context, fetch stream.Fetch) error {

@@ -95,7 +95,7 @@ type Destination struct {
 	Lines int64 `json:"lines"`
 	// Shards is how many the destination has records of.
 	Shards int `json:"shards"`
-	// Compared counts the lines, or the rows, that were held against the stream's records.
+	// Compared counts the lines, or the rows, that were compared with the stream's records.
 	Compared int64 `json:"compared"`
 	Findings int   `json:"findings"`
 }
@@ -117,7 +117,7 @@ type Finding struct {
 	Mend     string     `json:"mend"`
 	Commands [][]string `json:"commands,omitempty"`
 
-	// rewinds says that the last of Commands lacks only the time to rewind to.
+	// rewinds says that the last of Commands is a rewind. Report.finish adds its time.
 	rewinds bool
 }
 
@@ -168,7 +168,7 @@ func (r *Report) found(in *Destination, f Finding) {
 	r.Findings = append(r.Findings, f)
 }
 
-// unchecked takes nil for all destinations.
+// unchecked notes something that could not be checked. A nil destination stands for them all.
 func (r *Report) unchecked(in *Destination, reason Reason, detail string) {
 	address := cmp.Or(in, &Destination{}).Address
 	r.mu.Lock()

@@ -10,7 +10,8 @@ import (
 )
 
 // spareObjects picks, by their keys, objects that can all be removed and leave every line in place.
-// Of a stream that was read twice, either reading may be the one that has everything, so it tries to do without each.
+// If a stream was read twice, either reading may be the complete one.
+// So it tries removing the older objects first, and the newer ones first, and takes whichever removes more lines.
 func spareObjects(clusters []*overlap) map[string]bool {
 	olderFirst := func(a, b *spareObject) int { return cmp.Compare(a.Modified, b.Modified) }
 	withoutOlder, olderLines := takeOutInOrder(clusters, olderFirst)
@@ -21,6 +22,7 @@ func spareObjects(clusters []*overlap) map[string]bool {
 	return withoutNewer
 }
 
+// spareObject is an object that may turn out to be spare.
 type spareObject struct {
 	pieceFile
 	// rank is greater for a copy that is less worth keeping.
@@ -29,7 +31,7 @@ type spareObject struct {
 	pieces []sparePiece
 }
 
-// takeOutInOrder takes out copies, and then whatever else it can. It also gives how many lines that removes.
+// takeOutInOrder takes out copies first, and then, in the given order, any object whose lines are all in others.
 func takeOutInOrder(clusters []*overlap, order func(a, b *spareObject) int) (spare map[string]bool, lines int64) {
 	byKey := map[string]*spareObject{}
 	for _, found := range clusters {
@@ -45,7 +47,7 @@ func takeOutInOrder(clusters []*overlap, order func(a, b *spareObject) int) (spa
 		}
 	}
 	objects := slices.SortedFunc(maps.Values(byKey), func(a, b *spareObject) int { return cmp.Compare(b.rank, a.rank) })
-	// A piece that is in no overlap is needed.
+	// An object must stay if any of its pieces is in no overlap.
 	objects = slices.DeleteFunc(objects, func(object *spareObject) bool { return len(object.pieces) < int(object.Stretches) })
 
 	spare = map[string]bool{}
@@ -99,7 +101,8 @@ type spareCluster struct {
 	last stream.Position
 }
 
-// spareStretch is one batch's stretch. Once it has lost a piece for good it is given up, and no line depends on it.
+// spareStretch is one batch's stretch.
+// It is given up once the last sound copy of any of its pieces is taken out. Other stretches must then hold all its lines.
 type spareStretch struct {
 	cluster *spareCluster
 	// together stands for its sound pieces, as if they were in one object.
@@ -118,7 +121,7 @@ func (p sparePiece) hasSoundCopy() bool {
 	return *p.soundCopies > 1 || *p.soundCopies == 1 && !p.isSound
 }
 
-// piecesOf gives one for each of a cluster's, in order.
+// piecesOf gives a sparePiece for each of a cluster's pieces, in order.
 func piecesOf(c label.Cluster) []sparePiece {
 	cluster := &spareCluster{last: c.Span().Last}
 	pieces := make([]sparePiece, len(c))
@@ -154,7 +157,7 @@ func (s *spareStretch) isCoveredByOthers() bool {
 	if len(rest) == 0 {
 		return false
 	}
-	// The ends must stay, or the stretches on either side would name one that is gone.
+	// The cluster must keep its first and last record, or it would leave a hole beside its neighbours.
 	first, last := s.cluster.stretches[0].together, s.cluster.last
 	return rest.Span().Last == last && rest[0].Records().After.Compare(first.Records().After) <= 0 && rest.Whole() != nil
 }

@@ -139,7 +139,7 @@ func (g *goodTableCheck) judge(ctx context.Context) {
 func holesIn(lost map[string]stream.Set) (holes []hole) {
 	for shard, set := range lost {
 		for _, in := range set {
-			holes = append(holes, hole{shard: shard, Interval: in, isOwed: true})
+			holes = append(holes, hole{shard: shard, Interval: in, hadBegun: true})
 		}
 	}
 	return holes
@@ -154,12 +154,12 @@ func (g *goodTableCheck) holesOf(shard string) (holes []hole) {
 	if len(given) > 0 {
 		end = given[len(given)-1].Last
 	}
-	tail, isVouched := c.tail(shard, g.Name, end)
+	tail, hadLast := c.tail(shard, g.Name, end)
 	owed := stream.Set{}.Plus(stream.Interval{Last: earlier(end, c.until(shard))}, tail)
 	followsAny := c.follows(shard, func(ancestor string) bool { return len(g.coverage.Shards[ancestor]) > 0 })
 	for _, in := range owed.Minus(given) {
-		h := hole{shard: shard, Interval: in, isOwed: followsAny || !in.After.IsZero()}
-		h.isVouched = isVouched && in.Last == tail.Last && !isReadersStart(in.Last)
+		h := hole{shard: shard, Interval: in, hadBegun: followsAny || !in.After.IsZero()}
+		h.hadLast = hadLast && in.Last == tail.Last && !isBeforeRecord(in.Last)
 		holes = append(holes, h)
 	}
 	return holes

@@ -38,7 +38,7 @@ func (g *goodTableCheck) catchingUp(shard string) string {
 	return ""
 }
 
-// vouches reports whether a row's last owner saw the table have all that the checkpoint stands for.
+// vouches reports whether a lease row says that the table has every record up to the checkpoint.
 func vouches(row checkpoint.Row, table string) bool {
 	through := row.Destinations[table].Through
 	return through == row.Checkpoint || through == row.Position().String()
@@ -56,7 +56,7 @@ func (g *goodTableCheck) settle(ctx context.Context, out *Destination, holes []h
 	}
 	j.eachHole(g.Setting, holes, func(h hole) {
 		result, err := j.ask(ctx, &h, q)
-		isCertain := h.isVouched && !j.Since.After(j.shards.stream.Created)
+		isCertain := h.hadLast && !j.Since.After(j.shards.stream.Created)
 		switch {
 		case result == hasSome:
 			g.reportHole(out, h, g.mendFromStream)
@@ -103,7 +103,7 @@ func (g *goodTableCheck) settleByArchive(q inquiry, holes []hole) []hole {
 		switch {
 		case h.from.IsZero() || !h.from.Before(j.horizon):
 			return false
-		case h.isVouched || h.isOwed || h.to.After(q.owedFrom):
+		case h.hadLast || h.hadBegun || h.to.After(q.owedFrom):
 			g.reportHole(q.out, h, g.mendFromArchive)
 		default:
 			j.noteEarlier(q.out, h, "s3-loader load "+shellWord(g.archive.out.Address+"/")+" loads them, and a later --since leaves them out")
@@ -169,7 +169,7 @@ func (g *goodTableCheck) mendFromArchive(f *Finding) {
 func (g *goodTableCheck) reportDoubts(ctx context.Context, t *tableCheck) {
 	j := g.job
 	j.eachHole(g.Setting, holesIn(t.evidence.Doubtful), func(h hole) {
-		h.isVouched = true
+		h.hadLast = true
 		result, _ := j.ask(ctx, &h, inquiry{}) // it only gives the times
 		f := h.finding("there is no telling whether it has these records, because " + strings.Join(t.evidence.DoubtCauses, "; "))
 		if result == hasSome {

@@ -40,10 +40,10 @@ type Options struct {
 	GoodPath, BadPath *Path
 	GoodTable         *GoodTable
 	BadTable          *Table
-	// Unseen says which other destinations there are, of which nothing is checked.
+	// Unseen has a line for the report about each destination that cannot be checked at all.
 	Unseen []string
 
-	// Command begins a command of the loader's with the same settings, given its name.
+	// Command gives the first words of an s3-loader command that uses the same settings, such as "s3-loader rewind --config FILE".
 	Command func(name string) []string
 }
 
@@ -52,7 +52,7 @@ type Job struct {
 	Options
 	report *Report
 	shards *checkpoints
-	// horizon is the arrival of the oldest record that the stream is trusted to have.
+	// horizon is the time from which the stream still has every record. It is zero if none has expired.
 	horizon time.Time
 	began   time.Time
 	stage   atomic.Pointer[stage]
@@ -81,7 +81,7 @@ func (j *Job) Run(ctx context.Context) (*Report, error) {
 }
 
 func (j *Job) run(ctx context.Context) (err error) {
-	// The checkpoints come first. All that they stand for was stored before anything is listed.
+	// The checkpoints are read first, so that every record up to them is stored by the time that anything is listed.
 	if j.shards, err = j.readCheckpoints(ctx); err != nil {
 		j.report.unchecked(nil, NotReadable, "nothing was checked: "+fault.Brief(err))
 		return nil
@@ -149,8 +149,8 @@ func (j *Job) Progress() (share float64, text string) {
 	return float64(done) / float64(s.total), fmt.Sprintf("%s: %d of %s", s.doing, done, count(s.total, s.unit))
 }
 
-// isReadersStart reports whether a position is just before the record at which reading began, and so ends no stretch.
-func isReadersStart(p stream.Position) bool { return p.Sub < 0 }
+// isBeforeRecord reports whether a position lies just before a record. It then marks where reading began, and not where a stretch ended.
+func isBeforeRecord(p stream.Position) bool { return p.Sub < 0 }
 
 func earlier(a, b stream.Position) stream.Position {
 	if a.Compare(b) < 0 {

@@ -90,7 +90,7 @@ func withSameSettings(cmd *cobra.Command, name string) []string {
 	return words
 }
 
-// printReport also gives the command's error.
+// printReport writes the report, and returns the error that gives its verdict's exit status.
 func printReport(out io.Writer, report *verify.Report, asJSON bool) (err error) {
 	if asJSON {
 		encoder := json.NewEncoder(out)

@@ -92,13 +92,13 @@ func (c Cluster) chain(usable func(stretch Cluster) bool) []Cluster {
 		before  *link
 	}
 	start := slices.MinFunc(c, func(a, b Piece) int { return a.Records().After.Compare(b.Records().After) }).Records().After
-	// reached has the last link of a chain for each position that one ends at.
+	// reached maps each position at which a chain ends to that chain's last link.
 	reached := map[stream.Position]*link{}
 	for _, stretch := range c.byStretch() {
 		first := stretch[0]
 		before := reached[first.After]
 		if before == nil {
-			before = reached[first.Previous] // nothing lies between
+			before = reached[first.Previous] // the records between Previous and After gave no line
 		}
 		fits := before != nil || first.Records().After == start
 		if fits && reached[first.Last] == nil && usable(stretch) {

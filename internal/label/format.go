@@ -75,7 +75,7 @@ func (l *Label) plain(order []Span) []byte {
 		before = s
 	}
 	w.number(int64(len(order)))
-	// Like numbers pack better side by side.
+	// All the indexes come before all the counts, which compresses better.
 	for _, span := range order {
 		w.number(int64(span.Stretch))
 	}
@@ -167,7 +167,7 @@ func (w *writer) text(text string) {
 	w.plain = append(w.plain, text...)
 }
 
-// noSequence stands where the sign of a difference would.
+// noSequence is written in place of the sign (-1, 0 or 1) for a position that has no sequence number.
 const noSequence = 2
 
 // position gives a sequence number as its difference from the last one.

@@ -12,7 +12,7 @@ import (
 
 // Label is one object's account of its lines.
 type Label struct {
-	// Batch is shared by the objects that were stored together. Object tells them apart, so it is the same in a copy.
+	// Batch is shared by the objects that were stored together. Object numbers them. A copy of an object keeps both.
 	Batch  uuid.UUID
 	Object int64
 	// Stretches are those that the object has lines of. A fence has none, and its Batch is zero.
@@ -67,7 +67,8 @@ type Stretch struct {
 	Partial bool
 }
 
-// Records is the stretch's range, without the room before its first record. A table that begins at that record has all of this.
+// Records is the stretch's range, begun just before its first record and not at After.
+// So a table whose positions begin with that record covers all of it.
 func (s Stretch) Records() stream.Interval {
 	start := stream.Position{Sequence: s.First, Sub: -1}
 	if start.Compare(s.After) < 0 {

@@ -23,7 +23,8 @@ import (
 // A fence is an object with no lines. A shard's new owner puts it at a key that the old owner may be about to use.
 // Both write only if the key is free, so one of them wins for good.
 
-// fenceSlack allows for a release that packs a fence's label differently. The label of any lines is longer by more than this.
+// A fence is known by its size. fenceSlack allows for a release whose fences are a little longer.
+// An object with any lines exceeds a fence by more than this.
 const fenceSlack = 16
 
 // newFence has a label with no stretches, which tells it from the objects of loaders that write none.
@@ -43,7 +44,7 @@ func (s *Sink) keyOf(intent batching.Intent, group any) string {
 	return s.opts.Layout.Key(folder, intent.Time, id(name))
 }
 
-// newIntent is for a part that nobody will look for.
+// newIntent gives random keys to a part that is not stored exactly once.
 func newIntent() batching.Intent { return batching.Intent{ID: uuid.New(), Time: time.Now()} }
 
 func ifAbsent(input *awss3.PutObjectInput) { input.IfNoneMatch = new("*") }
@@ -52,9 +53,9 @@ func isTaken(err error) bool { return awsclient.HasCode(err, "PreconditionFailed
 
 // fenceOff puts a fence at a key that has no object, and says whether the key then holds records. found describes those.
 func (s *Sink) fenceOff(ctx context.Context, object objectstore.Object) (_ sink.Verdict, found objectstore.Info, err error) {
-	// Looking first keeps an object that has landed safe, whatever the store makes of the condition.
+	// It looks first, so that even a store that ignores If-None-Match does not replace an object that has landed.
 	// S3 denies the HEAD of a missing key to a role that may not list, so a refusal does not end the attempt.
-	found, err = stat(awsclient.Probing(ctx, isLasting), object)
+	found, err = stat(awsclient.Probing(ctx, isPermanent), object)
 	if err == nil {
 		return s.verdictOn(found.Size), found, nil
 	}
@@ -84,7 +85,7 @@ func (s *Sink) putIfFree(
 		case err == nil:
 			return s.verdictOn(found.Size), found, nil
 		case !isMissing(err) || failures == maxVanishings:
-			return sink.Unknown, found, unlessRefusal(err)
+			return sink.Unknown, found, ignoreRefusal(err)
 		}
 		if err := retry.Sleep(ctx, backoff.Delay(failures)); err != nil {
 			return sink.Unknown, found, err
@@ -95,6 +96,7 @@ func (s *Sink) putIfFree(
 // maxVanishings is how often a key may be found taken and then empty, as when something deletes each new object.
 const maxVanishings = 3
 
+// verdictOn tells an object with records from a fence, by its size.
 func (s *Sink) verdictOn(size int64) sink.Verdict {
 	switch {
 	case size == 0:
@@ -105,8 +107,9 @@ func (s *Sink) verdictOn(size int64) sink.Verdict {
 	return sink.NotStored
 }
 
-// watched passes the failures of work that stores no records on to the observer, and then tells it that they are over.
-func (s *Sink) watched(work func(failed func(error)) error) error {
+// observeFailures runs work that stores no records, and tells the observer of its failures.
+// If there were any, an empty receipt then tells the observer that they are over.
+func (s *Sink) observeFailures(work func(failed func(error)) error) error {
 	var hasFailed atomic.Bool
 	err := work(func(err error) {
 		hasFailed.Store(true)

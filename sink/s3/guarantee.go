@@ -66,7 +66,7 @@ func (s *Sink) IsExactlyOnce(ctx context.Context) (bool, error) {
 		if time.Now().Before(s.nextTest) {
 			return Guarantee{}, errUndecided
 		}
-		err = s.watched(func(failed func(error)) error {
+		err = s.observeFailures(func(failed func(error)) error {
 			guarantee, err = s.testUntilAnswered(ctx, failed)
 			return err
 		})
@@ -82,7 +82,8 @@ func (s *Sink) IsExactlyOnce(ctx context.Context) (bool, error) {
 var errUndecided = errors.New("the store takes uploads, but gives the test no answer")
 
 const (
-	// maxUnansweredTests is how many tests in a row may fail although a plain upload works. One may be the end of an outage.
+	// maxUnansweredTests is how many tests in a row may fail although a plain upload works.
+	// A single one proves nothing, since an outage may have ended between the test and the upload.
 	maxUnansweredTests = 3
 	retestAfter        = 5 * time.Minute
 )
@@ -96,7 +97,8 @@ func (s *Sink) testUntilAnswered(ctx context.Context, failed func(error)) (guara
 			unanswered = 0
 			return err
 		}
-		if unanswered++; unanswered < maxUnansweredTests {
+		unanswered++
+		if unanswered < maxUnansweredTests {
 			return err
 		}
 		s.nextTest = time.Now().Add(retestAfter)
@@ -127,6 +129,7 @@ func (s *Sink) takesUploads(ctx context.Context) bool {
 	return s.checkObject().Put(ctx, s.fence) == nil
 }
 
+// decide runs test until it has once given an answer, and from then on returns that answer.
 func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guarantee, error) {
 	if s.opts.ExactlyOnce == "" {
 		return Guarantee{}, nil

@@ -24,16 +24,16 @@ const (
 // testBackoff is for each of the test's requests.
 var testBackoff = retry.Backoff{Min: backoff.Min, Max: backoff.Max, Tries: 5}
 
-// test tries what settling an intent takes, on an empty object. It fails only if a request gets no answer.
+// test makes the requests that settling an intent needs, on an empty object. It fails only if a request gets no answer.
 func (s *Sink) test(ctx context.Context) (Guarantee, error) {
 	ctx, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
 	ctx = awsclient.Probing(ctx, func(err error) bool {
-		return isLasting(err) || awsclient.HasCode(err, "ConditionalRequestConflict")
+		return isPermanent(err) || awsclient.HasCode(err, "ConditionalRequestConflict")
 	})
 	shared := s.testObject(checkName)
 
-	// A role that can only write could not take the object away again, so it is spared the test.
+	// A role that can only write is not tested further, since it could not delete the test's object.
 	var headIsDenied bool
 	if s.opts.ExactlyOnce == WherePossible {
 		_, err := stat(ctx, shared)
@@ -41,9 +41,10 @@ func (s *Sink) test(ctx context.Context) (Guarantee, error) {
 			return Guarantee{}, err
 		}
 		// S3 denies the HEAD of a missing key to a role that may not list, and may do so if listing is limited to a prefix.
-		if headIsDenied = err != nil && !isMissing(err); headIsDenied {
+		headIsDenied = err != nil && !isMissing(err)
+		if headIsDenied {
 			if _, err := firstKey(ctx, shared); err != nil {
-				return unreadable, unlessRefusal(err)
+				return unreadable, ignoreRefusal(err)
 			}
 		}
 	}
@@ -58,11 +59,12 @@ func (s *Sink) test(ctx context.Context) (Guarantee, error) {
 		return Guarantee{}, err
 	}
 
-	// A role that may not delete leaves one object, which all its starts share. One that may not read is to leave none.
+	// A role that may not delete tests on the shared object, so that all its starts leave only that one.
+	// If it may not read either, it should leave none, so reading is tried first.
 	if s.opts.ExactlyOnce == WherePossible {
 		switch found, err := s.readAnyObject(ctx); {
 		case err != nil:
-			return unreadable, unlessRefusal(err)
+			return unreadable, ignoreRefusal(err)
 		case !found && headIsDenied:
 			return untested, nil
 		}
@@ -90,7 +92,7 @@ func firstKey(ctx context.Context, prefix objectstore.Object) (string, error) {
 func (s *Sink) readAnyObject(ctx context.Context) (found bool, _ error) {
 	key, err := firstKey(ctx, s.testObject(""))
 	if key == "" {
-		return false, unlessRefusal(err)
+		return false, ignoreRefusal(err)
 	}
 	if _, err = stat(ctx, s.testObjectAt(key)); isMissing(err) {
 		return false, nil
@@ -110,7 +112,7 @@ func (s *Sink) testOnOwn(ctx context.Context, object objectstore.Object) (Guaran
 	}
 	// The condition is to blame only if a write works without it.
 	if err := object.Put(ctx, s.fence); err != nil {
-		return unwritable, unlessRefusal(err)
+		return unwritable, ignoreRefusal(err)
 	}
 	return unfenced, nil
 }
@@ -118,10 +120,10 @@ func (s *Sink) testOnOwn(ctx context.Context, object objectstore.Object) (Guaran
 func (s *Sink) testOn(ctx context.Context, object objectstore.Object) (Guarantee, error) {
 	// No write is seen to win if the winner's reply was lost, or if an earlier start has left the object.
 	if winners, err := s.race(ctx, object); err != nil || winners > 1 {
-		return unfenced, unlessRefusal(err)
+		return unfenced, ignoreRefusal(err)
 	}
 	if info, err := stat(ctx, object); err != nil || info.Size == 0 {
-		return unreadable, unlessRefusal(err)
+		return unreadable, ignoreRefusal(err)
 	}
 	return proven, nil
 }

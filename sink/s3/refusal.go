@@ -24,7 +24,8 @@ func isRefusal(err error) bool {
 	return found
 }
 
-func unlessRefusal(err error) error {
+// ignoreRefusal gives nil for a refusal, and any other error as it is.
+func ignoreRefusal(err error) error {
 	if isRefusal(err) {
 		return nil
 	}
@@ -46,12 +47,12 @@ func (s *Sink) untilAnswered(pauses retry.Backoff, key string, failed func(error
 			if err == nil {
 				return nil
 			}
-			lasting := isLasting(err)
+			permanent := isPermanent(err)
 			if key != "" {
 				err = s.withoutContents(err, key)
 			}
 			err = fmt.Errorf("%s on %s: %w", action, s.opts.Layout.Location(), err)
-			if lasting {
+			if permanent {
 				return retry.Final(refusal{err})
 			}
 			return err
@@ -59,18 +60,19 @@ func (s *Sink) untilAnswered(pauses retry.Backoff, key string, failed func(error
 	}
 }
 
-// passingCodes have a status of 400 or 403, but say nothing of what the role may do.
-var passingCodes = []string{
+// transientCodes have a status of 400 or 403, but say nothing of what the role may do.
+var transientCodes = []string{
 	"RequestTimeout", "KMS.ThrottlingException", "ThrottlingException",
 	"ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidAccessKeyId", "SignatureDoesNotMatch", "RequestTimeTooSkewed",
 }
 
-func isLasting(err error) bool {
+// isPermanent reports whether a failure is the store's own answer, which a retry would get again.
+func isPermanent(err error) bool {
 	if errors.Is(err, objectstore.ErrChanged) {
 		return true
 	}
 	reply, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	if !answered || isFromCredentials(err) || awsclient.HasCode(err, passingCodes...) {
+	if !answered || isFromCredentials(err) || awsclient.HasCode(err, transientCodes...) {
 		return false
 	}
 	switch status := reply.HTTPStatusCode(); status {

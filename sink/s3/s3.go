@@ -74,8 +74,8 @@ type Sink struct {
 	stored atomic.Bool
 	fence  *io.SectionReader
 
-	// findings has a *findings for the id of each intent that is being settled.
-	findings sync.Map
+	// intents has an *intentState for the id of each intent that is being settled.
+	intents sync.Map
 
 	deciding *semaphore.Weighted // guards the fields below
 	// guarantee is nil until the role and the store have been tested.

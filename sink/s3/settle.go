@@ -23,29 +23,29 @@ import (
 // shareFor is how long the shards that a worker takes over share what they find out about one intent.
 const shareFor = time.Minute
 
-// findings are what the worker knows of one intent's objects.
-type findings struct {
+// intentState is what the worker knows of one intent's objects.
+type intentState struct {
 	intent batching.Intent
-	// objects has a *finding for each group.
+	// objects has an *objectState for each group.
 	objects sync.Map
 }
 
-// finding is what became of one object. Once it is done, it does not change.
-type finding struct {
-	finder  *semaphore.Weighted // guards the fields below
+// objectState is what became of one object. Once it is done, it does not change.
+type objectState struct {
+	lock    *semaphore.Weighted // guards the fields below
 	done    bool
 	verdict sink.Verdict
 	// rows are the bad rows of an object that landed.
 	rows map[rowID]bool
 }
 
-// settlement is the findings that one shard has asked for.
+// settlement is the objects of an intent that one shard has asked about.
 type settlement struct {
 	sink   *Sink
-	shared *findings
+	shared *intentState
 
 	mu      sync.Mutex // guards settled during Fence
-	settled map[any]*finding
+	settled map[any]*objectState
 }
 
 // Fingerprint fulfils sink.Path.
@@ -53,15 +53,15 @@ func (s *Sink) Fingerprint() string { return s.opts.Fingerprint }
 
 // Settle fulfils sink.Path.
 func (s *Sink) Settle(intent batching.Intent) sink.Settlement {
-	shared, known := s.findings.LoadOrStore(intent.ID, &findings{intent: intent})
+	shared, known := s.intents.LoadOrStore(intent.ID, &intentState{intent: intent})
 	if !known {
-		time.AfterFunc(shareFor, func() { s.findings.Delete(intent.ID) })
+		time.AfterFunc(shareFor, func() { s.intents.Delete(intent.ID) })
 	}
-	return &settlement{sink: s, shared: shared.(*findings), settled: map[any]*finding{}}
+	return &settlement{sink: s, shared: shared.(*intentState), settled: map[any]*objectState{}}
 }
 
 func (t *settlement) Fence(ctx context.Context, groups []any) error {
-	return t.sink.watched(func(failed func(error)) error {
+	return t.sink.observeFailures(func(failed func(error)) error {
 		fences, ctx := errgroup.WithContext(ctx)
 		fences.SetLimit(parallelUploads)
 		for _, group := range groups {
@@ -73,22 +73,22 @@ func (t *settlement) Fence(ctx context.Context, groups []any) error {
 
 // settle makes no request if another shard has settled the group, and waits if one is at it.
 func (t *settlement) settle(ctx context.Context, group any, failed func(error)) (err error) {
-	entry, _ := t.shared.objects.LoadOrStore(group, &finding{finder: semaphore.NewWeighted(1)})
-	f := entry.(*finding)
-	if err := f.finder.Acquire(ctx, 1); err != nil {
+	entry, _ := t.shared.objects.LoadOrStore(group, &objectState{lock: semaphore.NewWeighted(1)})
+	state := entry.(*objectState)
+	if err := state.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer f.finder.Release(1)
-	if !f.done {
-		f.verdict, f.rows, err = t.sink.find(ctx, t.sink.keyOf(t.shared.intent, group), failed)
+	defer state.lock.Release(1)
+	if !state.done {
+		state.verdict, state.rows, err = t.sink.find(ctx, t.sink.keyOf(t.shared.intent, group), failed)
 		if err != nil {
 			return err
 		}
-		f.done = true
+		state.done = true
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.settled[group] = f
+	t.settled[group] = state
 	return nil
 }
 
@@ -117,7 +117,7 @@ func (s *Sink) find(ctx context.Context, key string, failed func(error)) (sink.V
 // rowID is a digest of a bad row's origin, with or without its payload.
 type rowID [16]byte
 
-// readRows gives both ids of each row.
+// readRows gives two ids for each row: that of its origin, and that of its origin and payload.
 func readRows(file io.Reader) (map[rowID]bool, error) {
 	text, err := gzip.NewReader(file)
 	if err != nil {
@@ -155,24 +155,24 @@ func identify(line []byte) (origin, withPayload rowID, ok bool) {
 func (t *settlement) IsSettled(group any) bool { return t.settled[group] != nil }
 
 func (t *settlement) Verdict(item *batching.Item) sink.Verdict {
-	f := t.settled[item.Group]
-	if f.verdict != sink.Stored || !t.sink.opts.BadRows {
-		return f.verdict
+	state := t.settled[item.Group]
+	if state.verdict != sink.Stored || !t.sink.opts.BadRows {
+		return state.verdict
 	}
 	switch origin, withPayload, ok := identify(item.Data); {
 	case !ok:
 		return sink.Unknown
-	case f.rows[withPayload]:
+	case state.rows[withPayload]:
 		return sink.Stored
-	case f.rows[origin]:
+	case state.rows[origin]:
 		return sink.Unknown // it may be the same record, under settings that give it another payload
 	}
 	return sink.NotStored
 }
 
 func (t *settlement) FoundNothing() bool {
-	for _, f := range t.settled {
-		if f.verdict != sink.NotStored {
+	for _, state := range t.settled {
+		if state.verdict != sink.NotStored {
 			return false
 		}
 	}
