@@ -85,19 +85,26 @@ func (f *fleet) requiring(members string) string {
 	return fmt.Sprintf("output.good.schema = %q\n", schema)
 }
 
+// numbersIn gives the member n of each row in a typed table.
+func (f *fleet) numbersIn(name string) (numbers []int) {
+	f.t.Helper()
+	for row, err := range tablerows.Read(f.t.Context(), f.tableNamed(name), "n") {
+		if err != nil {
+			f.t.Fatal(err)
+		}
+		var number int
+		_, _ = fmt.Sscan(fmt.Sprint(row["n"]), &number)
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
 // wantNumbered demands that some typed tables together have each record that was sent once, but for those that are named.
 func (f *fleet) wantNumbered(tables string, without ...int) {
 	f.t.Helper()
 	var got, want []int
 	for name := range strings.FieldsSeq(tables) {
-		for row, err := range tablerows.Read(f.t.Context(), f.tableNamed(name), "n") {
-			if err != nil {
-				f.t.Fatal(err)
-			}
-			var number int
-			_, _ = fmt.Sscan(fmt.Sprint(row["n"]), &number)
-			got = append(got, number)
-		}
+		got = append(got, f.numbersIn(name)...)
 	}
 	for number := range f.sent {
 		if !slices.Contains(without, number) {

@@ -183,6 +183,24 @@ func TestAnOverlapInPartIsNamedAndLeftToTheOperator(t *testing.T) {
 	}
 }
 
+// Two apps have cut the same minute into different objects, and the table began inside the last of them.
+func TestARewindSettlesAnOverlapInPartAmongObjectsThatRepeatEachOther(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		began := time.Now()
+		first, second := f.start("a", twoFolders+"batching.maxDelay = 17s"), f.start("b", twoFolders+secondApp+"batching.maxDelay = 23s")
+		f.feedTypes(nil, 56)
+		const ownApp = "input { appName = third, initialPosition.type = LATEST }"
+		table := f.start("c", jsonRecords+plainTable+ownApp)
+		f.feedTypes(nil, 4)
+		f.stop(first, second, table)
+
+		f.load(twoFolders+plainTable, archive, "have s3-loader rewind fill that minute", "exit 1")
+		f.rewind(jsonRecords+plainTable+ownApp, began, "", "exit 0")
+		f.load(twoFolders+plainTable, archive, "exit 0")
+		f.wantEachOnce()
+	})
+}
+
 func TestTheStreamWaitsAtWhatALoadHasLeftUnfinished(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.runTypes(twoFolders, nil, 10)

@@ -76,15 +76,19 @@ func (f *fleet) wantRefused(w *worker, parts ...string) {
 
 func (f *fleet) table() *icetable.Table { return f.tableNamed("lake.events") }
 
-func (f *fleet) tableNamed(name string) *icetable.Table {
-	f.t.Helper()
+func (f *fleet) findTable(name string) (*icetable.Table, error) {
 	glue, err := catalog.New(catalog.Options{
 		Type: catalog.Glue, Warehouse: "s3://bucket/lake", AWS: f.Config("reader"), Storage: catalog.Storage{PathStyle: true},
 	})
 	if err != nil {
-		f.t.Fatal(err)
+		return nil, err
 	}
-	events, err := glue.LoadTable(f.t.Context(), strings.Split(name, "."))
+	return glue.LoadTable(f.t.Context(), strings.Split(name, "."))
+}
+
+func (f *fleet) tableNamed(name string) *icetable.Table {
+	f.t.Helper()
+	events, err := f.findTable(name)
 	if err != nil {
 		f.t.Fatal(err)
 	}

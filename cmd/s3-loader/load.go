@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -124,19 +123,16 @@ func (j *loadJob) run(ctx context.Context) error {
 	load.Report = func(subject string, problem error) { fmt.Fprintf(j.display, "not loaded: %q: %v\n", subject, problem) }
 	job, began := files.New(load.Options), time.Now()
 
-	showing, stopShowing := context.WithCancel(ctx)
-	var display sync.WaitGroup
-	display.Go(func() { j.display.Run(showing, func() (float64, string) { return job.Progress().Describe() }) })
-	switch {
-	case !j.replay:
-		err = job.Load(ctx, source)
-	case len(j.paths) > 0:
-		err = job.Replay(ctx, source)
-	default:
-		err = job.ReplayTable(ctx, load.BadTable)
-	}
-	stopShowing()
-	display.Wait()
+	j.display.During(ctx, func() (float64, string) { return job.Progress().Describe() }, func() {
+		switch {
+		case !j.replay:
+			err = job.Load(ctx, source)
+		case len(j.paths) > 0:
+			err = job.Replay(ctx, source)
+		default:
+			err = job.ReplayTable(ctx, load.BadTable)
+		}
+	})
 	var mirrorLines string
 	var unmerged error
 	if err == nil && load.Mirrors != nil {

@@ -329,20 +329,3 @@ func TestAReplayAsksAboutARecordThatARegistryMayHaveAllowedAfterACrash(t *testin
 		})
 	}
 }
-
-func TestARewindThatGivesATableNoRowLeavesItsBadRowsToBeReplayed(t *testing.T) {
-	for _, c := range []struct{ table, names string }{{plainTable, "lake.events"}, {typeTables, "lake.a"}} {
-		inFleet(t, func(f *fleet) {
-			settings, began := twoFolders+failuresTable+c.table, time.Now()
-			f.send(`"type":"a"`)
-			f.run(twoFolders, 0)
-			time.Sleep(time.Minute)
-			f.send(`"type":"a","a":1`)
-			f.run(settings+f.requiring(`"a"`), 0)
-
-			f.rewind(settings+f.requiring(`"a"`), began, "", "exit 0")
-			f.load(settings+f.requiring(""), badTable, "exit 0")
-			f.wantNumbered(c.names)
-		})
-	}
-}

@@ -65,9 +65,11 @@ func (f *fleet) alter(name string, change func(*icetable.Transaction) error) {
 // rollBackLater returns a function that rolls the table back to its present snapshot.
 func (f *fleet) rollBackLater(name string) func() {
 	snapshot := f.tableNamed(name).CurrentSnapshot().SnapshotID
-	return func() {
-		f.alter(name, func(tx *icetable.Transaction) error { return tx.RollbackToSnapshot(snapshot) })
-	}
+	return func() { f.rollBack(name, snapshot) }
+}
+
+func (f *fleet) rollBack(name string, snapshot int64) {
+	f.alter(name, func(tx *icetable.Transaction) error { return tx.RollbackToSnapshot(snapshot) })
 }
 
 func (f *fleet) wantRowCount(name string, want int) {

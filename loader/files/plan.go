@@ -174,7 +174,10 @@ func (p *plan) decide(c label.Cluster) {
 		p.chooseAmongRepeats(c, whole, slices.ContainsFunc(c, isLacking))
 	}
 	isWhole := whole != nil
-	fits := p.fitsEarlierLoads(c)
+	isInPart := func(piece label.Piece) bool { return p.extent(piece.Stretch) == provenance.Some }
+	// To load the other pieces would leave their ranges reserved, and so stop the rewind that can settle the overlap.
+	mustWait := p.overlap == OverlapUnknown && slices.ContainsFunc(wanted, isInPart)
+	fits := p.fitsEarlierLoads(c) && !mustWait
 	var claimed stream.Set
 	for _, piece := range wanted {
 		extent := p.extent(piece.Stretch)
