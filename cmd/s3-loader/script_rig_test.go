@@ -39,8 +39,10 @@ type player struct {
 	before map[string]int64
 	// isOffered says that the tables have a row, or a bad row, for every record.
 	isOffered bool
-	steps     int
-	log       strings.Builder
+	// hasRewound says that the bad path may lack rows, since a rewind gives them only to the bad table.
+	hasRewound bool
+	steps      int
+	log        strings.Builder
 }
 
 const wellMended = 2
@@ -111,11 +113,14 @@ func (p *player) do(step string) (succeeded bool) {
 	case "file", "fileToTable", "newApp":
 		p.isOffered = hasReadAll || p.isOffered
 	case "archive":
-		p.isOffered = hasReadAll && p.rejecter != "limit" || p.isOffered // the archive lacks what passes a limit
+		hasEveryRecord := output != noObjects && p.rejecter != "limit"
+		p.isOffered = hasReadAll && hasEveryRecord || p.isOffered
 	case "streamToObjects", "drop", "dropLast", "rollBack":
 		p.isOffered = false
+	case "rewind":
+		p.hasRewound = true
 	case "badPath", "badTable":
-		isSettled := succeeded && p.isOffered && p.mends == wellMended
+		isSettled := succeeded && p.isOffered && p.mends == wellMended && (step == "badTable" || !p.hasRewound)
 		p.demand(!isSettled || !slices.Contains(copies, 0), "the replay succeeded, and a record is missing")
 	}
 	p.steps++
@@ -157,10 +162,12 @@ func (p *player) run(step, flags string) string {
 	return "exit 0"
 }
 
+const noObjects = "there are no such objects; exit 0"
+
 // allowingNoObjects takes a path with no objects for one that has been loaded.
 func allowingNoObjects(output string) string {
 	if strings.Contains(output, "no object or folder has that name") {
-		return "there are no such objects; exit 0"
+		return noObjects
 	}
 	return output
 }

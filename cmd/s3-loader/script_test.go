@@ -81,6 +81,11 @@ func TestARejectedRecordIsKnownAcrossItsSources(t *testing.T) {
 		"another rule has a folder":                         {"rule schema all stream mend folder newRule badTable", true},
 		"another rule has the stream":                       {"rule schema b stream newRule archive mend badTable", true},
 		"a rewind has a lower limit than the archive":       {"plain limit some streamToObjects rewind drop mend mend archive badTable", true},
+		"a rollback takes the first commit of a new app":    {"plain schema b streamToObjects stream newApp mend rollBack rewind", true},
+		"a rule's new table has one folder of a file":       {"rule schema some file mend drop folder", true},
+		"another rule has rejected the whole archive":       {"rule schema all streamToObjects archive mend newRule archive", false},
+		"another rule has rejected one table's lines":       {"rule schema b streamToObjects archive mend newRule archive", false},
+		"another rule has rewound a new table":              {"rule schema some streamToObjects rewind dropLast rewind newRule", true},
 		"another app has a lower limit than the archive":    {"plain limit all streamToObjects newApp", true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -98,7 +103,7 @@ func TestATableThatARuleTakesOverGetsWhatItHadRejected(t *testing.T) {
 		f.send(`"type":"a"`)
 		f.run(twoFolders, 0)
 		f.load(twoFolders+"output.good.table = lake.a\n"+f.requiring(`"a"`), archive, "1 rejected", "exit 0")
-		settings := twoFolders + typeTables + f.requiring("")
+		settings := twoFolders + typeTables + f.requiring("") + "output.retired = [lake.a]"
 		f.load(settings, archive, "exit 0")
 		f.load(settings, badObjects, "0 replayed", "exit 0")
 		f.wantNumbered("lake.a")

@@ -151,7 +151,7 @@ func TestLoadingTheArchiveHashesOnce(t *testing.T) {
 	s.write("schema.json", `{"type":"object","properties":{"id":{"type":"integer"},"age":{"type":"integer"}},"required":["age"]}`)
 	s.load("output.good { table = lake.later, path = null }", "s3://bucket/copy", "missing_field 1")
 	s.write("schema.json", looseSchema)
-	s.load(scrubbingID+"output.good.table = lake.replayed", "--replay", "1 replayed")
+	s.load(scrubbingID+"output.good.table = lake.replayed", "--replay --overlap=load", "1 replayed")
 	s.wantRows("replayed", nil, want)
 }
 

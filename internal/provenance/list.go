@@ -33,6 +33,13 @@ func (l *List) Given(content string) Numbers {
 	return listed.Begun // which has all that is loaded
 }
 
+// Refused is the records of a file that have given one table no row. A replay may have loaded them since.
+func (l *List) Refused(content string) Numbers {
+	refused := l.listed(RefusedContent(content))
+	taken := l.Loaded(content).Minus(refused.Loaded)
+	return refused.Loaded.Plus(refused.ByRule...).Plus(l.listed(content).Rejected...).Minus(taken)
+}
+
 func (l *List) listed(content string) Listed {
 	if _, isKnown := l.answers[content]; !isKnown {
 		l.answers[content] = l.lookUp(content)

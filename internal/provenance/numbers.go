@@ -17,6 +17,8 @@ type Listed struct {
 	Rejected Numbers
 	// Begun is the ranges whose objects are stored, though some routed tables may lack their rows.
 	Begun Numbers
+	// ByRule is for one of a rule's tables. It is what was listed for the rule, whether or not it had rows for that table.
+	ByRule Numbers
 	// Notes are the paths, or other notes, that Loaded was listed with.
 	Notes []string
 }

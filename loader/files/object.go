@@ -205,7 +205,10 @@ func (r *run) skipReplayed(file *surveyed, listed history) error {
 //
 // Lines that a load has rejected are tried again, unless the stream or the object's original has given them to the table since.
 func (p *plan) inTable(file *surveyed, table, under provenance.Account, list *provenance.List) (has provenance.Numbers, _ error) {
-	o := file.object
+	o, rejected := file.object, file.rejected
+	if list.IsOfOtherRule {
+		rejected = list.Refused(file.content)
+	}
 	for i, s := range o.Stretches {
 		lines, records := o.records[i], s.Records()
 		if provenance.IsOfFile(s.Lane) {
@@ -219,7 +222,7 @@ func (p *plan) inTable(file *surveyed, table, under provenance.Account, list *pr
 		case h.Of(records) == provenance.All && h.FromStream().Meets(records):
 			has = append(has, lines...)
 		case h.Of(records) == provenance.All:
-			has = append(has, lines.Minus(file.rejected)...)
+			has = append(has, lines.Minus(rejected)...)
 		case table.Holding(s.Lane).Of(records) == provenance.Some && fate != forced:
 			return nil, provenance.ErrOvertaken
 		case p.isContested(s, h):

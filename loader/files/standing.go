@@ -46,8 +46,8 @@ func (row *badRow) standingInFile(table provenance.Account, list *provenance.Lis
 	}
 	// A table that has the file leaves out the objects that were made of it.
 	switch via := list.ViaObjects(file); {
-	case isGiven || !row.TableOnly:
-	case via.Whole.Contains(number):
+	case list.Loaded(file).Contains(number) || !row.TableOnly:
+	case via.Whole.Contains(number) && !isGiven:
 		return superseded
 	case via.InPart.Contains(number) && list.IsOfOtherRule:
 		return uncertain
@@ -96,6 +96,8 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 	switch {
 	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
 		return stands
+	case h.RefusingByOtherRules.Contains(at):
+		return uncertain
 	case row.standingInArchive(h) != stands:
 		return row.standingInArchive(h)
 	case h.Unsure.Contains(at), slices.ContainsFunc(h.OtherRules, hasFromArchive):

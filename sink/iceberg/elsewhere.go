@@ -29,6 +29,10 @@ func (s *Sink) coveredOfFiles(given share, part *batching.Part, now *state, file
 	hasRows := part.HasItemsOf()
 	for i, mark := range part.Marks {
 		covered[i] = rangeOf(mark).Within(files[mark.Lane.Shard()].Loaded)
+		if list.IsOfOtherRule && hasRows[i] {
+			// This rule's list is about to say that the table took all that gives a row. So it must get what it has refused so far.
+			covered[i] = covered[i].Minus(list.Refused(mark.Lane.Shard()).Positions())
+		}
 		if lane, knows := mark.Lane.(provenance.Lane); knows && s.takesClaims && hasRows[i] {
 			more, err := lane.Elsewhere(whole, under, list)
 			if err != nil {
@@ -36,17 +40,15 @@ func (s *Sink) coveredOfFiles(given share, part *batching.Part, now *state, file
 			}
 			covered[i] = covered[i].Plus(rangeOf(mark).Within(more.Positions())...)
 		}
-		// This rule's list is about to say that the table took all that gave a row. So it must get what it has refused so far.
-		if content := mark.Lane.Shard(); list.IsOfOtherRule && hasRows[i] {
-			refused := list.Loaded(provenance.RefusedContent(content)).Minus(list.Loaded(provenance.FileReplayContent(content)))
-			covered[i] = covered[i].Minus(refused.Positions())
-		}
 	}
 	return covered, nil
 }
 
 func listedOf(file filelog.File) provenance.Listed {
-	return provenance.Listed{Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected), Notes: file.Notes}
+	return provenance.Listed{
+		Loaded: provenance.NumbersAt(file.Loaded), Rejected: provenance.NumbersAt(file.Rejected),
+		ByRule: provenance.NumbersAt(file.ByRule), Notes: file.Notes,
+	}
 }
 
 // aliasRanges are the further entries that the lanes want for a part of each mark's range, as far as keep picks them.

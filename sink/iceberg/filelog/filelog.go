@@ -66,6 +66,8 @@ type entry struct {
 // File is what the list says of one file.
 type File struct {
 	Loaded, Rejected stream.Set
+	// ByRule is what was listed for the table's rule, whether or not it had rows for this table.
+	ByRule stream.Set
 	// Notes are the paths, or other notes, of the entries that lie in Loaded, and of the rejected ones.
 	Notes []string
 	// InDoubt says that there is no telling whether the table has some of the other records.
@@ -104,10 +106,12 @@ func (l *Log) Read(ctx context.Context, list, of *table.Table, account *ledger.L
 	files := make(map[string]File, len(contents))
 	err := l.withEntries(ctx, list, contents, func() {
 		for _, content := range contents {
-			own := entriesOf(l.cached[content], id)
+			own, ofRule := entriesOf(l.cached[content], id), entriesOf(l.cached[content], WholeRule)
 			file := fileOf(own, held)
+			file.ByRule = recordsOf(ofRule)
 			// Only a rule's own entries have the notes of its tables' ranges.
-			file.Notes = notesIn(file.Loaded, slices.Concat(own, entriesOf(l.cached[content], WholeRule)))
+			file.Notes = notesIn(file.Loaded, slices.Concat(own, ofRule))
+			file.Rejected = file.Rejected.Plus(fileOf(ofRule, tickets{}).Rejected...)
 			files[content] = file
 		}
 	})

@@ -100,6 +100,7 @@ func (l *Ledger) CloseRefusals(key Key, goesOn string) {
 
 // noteLost follows a rollback that has surely taken some ranges from the table, and its refusals in them.
 func (l *Ledger) noteLost(key Key, lost stream.Set) {
+	lost = lost.Minus(l.Loaded(key)) // the first commit under a new appName adds all that the table has
 	l.NoteReread(key, lost)
 	l.setRefusals(key, without(l.refusalsOf(key), lost, func(provenance.Refusal) bool { return true }))
 }
