@@ -86,6 +86,10 @@ func TestARejectedRecordIsKnownAcrossItsSources(t *testing.T) {
 		"another rule has rejected the whole archive":       {"rule schema all streamToObjects archive mend newRule archive", false},
 		"another rule has rejected one table's lines":       {"rule schema b streamToObjects archive mend newRule archive", false},
 		"another rule has rewound a new table":              {"rule schema some streamToObjects rewind dropLast rewind newRule", true},
+		"a rule's replay is rolled back":                    {"rule schema all stream archive mend mend badTable rollBack", false},
+		"a rule's reservation is rolled back":               {"rule onlyTables some stream mend badTable archive rollBack", true},
+		"two rules have rejected a file and its objects":    {"rule schema all fileToObjects archive newRule file", true},
+		"the stream repeats what a replay has archived":     {"plain limit some stream mend badTable drop newApp", true},
 		"another app has a lower limit than the archive":    {"plain limit all streamToObjects newApp", true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -159,7 +159,7 @@ func overlapError(stretches []label.Stretch) error {
 	where := fmt.Sprintf("in %s from %s to %s", first.Shard, first.Earliest.Format(time.RFC3339), first.Latest.Format(time.RFC3339))
 	remedy := "Load the whole archive, or have s3-loader rewind fill that minute"
 	if provenance.IsOfFile(first.Lane) {
-		where, remedy = "of the file that they were loaded from", "Load that file"
+		where, remedy = "of the file or the bad rows that they were loaded from", "Load or replay those"
 	}
 	return fmt.Errorf("the table, or another object, may have some of %d of its lines, and nothing tells which; the first are %s. %s, or %s",
 		lines, where, remedy, overlapRemedy)

@@ -36,26 +36,36 @@ func originalRecords(in stream.Interval) (first, last int64) {
 func (r *run) extentOfOriginal(s label.Stretch, listed history) provenance.Extent {
 	loaded, replayed := listed[s.Shard].Loaded, listed[provenance.FileReplayContent(s.Shard)].Loaded
 	switch {
-	case loaded.Covers(originalRecords(s.Interval)), r.archive.has(s.Shard), r.archive.hasTakenReplayed(s):
+	case loaded.Covers(originalRecords(s.Interval)), r.archive.has(s.Shard):
 		return provenance.All
 	case loaded.Meets(originalRecords(s.Interval)), replayed.Meets(originalRecords(s.Interval)):
 		return provenance.Some
 	}
-	return provenance.None
+	return r.archive.extentOfReplayed(s)
 }
 
-// hasTakenReplayed reports whether a stretch is a replayed record that every table has since taken from the stream.
-func (p *plan) hasTakenReplayed(s label.Stretch) bool {
+// extentOfReplayed is for a stretch that a replay wrote. The stream may have given its record to the tables since.
+func (p *plan) extentOfReplayed(s label.Stretch) provenance.Extent {
 	lane, at, isReplay := provenance.ReplayedRecord(s.Stream)
-	if !isReplay || len(p.accounts.ByName) == 0 {
-		return false
+	if !isReplay {
+		return provenance.None
 	}
+	var given, taken int
 	for _, table := range p.accounts.ByName {
-		if h := table.Holding(lane); table.HadFormat1 || !h.FromStream().Contains(at) || h.Refusing.Contains(at) {
-			return false
+		if h := table.Holding(lane); h.FromStream().Contains(at) {
+			given++
+			if !table.HadFormat1 && !h.Refusing.Contains(at) {
+				taken++
+			}
 		}
 	}
-	return true
+	switch {
+	case given == 0:
+		return provenance.None
+	case taken == len(p.accounts.ByName):
+		return provenance.All
+	}
+	return provenance.Some
 }
 
 // originalAliases note that a stretch has been offered with any of its lines, and the object's share of it with the last.

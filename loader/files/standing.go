@@ -40,44 +40,50 @@ func (row *badRow) standingIn(table provenance.Account, list *provenance.List) s
 
 func (row *badRow) standingInFile(table provenance.Account, list *provenance.List) standing {
 	file, number := row.source.content, row.source.number
-	isGiven := list.Given(file).Contains(number)
+	// A record of a batch that gave no row at all is replayed at its own place, so the list's word on that place is enough.
+	isAtOwnPlace := row.place == row.source
+	isGiven := !isAtOwnPlace && list.Given(file).Contains(number)
 	if isGiven && !list.Given(provenance.RefusedContent(file)).Contains(number) {
 		return superseded
 	}
-	// A table that has the file leaves out the objects that were made of it.
-	switch via := list.ViaObjects(file); {
-	case list.Loaded(file).Contains(number) || !row.TableOnly:
-	case via.Whole.Contains(number) && !isGiven:
-		return superseded
-	case via.InPart.Contains(number) && list.IsOfOtherRule:
-		return uncertain
-	case via.InPart.Contains(number):
-		return unloaded
-	}
-	if row.Within == nil {
+	switch inOtherForm := row.standingInOtherForm(list, isGiven); {
+	case inOtherForm != stands && list.IsOfOtherRule:
+		return uncertain // the other form's bad row could give way to this one in turn
+	case inOtherForm != stands:
+		return inOtherForm
+	case row.Within == nil:
 		return stands
-	}
-	if inSource := row.standingInSource(table, list); inSource != stands {
-		return inSource
-	}
-	if isGiven || row.place == row.source {
+	case row.standingOfLine(table) != stands:
+		return row.standingOfLine(table)
+	case isGiven || isAtOwnPlace:
 		return stands
 	}
 	return unloaded
 }
 
-// standingInSource is for a line of an object. The table may have its record from the stream or the file that the object was made of.
-func (row *badRow) standingInSource(table provenance.Account, list *provenance.List) standing {
-	in := row.Within
-	if row.isOfOriginal() {
-		switch {
-		case list.Loaded(in.Shard).Covers(originalRecords(in.Records)):
-			return superseded
-		case hasFromOriginal(list, in.Shard, in.Records):
-			return uncertain
-		}
-		return stands
+// standingInOtherForm goes by the objects that were made of the row's file, and by the file that its object was made of.
+func (row *badRow) standingInOtherForm(list *provenance.List, isGiven bool) standing {
+	file, number := row.source.content, row.source.number
+	switch via := list.ViaObjects(file); {
+	case !row.TableOnly, list.Loaded(file).Contains(number): // a table that has the file leaves out its objects
+	case via.Whole.Contains(number) && !isGiven:
+		return superseded
+	case via.InPart.Contains(number):
+		return unloaded
 	}
+	switch in := row.Within; {
+	case !row.isOfOriginal():
+	case list.Loaded(in.Shard).Covers(originalRecords(in.Records)):
+		return superseded
+	case hasFromOriginal(list, in.Shard, in.Records):
+		return uncertain
+	}
+	return stands
+}
+
+// standingOfLine is for a line of an object, whose record the table may have from the stream.
+func (row *badRow) standingOfLine(table provenance.Account) standing {
+	in := row.Within
 	hasFromStream := func(h provenance.Holding) bool { return h.FromStream().Meets(in.Records) }
 	switch h := table.Holding(laneOf(in)); {
 	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
@@ -164,7 +170,7 @@ func (p *replay) standingOf(row badRow, table provenance.Account) standing {
 	}
 	// A table that did not exist when its rule was given the archive has no reservation of its own.
 	rule := p.accounts.All.Holding(row.lane())
-	if p.accounts.IsOfRule && row.Table != "" && rule.Reread.Contains(row.Origin.Position) {
+	if p.accounts.IsOfRule && row.TableOnly && rule.Reread.Contains(row.Origin.Position) {
 		return unloaded
 	}
 	return row.standingInArchive(rule)
