@@ -90,6 +90,7 @@ func TestARejectedRecordIsKnownAcrossItsSources(t *testing.T) {
 		"a rule's reservation is rolled back":               {"rule onlyTables some stream mend badTable archive rollBack", true},
 		"two rules have rejected a file and its objects":    {"rule schema all fileToObjects archive newRule file", true},
 		"the stream repeats what a replay has archived":     {"plain limit some stream mend badTable drop newApp", true},
+		"the stream passes over what a load has reserved":   {"plain schema all stream mend archive! stream", false},
 		"another app has a lower limit than the archive":    {"plain limit all streamToObjects newApp", true},
 	} {
 		t.Run(name, func(t *testing.T) {

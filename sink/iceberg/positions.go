@@ -122,13 +122,33 @@ type exactShardRanges struct {
 
 func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state) (ledger.Stretches, error) {
 	p.tidy(ctx, d.part.Marks, now.ledger)
-	added := maps.Clone(p.passed)
+	added := p.passedIn(now.ledger)
 	p.noteRefusals(d, now.ledger)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
-		added[key] = added[key].Plus(rangeOf(mark)...).Plus(p.sink.emptyBefore(mark)...)
+		added[key] = added[key].Plus(rangeOf(mark)...).Plus(openToStream(now.ledger, key, p.sink.emptyBefore(mark))...)
 	}
 	return added, nil
+}
+
+// passedIn is what the ranges that gave no rows add to a ledger.
+func (p *exactShardRanges) passedIn(account *ledger.Ledger) ledger.Stretches {
+	added := ledger.Stretches{}
+	for key, passed := range p.passed {
+		if fresh := openToStream(account, key, passed).Minus(account.Loaded(key)); len(fresh) > 0 {
+			added[key] = fresh
+		}
+	}
+	return added
+}
+
+// openToStream is for ranges that gave no rows. What is in doubt stays so, and what a load has reserved is left to that:
+// with other settings, it may find rows there.
+func openToStream(account *ledger.Ledger, key ledger.Key, ranges stream.Set) stream.Set {
+	if len(ranges) == 0 {
+		return nil
+	}
+	return ranges.Minus(account.Doubtful(key)).Minus(account.Unfinished(key))
 }
 
 func (p *exactShardRanges) committed() {

@@ -71,14 +71,7 @@ func (s *Sink) CommitPassed(ctx context.Context, source stream.Identity) error {
 	return s.commitAccount(ctx, func(now *state) (ledger.Stretches, bool, error) {
 		now.ledger.Use(s.opts.App, s.share.of(source))
 		ranges.refusals.passed.noteIn(now.ledger)
-		added := ledger.Stretches{}
-		for key, passed := range ranges.passed {
-			// What is in doubt stays so, and what a load has reserved is left to that.
-			fresh := passed.Minus(now.ledger.Loaded(key)).Minus(now.ledger.Doubtful(key)).Minus(now.ledger.Unfinished(key))
-			if len(fresh) > 0 {
-				added[key] = fresh
-			}
-		}
+		added := ranges.passedIn(now.ledger)
 		return added, len(added) > 0, nil
 	})
 }

@@ -59,8 +59,11 @@ func processID(number int) string { return fmt.Sprintf("p%d", number) }
 
 // refused reports whether the process met a fleet that had moved on: to the tables, or to another rule. It must have exited.
 func (p *process) refused() bool {
-	metOtherRule := errors.Is(p.err, sink.ErrInDoubt) && strings.Contains(p.err.Error(), "from a loader whose output.good.table is")
-	return metOtherRule || p.version == archiveOnly && isRefusal(p.err)
+	return p.metOtherRule() || p.version == archiveOnly && isRefusal(p.err)
+}
+
+func (p *process) metOtherRule() bool {
+	return errors.Is(p.err, sink.ErrInDoubt) && strings.Contains(p.err.Error(), "from a loader whose output.good.table is")
 }
 
 func (p *process) Fetched(stream.Fetch) {}

@@ -222,6 +222,20 @@ func (w *world) running() []*process {
 	return slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return !p.stoppedAt.IsZero() })
 }
 
+// restartAsked replaces the workers that have exited on meeting another rule's rows, as their message says to.
+func (w *world) restartAsked() {
+	for _, p := range w.running() {
+		select {
+		case <-p.exited:
+			if p.metOtherRule() {
+				w.stop(p)
+				w.start("after-"+p.id, 0)
+			}
+		default:
+		}
+	}
+}
+
 // await looks twice a second until pending has nothing to say. It returns how long that took, or what
 // was still pending at the limit.
 func (w *world) await(limit time.Duration, pending func() string) (took time.Duration, still string) {
@@ -323,6 +337,7 @@ func (w *world) settle() {
 	restless, progressed := time.Now(), time.Now()
 	for time.Since(restless) < w.Lease {
 		time.Sleep(500 * time.Millisecond)
+		w.restartAsked()
 		w.ledger.locked(func() {
 			if w.ledger.progress != progress {
 				progress, progressed = w.ledger.progress, time.Now()
