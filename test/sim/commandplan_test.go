@@ -92,7 +92,9 @@ func (w *world) mend(events []event) {
 	overlaps := w.ledger.hasLoaded && w.runToQuestion(event{do: loadArchive}, isArchived, errOverlap) != nil
 	lastRewind := event{do: rewind, pick: to}
 	answers := map[error]action{sink.ErrInDoubt: forget}
-	if overlaps && w.ledger.mayRepeatLines() {
+	// A table that was made again has no reservation, so the stream can give it a part of a range that a load has begun in others.
+	wasOvertaken := w.Routed && w.ledger.droppedSinceLoad
+	if overlaps && (w.ledger.mayRepeatLines() || wasOvertaken) {
 		answers[errReserved] = release
 	}
 	for {
@@ -178,8 +180,8 @@ type commandLedger struct {
 	archived, mendable map[lineID]bool
 	// inBadPath has the records that are bad for every destination, once the bad path has their rows.
 	inBadPath map[lineID]bool
-	// hasLoaded says that a load of the archive has begun.
-	hasLoaded bool
+	// hasLoaded says that a load of the archive has begun, and droppedSinceLoad that a table was dropped after that.
+	hasLoaded, droppedSinceLoad bool
 	// hasReleased says that the operator has given up reserved ranges, of which some lines may have been loaded.
 	hasReleased bool
 }
@@ -224,6 +226,7 @@ func (l *ledger) mayLeave(process string, id lineID) bool {
 }
 
 func (l *ledger) dropped(table string) {
+	l.droppedSinceLoad = l.hasLoaded
 	for id := range l.commits.rows[table] {
 		l.lost[id] = true
 		l.tallies["rows lost"]++
