@@ -11,6 +11,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 PACKAGES ?= ./...
 SEEDS ?= 1000
 COMMAND_SEEDS ?= $(shell expr $(SEEDS) / 5)
+SCRIPTS ?= $(COMMAND_SEEDS)
 FIRST_SEED ?= 1
 SOAK_LOG := .tools/soak/$(shell date -u +%Y%m%dT%H%M%SZ)-from-$(FIRST_SEED).log
 # The race detector needs cgo.
@@ -60,9 +61,11 @@ e2e-tools:
 # The fleet simulation, with many seeds. A run that fails, or is cut short, leaves its whole output in SOAK_LOG.
 soak:
 	@mkdir -p "$(dir $(SOAK_LOG))"
-	@echo "Running $(SEEDS) seeds, and $(COMMAND_SEEDS) with commands, from $(FIRST_SEED), into $(SOAK_LOG)"
-	@if $(WITH_RACE) go test ./test/sim -v -count=1 -timeout 0 $(TESTFLAGS) -run 'TestFleet$$|TestCommands$$' \
-		-first $(FIRST_SEED) -seeds $(SEEDS) -commands $(COMMAND_SEEDS) >"$(SOAK_LOG)" 2>&1; then \
+	@echo "Running $(SEEDS) seeds, $(COMMAND_SEEDS) with commands and $(SCRIPTS) scripts, from $(FIRST_SEED), into $(SOAK_LOG)"
+	@if $(WITH_RACE) go test ./cmd/s3-loader -count=1 -timeout 0 $(TESTFLAGS) -run OperatorsSteps \
+		-first $(FIRST_SEED) -scripts $(SCRIPTS) >"$(SOAK_LOG)" 2>&1 && \
+		$(WITH_RACE) go test ./test/sim -v -count=1 -timeout 0 $(TESTFLAGS) -run 'TestFleet$$|TestCommands$$' \
+		-first $(FIRST_SEED) -seeds $(SEEDS) -commands $(COMMAND_SEEDS) >>"$(SOAK_LOG)" 2>&1; then \
 		grep -E 'fleet_test.go|^ok' "$(SOAK_LOG)"; rm "$(SOAK_LOG)"; \
 	else \
 		grep -E 'replay with|^ *broken:|^panic|DATA RACE|FAIL' "$(SOAK_LOG)"; echo "The whole output is in $(SOAK_LOG)"; exit 1; \

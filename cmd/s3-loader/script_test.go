@@ -30,8 +30,11 @@ func drawScript(seed uint64) script {
 	if strings.HasPrefix(first, "file") {
 		steps += " file fileToTable fileToTable!"
 	} else {
-		rejecters += " limit"
 		steps += " stream newApp rewind rewind!"
+	}
+	// A limit that is raised after a crash can give a record both a line and a bad row, which nothing relates.
+	if first == "stream" || first == "streamToObjects" {
+		rejecters += " limit"
 	}
 	s := script{table, oneOf(rejecters), oneOf("some some all b"), first}
 	for range 2 + r.IntN(5) {
@@ -91,6 +94,8 @@ func TestARejectedRecordIsKnownAcrossItsSources(t *testing.T) {
 		"two rules have rejected a file and its objects":    {"rule schema all fileToObjects archive newRule file", true},
 		"the stream repeats what a replay has archived":     {"plain limit some stream mend badTable drop newApp", true},
 		"the stream passes over what a load has reserved":   {"plain schema all stream mend archive! stream", false},
+		"another rule has taken the record from the stream": {"rule schema all stream mend mend newApp newRule badPath", false},
+		"another rule has judged it with other settings":    {"rule limit all stream! mend newApp newRule badPath", true},
 		"another app has a lower limit than the archive":    {"plain limit all streamToObjects newApp", true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -34,8 +34,6 @@ type Holding struct {
 	Refusing stream.Set
 	// Refusals says under which settings.
 	Refusals Refusals
-	// RefusingByOtherRules is the same for the ranges that it was given under other rules. Its own rule then skips their records.
-	RefusingByOtherRules stream.Set
 	// Reread is ranges that were judged, or are to be, a second time: after a rollback, or after a crash before their commit.
 	// For a whole rule, it is those that it had from the stream when a load offered them again.
 	Reread stream.Set

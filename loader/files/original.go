@@ -12,11 +12,11 @@ import (
 // A load or a replay can write objects too. Their labels name the files and bad rows that they were made from, their originals.
 // A table gets either an original or the objects. Once it has rejected lines of the objects, those lines stand for the original's records.
 
-// originals are the contents of those that an object has lines of, and of their replays.
+// originals are the contents that tell of those that an object has lines of: their own, their replays' and their objects'.
 func (o *object) originals() (contents []string) {
 	for _, s := range o.Stretches {
 		if provenance.IsOfFile(s.Lane) {
-			contents = append(contents, s.Shard, provenance.FileReplayContent(s.Shard))
+			contents = append(contents, s.Shard, provenance.FileReplayContent(s.Shard), provenance.ViaObjectsContent(s.Shard))
 		}
 	}
 	return contents
@@ -50,13 +50,15 @@ func (p *plan) extentOfReplayed(s label.Stretch) provenance.Extent {
 	if !isReplay {
 		return provenance.None
 	}
+	wasGiven := func(h provenance.Holding) bool { return h.FromStream().Contains(at) }
 	var given, taken int
 	for _, table := range p.accounts.ByName {
-		if h := table.Holding(lane); h.FromStream().Contains(at) {
+		h := table.Holding(lane)
+		if wasGiven(h) || slices.ContainsFunc(h.OtherRules, wasGiven) {
 			given++
-			if !table.HadFormat1 && !h.Refusing.Contains(at) {
-				taken++
-			}
+		}
+		if wasGiven(h) && !table.HadFormat1 && !h.Refusing.Contains(at) {
+			taken++
 		}
 	}
 	switch {
@@ -101,14 +103,23 @@ func hasFromOriginal(list *provenance.List, content string, in stream.Interval) 
 var errInOtherForm = errors.New("under another output.good.table it may have got these records in another form, as a file or as objects; " +
 	"load the same as then, or " + overlapRemedy)
 
-// inOtherForm is the records that a list has from the file's originals, or from the objects that were made of it.
+// inOtherForm is the records that a list may have from the objects that were made of a file.
+// For an object, it is those from its originals, or from other objects that were made of them.
 func (s *surveyed) inOtherForm(list *provenance.List) (records provenance.Numbers) {
-	if s.object == nil {
-		via := list.ViaObjects(s.content)
+	viaObjects := func(content string) provenance.Numbers {
+		via := list.ViaObjects(content)
 		return via.Whole.Plus(via.InPart...)
 	}
+	if s.object == nil {
+		return viaObjects(s.content)
+	}
+	isListed := len(list.Loaded(s.content))+len(list.Refused(s.content)) > 0
 	for i, stretch := range s.object.Stretches {
-		if provenance.IsOfFile(stretch.Lane) && hasFromOriginal(list, stretch.Shard, stretch.Interval) {
+		if !provenance.IsOfFile(stretch.Lane) {
+			continue
+		}
+		mayBeRepeat := !isListed && viaObjects(stretch.Shard).Meets(originalRecords(stretch.Interval))
+		if mayBeRepeat || hasFromOriginal(list, stretch.Shard, stretch.Interval) {
 			records = append(records, s.object.records[i]...)
 		}
 	}

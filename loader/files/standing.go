@@ -96,24 +96,34 @@ func (row *badRow) standingOfLine(table provenance.Account) standing {
 
 func (row *badRow) standingInStream(table provenance.Account) standing {
 	h, at := table.Holding(row.lane()), row.Origin.Position
-	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
-	hadNoTable := row.TableOnly && row.Table == ""
-	hasFromArchive := func(other provenance.Holding) bool { return row.standingInArchive(other) != stands }
+	// Another rule may have sent the record to another table. So what it did is certain only if it made this very row.
+	var mayHaveTaken bool
+	for _, other := range h.OtherRules {
+		if other.FromStream().Contains(at) && other.Refusing.Contains(at) {
+			return row.standingOnceGiven(table, other)
+		}
+		mayHaveTaken = mayHaveTaken || other.FromStream().Contains(at) || row.standingInArchive(other) != stands
+	}
 	switch {
-	case h.RefusingByOtherRules.Contains(at) && !byAnother && !hadNoTable:
-		return stands
-	case h.RefusingByOtherRules.Contains(at):
-		return uncertain
 	case row.standingInArchive(h) != stands:
 		return row.standingInArchive(h)
-	case h.Unsure.Contains(at), slices.ContainsFunc(h.OtherRules, hasFromArchive):
+	case h.Unsure.Contains(at):
 		return uncertain
-	case !h.FromStream().Contains(at):
-		return stands
-	case !h.Refusing.Contains(at) && !table.HadFormat1:
+	case h.FromStream().Contains(at) && !h.Refusing.Contains(at) && !table.HadFormat1:
 		return superseded
+	case mayHaveTaken:
+		return uncertain
+	case h.FromStream().Contains(at):
+		return row.standingOnceGiven(table, h)
 	}
-	// The table has refused some record around this one, or may have.
+	return stands
+}
+
+// standingOnceGiven is for a record that the stream has given the table, in a range where the table may have refused some.
+func (row *badRow) standingOnceGiven(table provenance.Account, h provenance.Holding) standing {
+	at := row.Origin.Position
+	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
+	hadNoTable := row.TableOnly && row.Table == ""
 	sameJudge, anyJudge := h.Refusals.JudgedBy(row.Judge, at)
 	wasGivenAgain := byAnother || h.Reread.Contains(at)
 	switch {

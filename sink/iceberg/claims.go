@@ -11,7 +11,6 @@ import (
 	"s3-loader/internal/format"
 	"s3-loader/internal/label"
 	"s3-loader/internal/provenance"
-	"s3-loader/internal/stream"
 	"s3-loader/sink/iceberg/commit"
 	"s3-loader/sink/iceberg/ledger"
 )
@@ -53,27 +52,24 @@ func (s *Sink) wholeAccount(now *state) provenance.Account {
 	shares := sharesIn(now.table, format.Purpose(s.opts.Shape))
 	return now.account(func(lane label.Lane) provenance.Holding {
 		h := holdingOf(now.ledger, s.share, lane)
-		var replayedByOthers stream.Set
 		if !s.share.isAll() {
+			// A range that the table was given whole holds any share of it.
 			whole := holdingOf(now.ledger, allRecords, lane)
 			h.Whole = h.Whole.Plus(whole.Whole...)
 			h.Reserved = h.Reserved.Plus(whole.Reserved...)
-			h.Unsure = h.Unsure.Plus(whole.Unsure...)
-			replayedByOthers = whole.Replayed
-			h.RefusingByOtherRules = whole.Refusing.Within(whole.FromStream())
-			h.Refusing = h.Refusing.Plus(h.RefusingByOtherRules...)
+			h.Refusing = h.Refusing.Plus(whole.Refusing.Within(whole.FromStream())...)
+			h.OtherRules = append(h.OtherRules, whole)
 		}
 		for _, other := range shares {
 			if other.id != s.share.id {
-				byOther := holdingOf(now.ledger, other, lane)
-				h.OtherRules = append(h.OtherRules, byOther)
-				h.Unsure = h.Unsure.Plus(byOther.Unsure...)
-				replayedByOthers = replayedByOthers.Plus(byOther.Replayed.Minus(byOther.Whole)...)
-				h.RefusingByOtherRules = h.RefusingByOtherRules.Plus(byOther.Refusing.Within(byOther.FromStream())...)
+				h.OtherRules = append(h.OtherRules, holdingOf(now.ledger, other, lane))
 			}
 		}
-		// Only another rule's list says which records those were.
-		h.Unsure = h.Unsure.Plus(replayedByOthers.Minus(h.Whole)...)
+		for _, other := range h.OtherRules {
+			// Only the other rule's list says which records it has replayed.
+			replayed := other.Replayed.Minus(other.Whole).Minus(h.Whole)
+			h.Unsure = h.Unsure.Plus(other.Unsure...).Plus(replayed...)
+		}
 		return h
 	})
 }
