@@ -66,6 +66,9 @@ func positionsCommand() *cobra.Command {
 
 // withOutputs opens the destinations for some work, and ends it after positionsTimeout.
 func withOutputs(ctx context.Context, w wiring.Wiring, work func(context.Context, *wiring.Outputs) error) error {
+	if !w.Config.Output.HasTable() {
+		return errors.New("only tables have positions, and the settings name none; s3-loader status shows the checkpoints")
+	}
 	out, err := w.Outputs(nil)
 	if err != nil {
 		return err
@@ -87,9 +90,6 @@ func releaseReservations(ctx context.Context, w wiring.Wiring, to io.Writer) err
 
 // printPositions prints each table's positions. Unless the verdict is Open, it first settles the table's doubts.
 func printPositions(ctx context.Context, w wiring.Wiring, to io.Writer, verdict ledger.Verdict) error {
-	if !w.Config.Output.HasTable() {
-		return errors.New("only tables have positions, and the settings name none; s3-loader status shows the checkpoints")
-	}
 	return withOutputs(ctx, w, func(ctx context.Context, out *wiring.Outputs) error {
 		if err := out.FindTables(ctx); err != nil {
 			return err
