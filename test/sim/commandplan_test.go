@@ -198,8 +198,11 @@ func (l *ledger) allowFrom(from time.Time) {
 	})
 }
 
-// mayRepeatLines reports whether any owner so far has stored objects at least once.
+// mayRepeatLines reports whether a new appName has archived records again, or any owner so far has stored objects at least once.
 func (l *ledger) mayRepeatLines() bool {
+	if l.repeatsUnder(goodFolder+"/") > 0 {
+		return true
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, shard := range l.shards {
