@@ -159,7 +159,8 @@ func (g *goodTableCheck) holesOf(shard string) (holes []hole) {
 	followsAny := c.follows(shard, func(ancestor string) bool { return len(g.coverage.Shards[ancestor]) > 0 })
 	for _, in := range owed.Minus(given) {
 		h := hole{shard: shard, Interval: in, hadBegun: followsAny || !in.After.IsZero()}
-		h.hadLast = hadLast && in.Last == tail.Last && !isBeforeRecord(in.Last)
+		// Until a shard gives the table a row, its lease names the checkpoint at which the table joined, and no record that it had.
+		h.hadLast = hadLast && in.Last == tail.Last && !isBeforeRecord(in.Last) && !in.After.IsZero()
 		holes = append(holes, h)
 	}
 	return holes

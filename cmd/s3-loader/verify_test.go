@@ -408,6 +408,21 @@ func TestAShardThatClosedJustBeforeTheFirstStartIsNoGap(t *testing.T) {
 	})
 }
 
+// The lease row then says that the shard has given the table nothing since the checkpoint, which is no record of the table's.
+func TestAShardThatHasGivenAnAddedTableOnlyBadRowsIsNoGap(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.runMixed(withPath, 5)
+		time.Sleep(2 * time.Minute)
+		w := f.start("a", withBoth)
+		time.Sleep(time.Minute)
+		f.in.PutTo(fakeaws.ShardID(0), []byte("not JSON"))
+		f.in.PutTo(fakeaws.ShardID(1), []byte(goodRecord))
+		time.Sleep(time.Minute)
+		f.stop(w)
+		f.wantIncomplete(verifying{settings: withBoth}, verify.BeforeItBegan)
+	})
+}
+
 func TestADestinationThatWasAddedIsCheckedFromItsStart(t *testing.T) {
 	for _, first := range []string{withPath, withTable} {
 		inFleet(t, func(f *fleet) {
