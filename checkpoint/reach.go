@@ -27,28 +27,32 @@ type Reach struct {
 // Reach looks at the stream and its rows, and changes nothing. A lease table that does not exist has no rows.
 // It takes the place of Start.
 func (c *Coordinator) Reach(ctx context.Context) (*Reach, error) {
-	reach := &Reach{configured: c.options.InitialTimestamp, table: c.options.table().Name}
-	var rows []Row
-	var err error
-	if reach.tableCreated, err = c.table.Describe(ctx); err == nil {
-		rows, err = c.table.Scan(ctx)
-	}
-	if err != nil && !errors.Is(err, ErrNoTable) {
-		return nil, err
-	}
-	// The listing comes second, so that it has the shard of every row.
-	description, err := c.stream.Describe(ctx)
+	description, rows, created, err := c.table.ReadWith(ctx, c.stream)
 	if err != nil {
-		return nil, err
-	}
-	if err := c.table.Verify(ctx, c.stream, description, rows); err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(rows, func(row Row) bool { return !row.belongsTo(description.Identity) }) {
 		return nil, fmt.Errorf("lease table %q has the checkpoints of another stream of this name: %w", c.table.name, ErrRemade)
 	}
-	reach.lineage = c.lineage(description, rows)
-	return reach, nil
+	return &Reach{
+		lineage: c.lineage(description, rows), tableCreated: created, configured: c.options.InitialTimestamp, table: c.options.table().Name,
+	}, nil
+}
+
+// ReadWith reads the rows and then their stream, and checks that they belong together. It changes nothing.
+// A table that does not exist has no rows.
+func (t *Table) ReadWith(ctx context.Context, source Stream) (description stream.Description, rows []Row, created time.Time, err error) {
+	if created, err = t.Describe(ctx); err == nil {
+		rows, err = t.Scan(ctx)
+	}
+	if err != nil && !errors.Is(err, ErrNoTable) {
+		return description, nil, created, err
+	}
+	// The listing comes second, so that it has the shard of every row.
+	if description, err = source.Describe(ctx); err == nil {
+		err = t.Verify(ctx, source, description, rows)
+	}
+	return description, rows, created, err
 }
 
 // AwaitCheckpoints waits until the owners have checkpointed all that they had stored when the earlier look was taken.

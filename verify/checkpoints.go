@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -30,19 +29,8 @@ type checkpoints struct {
 func (j *Job) readCheckpoints(ctx context.Context) (*checkpoints, error) {
 	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
 	defer cancel()
-	var rows []checkpoint.Row
-	created, err := j.Leases.Describe(ctx)
-	if err == nil {
-		rows, err = j.Leases.Scan(ctx)
-	}
-	if err != nil && !errors.Is(err, checkpoint.ErrNoTable) {
-		return nil, err
-	}
-	description, err := j.Stream.Describe(ctx)
+	description, rows, created, err := j.Leases.ReadWith(ctx, j.Stream)
 	if err != nil {
-		return nil, err
-	}
-	if err := j.Leases.Verify(ctx, j.Stream, description, rows); err != nil {
 		return nil, err
 	}
 	rows = slices.DeleteFunc(rows, func(row checkpoint.Row) bool {

@@ -77,7 +77,7 @@ func (l *loadedRange) Elsewhere(table, under provenance.Account, list *provenanc
 	for _, earlier := range file.earlier {
 		has = has.Plus(list.Loaded(earlier.Content).Within(earlier.records())...)
 	}
-	// Its bad rows are of the other form too, and this rule's list could not tell them from records that it has loaded.
+	// Leaving such records out would list them as loaded, though the table may have rejected some. So the operator decides.
 	if list.IsOfOtherRule && l.overlap != OverlapLoad {
 		doubtful := file.inOtherForm(list).Minus(file.known).Minus(file.doubtful)
 		if len(doubtful) > 0 && l.overlap != OverlapSkip {

@@ -12,7 +12,7 @@ import (
 // A load or a replay can write objects too. Their labels name the files and bad rows that they were made from, their originals.
 // A table gets either an original or the objects. Once it has rejected lines of the objects, those lines stand for the original's records.
 
-// originals are the contents that tell of those that an object has lines of: their own, their replays' and their objects'.
+// originals names what the list is asked about each of an object's originals: the file, its replays and its objects.
 func (o *object) originals() (contents []string) {
 	for _, s := range o.Stretches {
 		if provenance.IsOfFile(s.Lane) {
@@ -70,7 +70,8 @@ func (p *plan) extentOfReplayed(s label.Stretch) provenance.Extent {
 	return provenance.Some
 }
 
-// originalAliases note that a stretch has been offered with any of its lines, and the object's share of it with the last.
+// originalAliases mark a range of the original as offered, with any of the object's lines of it.
+// The last of those lines also notes how many the object has.
 func (o *object) originalAliases(records provenance.Numbers) (aliases []provenance.Alias) {
 	for i, s := range o.Stretches {
 		own := o.records[i]

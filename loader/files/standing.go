@@ -40,7 +40,7 @@ func (row *badRow) standingIn(table provenance.Account, list *provenance.List) s
 
 func (row *badRow) standingInFile(table provenance.Account, list *provenance.List) standing {
 	file, number := row.source.content, row.source.number
-	// A record of a batch that gave no row at all is replayed at its own place, so the list's word on that place is enough.
+	// A record of a batch that gave no row at all is replayed at its own place, and the caller has looked there already.
 	isAtOwnPlace := row.place == row.source
 	isGiven := !isAtOwnPlace && list.Given(file).Contains(number)
 	if isGiven && !list.Given(provenance.RefusedContent(file)).Contains(number) {
@@ -48,15 +48,14 @@ func (row *badRow) standingInFile(table provenance.Account, list *provenance.Lis
 	}
 	switch inOtherForm := row.standingInOtherForm(list, isGiven); {
 	case inOtherForm != stands && list.IsOfOtherRule:
-		return uncertain // the other form's bad row could give way to this one in turn
+		return uncertain // or each of the record's two bad rows could be skipped for the other
 	case inOtherForm != stands:
 		return inOtherForm
 	case row.Within == nil:
 		return stands
-	case row.standingOfLine(table) != stands:
-		return row.standingOfLine(table)
-	case isGiven || isAtOwnPlace:
-		return stands
+	}
+	if ofLine := row.standingOfLine(table); ofLine != stands || isGiven || isAtOwnPlace {
+		return ofLine
 	}
 	return unloaded
 }
