@@ -11,8 +11,11 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// maxInheritedIntents keeps a row small when owner after owner stores objects and dies before its checkpoint.
-const maxInheritedIntents = 64
+// These keep a row small when owner after owner dies before its checkpoint.
+const (
+	maxInheritedIntents = 64
+	maxWithdrawn        = 16
+)
 
 // Intent says that an owner may have stored objects or bad rows with some of the shard's records. It is in the row before any
 // of them is sent, and stays until the checkpoint has passed its records.
@@ -37,6 +40,7 @@ func (l *Lease) inherit() {
 	excess := max(len(noted.Intents)-maxInheritedIntents, 0)
 	l.inherited = noted.Intents[excess:]
 	l.intents = slices.Clone(l.inherited)
+	l.withdrawn = slices.Clone(noted.Withdrawn)
 	l.onceUnder = noted.OnceUnder
 	if l.onceUnder == 0 || excess > 0 {
 		l.onceUnder = 1 + rand.Int64N(math.MaxInt32)
@@ -45,6 +49,18 @@ func (l *Lease) inherit() {
 
 // Inherited are the intents that earlier owners left beyond the checkpoint, oldest first. The caller must not change them.
 func (l *Lease) Inherited() []Intent { return l.inherited }
+
+// Edges are where the batches of earlier owners began and ended, in order.
+func (l *Lease) Edges() (edges []stream.Position) {
+	for _, records := range l.taken.notes.Withdrawn {
+		edges = append(edges, records.After, records.Last)
+	}
+	for _, intent := range l.inherited {
+		edges = append(edges, intent.Records.After, intent.Records.Last)
+	}
+	slices.SortFunc(edges, stream.Position.Compare)
+	return edges
+}
 
 // OnceUnder is a number that the shard's owners share for as long as the row has kept every intent until its checkpoint passed it.
 func (l *Lease) OnceUnder() int64 { return l.onceUnder }
@@ -68,6 +84,18 @@ func (l *Lease) Withdraw(id uuid.UUID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.intents = slices.DeleteFunc(l.intents, func(intent Intent) bool { return intent.ID == id })
+}
+
+// WithdrawInherited is Withdraw for an earlier owner's intent.
+// The row keeps its range, since this owner has ended stretches at its edges, and the next must do so too.
+func (l *Lease) WithdrawInherited(intent Intent) {
+	l.mu.Lock()
+	if !slices.Contains(l.withdrawn, intent.Records) {
+		l.withdrawn = append(l.withdrawn, intent.Records)
+		l.withdrawn = l.withdrawn[max(len(l.withdrawn)-maxWithdrawn, 0):]
+	}
+	l.mu.Unlock()
+	l.Withdraw(intent.ID)
 }
 
 // hasNewIntent reports whether a batch is waiting for the next write.

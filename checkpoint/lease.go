@@ -53,8 +53,9 @@ type Lease struct {
 	stored     stream.Position
 	unwritten  bool // stored is ahead of the row
 	quietAt    time.Time
-	empty      []emptyNote // for stored and later positions, in order
-	intents    []Intent    // that the row is to have
+	empty      []emptyNote       // for stored and later positions, in order
+	intents    []Intent          // that the row is to have
+	withdrawn  []stream.Interval // likewise
 	// intended counts the calls of Intend, and intentsWritten those that the row has had.
 	intended, intentsWritten int
 	heir                     Worker

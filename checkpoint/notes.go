@@ -18,6 +18,8 @@ type notes struct {
 	// Intents are oldest first. OnceUnder is 0 until the first.
 	Intents   []Intent `json:"intents,omitempty"`
 	OnceUnder int64    `json:"onceUnder,omitempty"`
+	// Withdrawn has the records of the inherited intents that stored nothing.
+	Withdrawn []stream.Interval `json:"withdrawn,omitempty"`
 }
 
 // digest stands for a text that is only ever compared. DynamoDB bills each write by the whole row's kilobytes.
@@ -71,6 +73,7 @@ func (l *Lease) notesAt(checkpoint stream.Position) notes {
 	}
 	l.empty = slices.DeleteFunc(l.empty, func(note emptyNote) bool { return note.at.Compare(l.stored) < 0 })
 	l.intents = slices.DeleteFunc(l.intents, func(intent Intent) bool { return intent.Records.Last.Compare(l.stored) <= 0 })
+	l.withdrawn = slices.DeleteFunc(l.withdrawn, func(records stream.Interval) bool { return records.Last.Compare(l.stored) <= 0 })
 
 	n := l.row.notes
 	n.Checkpoint = digest(l.row.checkpointText())
@@ -79,6 +82,7 @@ func (l *Lease) notesAt(checkpoint stream.Position) notes {
 		n.EmptyAfter = l.emptyAt(checkpoint)
 	}
 	n.Intents = slices.Clone(l.intents)
+	n.Withdrawn = slices.Clone(l.withdrawn)
 	if n.OnceUnder != 0 || l.intended > 0 {
 		n.OnceUnder = l.onceUnder
 	}

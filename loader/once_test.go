@@ -159,8 +159,33 @@ func TestOwnerAfterOwnerCanDieWithoutARepeatOrAGrowingRow(t *testing.T) {
 		r.putEach("early", "late")
 		r.shift("survivor")
 		r.wantEachOnce()
-		if notes := r.attribute(firstShard, "notes"); strings.Contains(notes, "intents") {
+		if notes := r.attribute(firstShard, "notes"); strings.Contains(notes, "intents") || strings.Contains(notes, "withdrawn") {
 			t.Errorf("the row still notes %s", notes)
+		}
+	})
+}
+
+func TestStretchesStillFitTogetherAfterAnOwnerThatStoredNothing(t *testing.T) {
+	exactlyOnce(t, 1, func(r *rig) {
+		r.putEach("late")
+		r.crashInBatch("stores nothing")
+		r.putEach("early")
+		r.crashInBatch("stores one object")
+		r.putEach("early")
+		r.crashInBatch("third")
+		r.shift("survivor")
+		r.wantEachOnce()
+
+		// The second owner began a stretch where the first one's batch ended. The others must do so too.
+		stretches := r.stretches()
+		for i := 1; i < len(stretches); i++ {
+			before, s := stretches[i-1], stretches[i]
+			if s.After != before.Last || s.Previous != before.Last {
+				t.Errorf("%+v does not follow %+v", s, before)
+			}
+		}
+		if len(stretches) != 3 {
+			t.Errorf("the stretches are %+v", stretches)
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 type inheritance struct {
 	// intents are oldest first.
 	intents []*inherited
-	// edges are where their records begin and end, in order.
+	// edges are those of the lease that the reader has not passed.
 	edges []stream.Position
 	// leftOut and mayRepeat count lines, for the log.
 	leftOut, mayRepeat int
@@ -32,9 +32,8 @@ type inherited struct {
 func inheritanceOf(lease *checkpoint.Lease) (h inheritance) {
 	for _, intent := range lease.Inherited() {
 		h.intents = append(h.intents, &inherited{Intent: intent, settlements: map[int]sink.Settlement{}})
-		h.edges = append(h.edges, intent.Records.After, intent.Records.Last)
 	}
-	slices.SortFunc(h.edges, stream.Position.Compare)
+	h.edges = lease.Edges()
 	return h
 }
 
@@ -182,7 +181,7 @@ func (l *Loader) passIntents(s *shard, read stream.Position) {
 	h.intents = slices.DeleteFunc(h.intents, func(in *inherited) bool {
 		passed := in.Records.Last.Compare(read) <= 0
 		if passed && in.storedNothing() {
-			s.Withdraw(in.ID) // or each restart during an outage would leave one more
+			s.WithdrawInherited(in.Intent) // or each restart during an outage would leave one more
 		}
 		return passed
 	})
