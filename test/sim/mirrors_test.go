@@ -193,12 +193,39 @@ func (w *world) compareMirrors(glue *catalog.Catalog) (difference string) {
 		for _, row := range t.rows {
 			surplus[describeRow(row)]--
 		}
+		w.excuseLostNotes(glue, t, surplus)
 		maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 })
 		if len(surplus) > 0 && !differsByGuesses(glue, t.name, surplus) {
 			return fmt.Sprintf("the mirror of %s has too many (+) or too few (-) of %v", t.name, surplus)
 		}
 	}
 	return ""
+}
+
+// excuseLostNotes allows null for a doubtful note, if a bad row says that the table has lost a value.
+// No reader can tell whose note it is, since DMS does not say when its load read a row.
+func (w *world) excuseLostNotes(glue *catalog.Catalog, t *sourceTable, surplus map[string]int) {
+	for _, row := range t.rows {
+		withoutNote := maps.Clone(row)
+		delete(withoutNote, "note")
+		isLost := w.producer.doubtfulNotes[row["note"]] && surplus[describeRow(withoutNote)] > 0
+		if isLost && countBadRows(glue, t.name, "the row has null here") > 0 {
+			surplus[describeRow(withoutNote)]--
+			surplus[describeRow(row)]++
+		}
+	}
+}
+
+// countBadRows counts a source table's bad rows whose error has some words.
+func countBadRows(glue *catalog.Catalog, table, words string) (count int) {
+	bad, _ := readRows(glue, namespace, badTable) // without it, nothing is excused
+	for _, row := range bad {
+		isOfTable := bytes.Contains(row[columns.Payload].([]byte), []byte(`"table":"`+table+`"`))
+		if isOfTable && strings.Contains(fmt.Sprint(row["error"]), words) {
+			count++
+		}
+	}
+	return count
 }
 
 // differsByGuesses reports whether a mirror differs only in notes, and has a bad row for each that says it is a guess.
@@ -216,14 +243,7 @@ func differsByGuesses(glue *catalog.Catalog, table string, surplus map[string]in
 			return false
 		}
 	}
-	bad, _ := readRows(glue, namespace, badTable) // without it, nothing is excused
-	for _, row := range bad {
-		isOfTable := bytes.Contains(row[columns.Payload].([]byte), []byte(`"table":"`+table+`"`))
-		if isOfTable && strings.Contains(fmt.Sprint(row["error"]), "changed its key during the initial load") {
-			wrongRows--
-		}
-	}
-	return wrongRows <= 0
+	return wrongRows <= countBadRows(glue, table, "changed its key during the initial load")
 }
 
 func describeRow(row sourceRow) string {

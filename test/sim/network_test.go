@@ -118,7 +118,10 @@ func (n *network) draw(call *fakeaws.Call) (f fate) {
 	}
 	switch f.fault {
 	case "":
-		delete(n.streaks, r)
+		// The start's test sends many writes to its key at once, so one's success must not let another fail again and again.
+		if !strings.Contains(call.Key, "/_check-") {
+			delete(n.streaks, r)
+		}
 		return f
 	case delayWrites:
 		f.late = n.dice.between(0, oneOf(n.dice, time.Second, 3*n.Lease))

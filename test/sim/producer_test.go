@@ -24,10 +24,18 @@ type producer struct {
 	envelope config.Envelope
 	waiting  []message
 	resent   int
+	// loadedRows are what the initial load read, by table and key.
+	loadedRows map[string]sourceChange
+	// doubtfulNotes are those that DMS may have sent in its load after their key had gone to another row.
+	doubtfulNotes map[any]bool
 }
+
+// longestHold is how long a message can be held back.
+const longestHold = 40 * time.Second
 
 func newProducer(d dice, envelope config.Envelope) *producer {
 	p := &producer{database: newDatabase(d, envelope == config.Debezium && d.chance(0.7)), envelope: envelope}
+	p.loadedRows, p.doubtfulNotes = map[string]sourceChange{}, map[any]bool{}
 	if envelope == config.DMS {
 		for _, t := range p.tables() {
 			p.queue(dmsOpening(t)...)
@@ -64,6 +72,7 @@ func (p *producer) shuffled(messages []message) []message {
 func (p *producer) queueChanges(changes []sourceChange) {
 	for _, c := range changes {
 		if p.envelope == config.DMS {
+			p.noteReusedKey(c)
 			p.queue(dmsMessage(c))
 		} else {
 			p.queue(debeziumMessages(c)...)
@@ -71,11 +80,23 @@ func (p *producer) queueChanges(changes []sourceChange) {
 	}
 }
 
+func (p *producer) noteReusedKey(c sourceChange) {
+	key := fmt.Sprint(c.table.name, c.row["id"], c.row["line"])
+	if c.op == change.Load {
+		p.loadedRows[key] = c
+	}
+	loaded, wasLoaded := p.loadedRows[key]
+	isNewRow := c.op == change.Insert || c.oldKey != nil
+	if wasLoaded && isNewRow && c.at.Sub(loaded.at) < longestHold+5*time.Second {
+		p.doubtfulNotes[loaded.row["note"]] = true
+	}
+}
+
 // queue holds some messages back for several merges.
 func (p *producer) queue(messages ...message) {
 	for _, m := range messages {
 		for {
-			m.due = time.Now().Add(p.between(0, oneOf(p.dice, 0, 0, 2*time.Second, 40*time.Second)))
+			m.due = time.Now().Add(p.between(0, oneOf(p.dice, 0, 0, 2*time.Second, longestHold)))
 			p.waiting = append(p.waiting, m)
 			if !p.chance(0.15) {
 				break
