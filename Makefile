@@ -19,7 +19,7 @@ WITH_RACE := $(if $(findstring -race,$(TESTFLAGS)),CGO_ENABLED=1)
 RUNS ?= 3
 PREFIX ?= /usr/local
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-DIST_FILES := $(sort $(wildcard *.md LICENSE)) docs examples/config examples/ecs examples/eks examples/iam
+DIST_FILES := $(sort $(wildcard *.md LICENSE)) docs examples/config examples/dashboards examples/ecs examples/eks examples/iam
 
 .PHONY: build install dist demo test e2e e2e-tools soak bench lint clean
 

@@ -101,7 +101,7 @@ func (c *Coordinator) admit(ctx context.Context, rows []Row, began time.Time) er
 func (c *Coordinator) ownerIsGone(row Row, began time.Time) bool {
 	patience := RivalPatience(c.options.LeaseDuration)
 	if row.OwnerOutputs != nil {
-		patience = max(c.options.LeaseDuration, time.Duration(row.OwnerOutputs.LeaseMillis)*time.Millisecond)
+		patience = row.ownersLeaseDuration(c.options.LeaseDuration)
 	}
 	return c.watch.stillFor(row, began) >= patience
 }

@@ -34,7 +34,9 @@ type Options struct {
 	// Destinations are the path and the table for good records, and Retired is output.retired.
 	Destinations []Destination
 	Retired      []string
-	Log          *zap.Logger
+	// Problem says why the worker is unhealthy, for its rows to show. It must not block, and may be nil.
+	Problem func() string
+	Log     *zap.Logger
 }
 
 // Stream is what the coordinator asks of Kinesis.

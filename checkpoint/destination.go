@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 )
 
 // Destination is a place that this worker stores good records in.
@@ -59,6 +60,24 @@ type Outputs struct {
 	Retired []string `json:"retired,omitempty"`
 	// LeaseMillis is its input.leaseDuration.
 	LeaseMillis int64 `json:"leaseMillis"`
+	// Problem is why it was unhealthy when it last renewed the row.
+	Problem string `json:"problem,omitempty"`
+}
+
+// maxProblemLength keeps a row small, since DynamoDB bills each write by its kilobytes.
+const maxProblemLength = 400
+
+// changedOutputs gives what the lease's row is to say of its owner, or nil if it says that already.
+func (l *Lease) changedOutputs() *Outputs {
+	if l.options.Problem == nil || l.row.OwnerOutputs == nil {
+		return nil
+	}
+	outputs := *l.row.OwnerOutputs
+	outputs.Problem = terminal.Shorten(l.options.Problem(), maxProblemLength)
+	if outputs.Problem == l.row.OwnerOutputs.Problem {
+		return nil
+	}
+	return &outputs
 }
 
 func (o *Outputs) loads(name string) bool { return slices.Contains(o.Loads, name) }

@@ -207,6 +207,7 @@ func (l *Lease) write(ctx context.Context, c change) error {
 	c.notes = l.notesAt(c.checkpoint)
 	l.mu.Unlock()
 	c.destinations = l.progressAt(c.checkpoint)
+	c.outputs = l.changedOutputs()
 
 	began := time.Now()
 	row, err := l.table.write(ctx, l.row, c)

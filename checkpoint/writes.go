@@ -89,6 +89,8 @@ type change struct {
 	// destinations is written with the checkpoint, since it vouches for that alone.
 	destinations map[string]Progress
 	notes        notes
+	// outputs is nil to leave the owner's as they are.
+	outputs *Outputs
 	// release gives the lease to heir, or to nobody.
 	release bool
 	heir    Worker
@@ -113,6 +115,9 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 	}
 	if !maps.Equal(c.destinations, row.Destinations) {
 		u.set("destinations", jsonText(c.destinations))
+	}
+	if c.outputs != nil {
+		u.set("ownerOutputs", jsonText(c.outputs))
 	}
 	u.set("notes", jsonText(c.notes))
 	if len(c.children) > 0 {

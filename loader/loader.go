@@ -76,6 +76,7 @@ type Loader struct {
 
 // New makes no call.
 func New(options Options) *Loader {
+	options.Plan.times = new(callTimes)
 	return &Loader{options: options, pipeline: NewPipeline(options.PipelineOptions), shards: map[batching.Lane]*shard{}}
 }
 
@@ -170,20 +171,31 @@ func (l *Loader) Confirm(ctx context.Context, batch *batching.Batch) (*batching.
 
 // Stored fulfils Source.
 func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
-	var all, fresh batching.Tally
+	var fresh batching.Tally
 	lanes := map[batching.Lane]bool{}
 	l.locked(func() {
 		for _, mark := range batch.Marks {
 			lanes[mark.Lane] = true
-			all.Add(mark.Tally)
 			if l.shards[mark.Lane] != nil {
 				fresh.Add(mark.Tally)
 			}
 		}
 	})
 	l.options.Observer.Flushed(batch, fresh, took)
-	l.options.Log.Info("stored a batch", zap.String("reason", string(batch.Reason)), zap.Int("records", all.Records),
-		zap.Int("badRows", all.BadRows), zap.Int64("bytes", batch.Size()), zap.Int("shards", len(lanes)), zap.Duration("took", took))
+	l.options.Log.Info("stored a batch", zap.String("reason", string(batch.Reason)), zap.Dict("records", l.countsOf(batch)...),
+		zap.Int64("bytes", batch.Size()), zap.Int("shards", len(lanes)), zap.Duration("took", took))
+}
+
+// countsOf gives how many records or bad rows a batch has for each destination.
+func (l *Loader) countsOf(batch *batching.Batch) (counts []zap.Field) {
+	for _, target := range l.options.Plan.targets(ObjectsPart, TablePart, BadTablePart, BadPathPart, BadStreamPart) {
+		var items int
+		for _, object := range batch.Parts[target.Part].Objects {
+			items += object.Items
+		}
+		counts = append(counts, zap.Int(Settings[target.Part], items))
+	}
+	return counts
 }
 
 // Commit fulfils Source. It moves the checkpoints before the batch's release lets a draining shard give up its lease.

@@ -87,6 +87,16 @@ type Source interface {
 	Commit(marks []batching.Mark)
 }
 
+// Unleased is most of a Source that has no leases to confirm, checkpoint or release.
+type Unleased struct{}
+
+func (Unleased) Confirm(_ context.Context, batch *batching.Batch) (*batching.Batch, error) {
+	return batch, nil
+}
+func (Unleased) Stored(*batching.Batch, time.Duration) {}
+func (Unleased) Commit([]batching.Mark)                {}
+func (Unleased) ReleaseTime() time.Duration            { return 0 }
+
 // streamSource is a Source that other workers read too.
 type streamSource interface {
 	// SetPrevious gets the batches before Confirm, one at a time and in the order in which they leave the buffer.

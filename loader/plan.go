@@ -16,6 +16,9 @@ type Plan struct {
 	BadTable, BadPath, BadStream sink.Destination
 	// Objects is the path of good records, and Table is their table.
 	Objects, Table sink.Destination
+
+	// times may be nil.
+	times *callTimes
 }
 
 // Each role has its part of every batch, which stays empty if the plan has no such destination.
@@ -90,7 +93,10 @@ type step func(sink.Destination, context.Context, *batching.Part) error
 func (p Plan) sideBySide(ctx context.Context, parts []int, do step, batch *batching.Batch) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, target := range p.targets(parts...) {
-		group.Go(func() error { return do(target.Destination, ctx, batch.Parts[target.Part]) })
+		group.Go(func() error {
+			defer p.times.begin(target.Part)()
+			return do(target.Destination, ctx, batch.Parts[target.Part])
+		})
 	}
 	return group.Wait()
 }

@@ -30,8 +30,10 @@ type Status struct {
 	Backlog batching.Backlog
 	// StoringSince is when the oldest batch that is not yet committed left the buffer, or zero.
 	StoringSince time.Time
-	Leases       checkpoint.Trouble
-	Lack         checkpoint.Lack
+	// Slowest is the destination that has taken longest over one of the latest batches.
+	Slowest SlowCall
+	Leases  checkpoint.Trouble
+	Lack    checkpoint.Lack
 }
 
 // ShardStatus is one lease.
@@ -47,6 +49,8 @@ type ShardStatus struct {
 	LastFetch time.Time
 	// Blocked says that the reply of LastFetch still waits for room in the buffer.
 	Blocked bool
+	// Unblocked is when a reply last got room after a long wait, or zero.
+	Unblocked time.Time
 	// Draining says that reading has stopped, and the lease is kept until its records are stored.
 	Draining bool
 	// Lapsed says that the lease could not be renewed for a whole period.
@@ -70,13 +74,20 @@ func (s *ShardStatus) fetched(fetch stream.Fetch, now time.Time) {
 	}
 }
 
+// LongWait is far more than it takes to buffer a reply while there is room.
+const LongWait = time.Second
+
 func (s *ShardStatus) buffered(now time.Time) {
+	if now.Sub(s.LastFetch) >= LongWait {
+		s.Unblocked = now
+	}
 	s.Unread, s.LastFetch, s.Blocked = s.LastFetch.Add(-s.Behind), now, false
 }
 
 // Status may be called at any time, from any goroutine.
 func (l *Loader) Status() Status {
 	status := Status{Backlog: l.pipeline.Buffer.Backlog(), Leases: l.options.Leases.Trouble(), Lack: l.options.Leases.Lack()}
+	status.Slowest = l.options.Plan.times.slowest()
 	l.locked(func() {
 		status.Phase, status.Problem = l.phase, l.problem
 		if len(l.storing) > 0 {

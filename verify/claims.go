@@ -6,6 +6,7 @@ import (
 
 	"s3-loader/internal/label"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 )
 
 // A path's neighbouring clusters are joined into about claimsPerShard claims, so that memory follows the shards and not the objects.
@@ -36,7 +37,7 @@ func (p *pathCheck) claimLines(whole label.Cluster, here extent, before hole) {
 		file := fileOf(piece)
 		if !file.HasSum {
 			if !file.IsDamaged {
-				p.unchecked(NotCounted, shellWord(p.uri(file.key))+" was not compared with the stream, since its label had no room for the order of its lines")
+				p.unchecked(NotCounted, terminal.ShellWord(p.uri(file.key))+" was not compared with the stream, since its label had no room for the order of its lines")
 			}
 			return
 		}
@@ -94,9 +95,9 @@ func (p *pathCheck) judgeClaims(shard string) {
 		case c.held == c.given:
 			report.locked(func() { p.out.Compared += c.held.Lines })
 		default:
-			problem := fmt.Sprintf("it holds %s, and the stream's records give %d", count(c.held.Lines, "line"), c.given.Lines)
+			problem := fmt.Sprintf("it holds %s, and the stream's records give %d", terminal.Count(c.held.Lines, "line"), c.given.Lines)
 			if c.held.Lines == c.given.Lines {
-				problem = fmt.Sprintf("it holds %s, but not the same that the stream's records give", count(c.held.Lines, "line"))
+				problem = fmt.Sprintf("it holds %s, but not the same that the stream's records give", terminal.Count(c.held.Lines, "line"))
 			}
 			report.found(p.out, Finding{
 				Kind: Difference, Shard: shard, Records: c.Interval, From: c.from, To: c.to, Problem: problem,

@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/internal/label"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader"
 )
 
@@ -168,7 +169,7 @@ func (w *walk) reportShortfall() {
 	if w.missingLines == 0 {
 		return
 	}
-	w.shortfall.Problem = fmt.Sprintf("it lacks %s, of objects that were stored together with this one:", count(w.missingLines, "line"))
+	w.shortfall.Problem = fmt.Sprintf("it lacks %s, of objects that were stored together with this one:", terminal.Count(w.missingLines, "line"))
 	w.shortfall.Mend = restoreMend
 	w.job.report.found(w.out, w.shortfall)
 	w.shortfall, w.missingLines = Finding{}, 0

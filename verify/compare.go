@@ -10,6 +10,7 @@ import (
 	"s3-loader/batching"
 	"s3-loader/internal/fault"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader"
 	"s3-loader/sink/iceberg"
 )
@@ -97,7 +98,7 @@ func (c *comparison) judgeCommits(t *tableCheck) {
 			c.report.unchecked(t.out, NotFromStream, "the commit of "+stamp+" was not compared, since load or the loader of another stream made it")
 		default:
 			c.report.unchecked(t.out, NotCounted, fmt.Sprintf("the commit of %s added %s, and its records give %d today; "+
-				"a change of schemas or settings explains that, and so does a load", stamp, count(commit.Rows, "row"), given.Lines))
+				"a change of schemas or settings explains that, and so does a load", stamp, terminal.Count(commit.Rows, "row"), given.Lines))
 		}
 	}
 }

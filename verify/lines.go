@@ -14,6 +14,7 @@ import (
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/label"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader"
 )
 
@@ -81,7 +82,7 @@ func sumLines(file io.Reader, l *label.Label, fingerprint fingerprinter) ([]sum,
 	case err != nil:
 		return nil, fmt.Errorf("it does not unpack: %w", err)
 	case lines != l.Lines():
-		return nil, fmt.Errorf("it has %s, and its label says %d", count(lines, "line"), l.Lines())
+		return nil, fmt.Errorf("it has %s, and its label says %d", terminal.Count(lines, "line"), l.Lines())
 	case len(l.Order) == 0:
 		return nil, nil
 	}

@@ -21,6 +21,7 @@ import (
 	"s3-loader/internal/layout"
 	"s3-loader/internal/objectstore"
 	"s3-loader/internal/retry"
+	"s3-loader/internal/terminal"
 )
 
 const (
@@ -155,7 +156,7 @@ func (r *objectReader) read(ctx context.Context, info objectstore.Info, fingerpr
 	case !awsclient.HasCode(download.failure, "InvalidObjectState", "NoSuchKey"):
 		r.failuresInARow.Add(1)
 	}
-	return readObject{}, awsclient.Explain(download.failure, "s3:GetObject", shellWord(r.uri(info.Key)))
+	return readObject{}, awsclient.Explain(download.failure, "s3:GetObject", terminal.ShellWord(r.uri(info.Key)))
 }
 
 func readFrom(download io.Reader, size int64, fingerprint fingerprinter) (found readObject, err error) {

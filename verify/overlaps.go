@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"s3-loader/internal/label"
+	"s3-loader/internal/terminal"
 )
 
 const (
@@ -86,7 +87,7 @@ func (o *overlaps) describe(found *overlap) Finding {
 	keys := keysOf(c)
 	f.Problem = fmt.Sprintf("%d objects hold ranges that overlap", len(keys))
 	if expected, isKnown := c.WithoutCopies().Expected(); isKnown && c.Lines() > expected {
-		f.Problem = fmt.Sprintf("%d objects hold %s, where the records give %d", len(keys), count(c.Lines(), "line"), expected)
+		f.Problem = fmt.Sprintf("%d objects hold %s, where the records give %d", len(keys), terminal.Count(c.Lines(), "line"), expected)
 	}
 	if len(keys) > maxNamedFiles {
 		f.Problem += "; these are some"

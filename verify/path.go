@@ -12,6 +12,7 @@ import (
 	"s3-loader/internal/fault"
 	"s3-loader/internal/label"
 	"s3-loader/internal/objectstore"
+	"s3-loader/internal/terminal"
 )
 
 // pathCheck is the verification of one path.
@@ -82,7 +83,7 @@ func (p *pathCheck) unchecked(reason Reason, detail string) {
 }
 
 func (p *pathCheck) noteUnread(info objectstore.Info, err error) {
-	at, name := uploaded(info), shellWord(p.uri(info.Key))
+	at, name := uploaded(info), terminal.ShellWord(p.uri(info.Key))
 	p.mu.Lock()
 	p.lastUnread = later(p.lastUnread, at)
 	p.mu.Unlock()
@@ -112,7 +113,7 @@ func (p *pathCheck) noteDamage(info objectstore.Info, damage error) {
 
 // add enters an object's stretches.
 func (p *pathCheck) add(info objectstore.Info, found readObject) error {
-	at, name := uploaded(info), shellWord(p.uri(info.Key))
+	at, name := uploaded(info), terminal.ShellWord(p.uri(info.Key))
 	// An uploader's slow clock can date an object before its own records.
 	isRecent := func(s label.Stretch) bool { return !s.Latest.Before(p.job.Since) }
 	isInWindow := !at.Before(p.job.Since) || found.label != nil && slices.ContainsFunc(found.label.Stretches, isRecent)

@@ -3,13 +3,11 @@ package verify
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
+
+	"s3-loader/internal/terminal"
 )
 
 // maxPrinted is how many findings the text shows of each destination, and how many commands of each finding.
@@ -18,7 +16,9 @@ const maxPrinted = 10
 // WriteText writes the verdict on the first line, and then its grounds.
 func (r *Report) WriteText(out io.Writer) error {
 	var text strings.Builder
-	line := func(format string, values ...any) { text.WriteString(printable(fmt.Sprintf(format, values...)) + "\n") }
+	line := func(format string, values ...any) {
+		text.WriteString(terminal.Printable(fmt.Sprintf(format, values...)) + "\n")
+	}
 	line("%s", r.headline())
 	if len(r.Destinations) > 0 {
 		line("")
@@ -68,9 +68,9 @@ func (r *Report) headline() string {
 		var counts []string
 		for _, kind := range []Kind{Gap, Overlap, Doubt, Damage, Difference} {
 			if n := int64(r.Counts[kind]); n > 0 && kind == Damage {
-				counts = append(counts, count(n, "damaged file"))
+				counts = append(counts, terminal.Count(n, "damaged file"))
 			} else if n > 0 {
-				counts = append(counts, count(n, string(kind)))
+				counts = append(counts, terminal.Count(n, string(kind)))
 			}
 		}
 		return fmt.Sprintf("FAILED: %s %s", strings.Join(counts, ", "), window)
@@ -83,13 +83,13 @@ func (r *Report) headline() string {
 func (r *Report) describe(d *Destination) string {
 	var parts []string
 	if isPath := strings.HasPrefix(d.Address, "s3://"); isPath {
-		parts = append(parts, count(d.Lines, "line")+" of "+count(int64(d.Shards), "shard"), count(d.Files, "object")+" read")
+		parts = append(parts, terminal.Count(d.Lines, "line")+" of "+terminal.Count(int64(d.Shards), "shard"), terminal.Count(d.Files, "object")+" read")
 	} else {
 		if d.Shards > 0 {
-			parts = append(parts, "positions of "+count(int64(d.Shards), "shard"))
+			parts = append(parts, "positions of "+terminal.Count(int64(d.Shards), "shard"))
 		}
 		if r.Deep || d.Shards == 0 {
-			parts = append(parts, count(d.Files, "data file")+" read")
+			parts = append(parts, terminal.Count(d.Files, "data file")+" read")
 		}
 	}
 	if r.Deep {
@@ -102,7 +102,7 @@ func (f Finding) write(line func(string, ...any), before Finding) {
 	line("%s in %s%s", strings.ToUpper(string(f.Kind)), f.Destination, f.place())
 	line("  %s", f.Problem)
 	for _, file := range f.Files {
-		line("    %s", shellWord(file))
+		line("    %s", terminal.ShellWord(file))
 	}
 	if f.Mend == before.Mend && slices.EqualFunc(f.Commands, before.Commands, slices.Equal) {
 		line("  mend: as above")
@@ -110,7 +110,7 @@ func (f Finding) write(line func(string, ...any), before Finding) {
 	}
 	line("  mend: %s", f.Mend)
 	for _, command := range f.Commands[:min(len(f.Commands), maxPrinted)] {
-		line("    %s", shellLine(command))
+		line("    %s", terminal.ShellLine(command))
 	}
 	if more := len(f.Commands) - maxPrinted; more > 0 {
 		line("    # and %d more, which --json lists", more)
@@ -147,53 +147,3 @@ func (u *Unchecked) String() string {
 }
 
 func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func count(n int64, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}
-
-// printable escapes what could steer a terminal. A service's message may quote a key, and a key may hold a record's field.
-func printable(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			safe.WriteRune(r)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return safe.String()
-}
-
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9@%+:,./_-][A-Za-z0-9@%+=:,./_-]*$`)
-
-func shellLine(command []string) string {
-	words := make([]string, len(command))
-	for i, word := range command {
-		words[i] = shellWord(word)
-	}
-	return strings.Join(words, " ")
-}
-
-// shellWord quotes any text as one word, in printable characters.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	if utf8.ValidString(text) && printable(text) == text {
-		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-	}
-	// Only ASCII is left as it is, and no quote, so that a shell which lacks this form still takes it as one word.
-	word := []byte("$'")
-	for _, b := range []byte(text) {
-		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
-			word = fmt.Appendf(word, `\%03o`, b)
-		} else {
-			word = append(word, b)
-		}
-	}
-	return string(word) + "'"
-}

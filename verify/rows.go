@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"s3-loader/internal/fault"
+	"s3-loader/internal/terminal"
 	"s3-loader/sink/iceberg"
 )
 
@@ -32,7 +33,7 @@ func (g *goodTableCheck) checkRows(ctx context.Context, t *tableCheck) {
 		}
 		f := Finding{
 			Kind: Gap, From: snapshot.Stamp, To: snapshot.Stamp,
-			Problem: fmt.Sprintf("the commit with this load_tstamp added %s, and the table now has %d", count(snapshot.Rows, "row"), rows),
+			Problem: fmt.Sprintf("the commit with this load_tstamp added %s, and the table now has %d", terminal.Count(snapshot.Rows, "row"), rows),
 			Mend:    "if that was not meant, roll the table back to before the other writer's change, and verify again",
 		}
 		if rows > snapshot.Rows {
@@ -42,7 +43,7 @@ func (g *goodTableCheck) checkRows(ctx context.Context, t *tableCheck) {
 	}
 	if census.Others > 0 {
 		j.report.unchecked(t.out, NotCounted, fmt.Sprintf("no snapshot is left to say whether it should have the %s loaded up to %s; give a later --since",
-			count(census.Others, "row"), timeText(census.NewestOther)))
+			terminal.Count(census.Others, "row"), timeText(census.NewestOther)))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/internal/label"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader"
 )
 
@@ -106,7 +107,7 @@ func (g *goodTableCheck) settleByArchive(q inquiry, holes []hole) []hole {
 		case h.hadLast || h.hadBegun || h.to.After(q.owedFrom):
 			g.reportHole(q.out, h, g.mendFromArchive)
 		default:
-			j.noteEarlier(q.out, h, "s3-loader load "+shellWord(g.archive.out.Address+"/")+" loads them, and a later --since leaves them out")
+			j.noteEarlier(q.out, h, "s3-loader load "+terminal.ShellWord(g.archive.out.Address+"/")+" loads them, and a later --since leaves them out")
 		}
 		return true
 	})

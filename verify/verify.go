@@ -12,6 +12,7 @@ import (
 	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
 	"s3-loader/internal/stream"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
 )
@@ -144,9 +145,9 @@ func (j *Job) Progress() (share float64, text string) {
 	case s.unit == "":
 		return 0, s.doing
 	case s.total == 0:
-		return 0, fmt.Sprintf("%s: %s", s.doing, count(done, s.unit))
+		return 0, fmt.Sprintf("%s: %s", s.doing, terminal.Count(done, s.unit))
 	}
-	return float64(done) / float64(s.total), fmt.Sprintf("%s: %d of %s", s.doing, done, count(s.total, s.unit))
+	return float64(done) / float64(s.total), fmt.Sprintf("%s: %d of %s", s.doing, done, terminal.Count(s.total, s.unit))
 }
 
 // isBeforeRecord reports whether a position lies just before a record. It then marks where reading began, and not where a stretch ended.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -166,7 +167,7 @@ func TestCheckAndStatusReachAStreamInAnotherAccountOrRegion(t *testing.T) {
 				t.Errorf("check: %v\n%s", err, out)
 			}
 			out, err := command(t, cloud, "status", settings)
-			if err != nil || !strings.Contains(out, "TRIM_HORIZON") || strings.Contains(out, "unknown") {
+			if !errors.Is(err, errReported) || !strings.Contains(out, "TRIM_HORIZON") || strings.Contains(out, "unknown") {
 				t.Errorf("status: %v\n%s", err, out)
 			}
 		})

@@ -33,7 +33,8 @@ func healthCommand() *cobra.Command {
 		Short: "Ask the loader on this machine for its health",
 		Long: "Asks the loader on this machine for its health, and exits 0 if it answers 200. It needs no valid config.\n" +
 			"Give --live where a failure restarts the container: the other two also fail in an outage, which a restart cannot mend.",
-		Args: cobra.NoArgs,
+		Example: "  s3-loader health --live",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			path := "/health"
 			switch {

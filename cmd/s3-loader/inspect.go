@@ -1,14 +1,13 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"s3-loader/cmd/s3-loader/inspect"
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
+	"s3-loader/internal/terminal"
 )
 
 func checkCommand() *cobra.Command {
@@ -17,7 +16,8 @@ func checkCommand() *cobra.Command {
 		Short: "Try each resource and permission that the settings need",
 		Long: "Tries each resource and permission that the settings need, and prints a line for each, with the remedy for a failure.\n" +
 			"It takes no lease, creates no table and registers no consumer, so it is safe beside running loaders.",
-		Args: cobra.NoArgs,
+		Example: "  s3-loader check --config loader.hocon",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, warnings, err := config.Load(configPath(cmd), environ(cmd))
 			if err == nil {
@@ -59,9 +59,12 @@ func statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show each shard's owner, checkpoint and lag",
-		Long:  "Shows each shard's owner, checkpoint and lag: how long its oldest record past the checkpoint has waited. It changes nothing.",
-		Args:  cobra.NoArgs,
+		Short: "Say whether the stream is being loaded, and show each shard and destination",
+		Long: "Says whether the stream is being loaded. It then shows each shard's owner, checkpoint and lag, and each destination.\n" +
+			"It watches the leases for up to input.leaseDuration, to see whether their owners are alive. It changes nothing.\n\n" +
+			"It exits 1 if a shard has no live owner, an owner is unhealthy, or a mirror is stuck.",
+		Example: "  s3-loader status --config loader.hocon",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(cmd, config.Load)
 			if err != nil {
@@ -81,12 +84,15 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !asJSON {
-				return report.WriteTable(cmd.OutOrStdout())
+			if asJSON {
+				err = terminal.WriteJSON(cmd.OutOrStdout(), report)
+			} else {
+				err = report.WriteText(cmd.OutOrStdout())
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(report)
+			if err == nil && report.Verdict != inspect.OK {
+				return errReported
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of a table")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/progress"
+	"s3-loader/internal/terminal"
 	"s3-loader/loader/files"
 	"s3-loader/sink/iceberg/catalog"
 )
@@ -35,9 +37,9 @@ func loadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			job := &loadJob{
-				cmd: cmd, paths: paths, replay: replay,
-				hashed: files.Hashed(strings.ToLower(hashed)), overlap: files.Overlap(strings.ToLower(overlap)),
+			job := &loadJob{cmd: cmd, paths: paths, replay: replay, overlap: files.Overlap(strings.ToLower(overlap))}
+			if job.hashed, err = parseHashed(hashed); err != nil {
+				return err
 			}
 			if err := job.setUp(cfg); err != nil {
 				return err
@@ -46,9 +48,19 @@ func loadCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&replay, "replay", false, "load the records inside the bad rows at PATH or, with no PATH, in output.bad.table")
-	cmd.Flags().StringVar(&hashed, "hashed", "", "yes or no: whether files with no note of the loader's have had records.hash already")
+	cmd.Flags().StringVar(&hashed, "hashed", "", hashedUsage)
 	cmd.Flags().StringVar(&overlap, "overlap", "", "load or skip: what to do with records that the table may have, where nothing tells")
 	return cmd
+}
+
+const hashedUsage = "yes or no: whether files with no note of the loader's have had records.hash already"
+
+func parseHashed(flag string) (files.Hashed, error) {
+	hashed := files.Hashed(strings.ToLower(flag))
+	if !slices.Contains([]files.Hashed{files.HashedUnknown, files.HashedYes, files.HashedNo}, hashed) {
+		return "", fmt.Errorf("--hashed is %q; write yes or no", hashed)
+	}
+	return hashed, nil
 }
 
 // loadJob is one use of the load command.
@@ -64,8 +76,6 @@ type loadJob struct {
 
 func (j *loadJob) setUp(cfg *config.Config) error {
 	switch {
-	case !slices.Contains([]files.Hashed{files.HashedUnknown, files.HashedYes, files.HashedNo}, j.hashed):
-		return fmt.Errorf("--hashed is %q; write yes or no", j.hashed)
 	case !slices.Contains([]files.Overlap{files.OverlapUnknown, files.OverlapLoad, files.OverlapSkip}, j.overlap):
 		return fmt.Errorf("--overlap is %q; write load or skip", j.overlap)
 	case j.hashed != files.HashedUnknown && j.replay:
@@ -73,8 +83,10 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 	case len(j.paths) > 0:
 	case !j.replay:
 		return errors.New("load needs a PATH: a file, a folder, an s3:// prefix, or - for standard input")
+	case cfg.Output.Bad.Table == "" && cfg.Output.Bad.Path == "":
+		return fmt.Errorf("--replay: %w", errOnlyBadStream)
 	case cfg.Output.Bad.Table == "":
-		return errors.New("--replay needs the PATH of the bad rows, such as output.bad.path, since there is no output.bad.table")
+		return fmt.Errorf("--replay needs the PATH of the bad rows, such as %s, since there is no output.bad.table", cfg.Output.Bad.Path)
 	}
 	workload := wiring.Workload(cfg)
 	workload.NeverIdle = true
@@ -95,8 +107,17 @@ func (j *loadJob) setUp(cfg *config.Config) error {
 
 func (j *loadJob) needsAWS(cfg *config.Config) bool {
 	good, bad := cfg.Output.Good, cfg.Output.Bad
-	return good.Path != "" || bad.Path != "" || bad.StreamName != "" || catalog.Type(cfg.Iceberg.Catalog.Type) != catalog.Local ||
-		good.HasSchemaARN() || slices.ContainsFunc(j.paths, files.InS3)
+	return good.Path != "" || bad.Path != "" || bad.StreamName != "" || readsFromAWS(cfg, j.paths)
+}
+
+// readsFromAWS reports whether the tables, the schema or any of the paths is in AWS.
+func readsFromAWS(cfg *config.Config, paths []string) bool {
+	hasRemoteTable := cfg.Output.HasTable() && catalog.Type(cfg.Iceberg.Catalog.Type) != catalog.Local
+	return hasRemoteTable || cfg.Output.Good.HasSchemaARN() || slices.ContainsFunc(paths, files.InS3)
+}
+
+func reportUnloaded(out io.Writer, what, subject string, problem error) {
+	fmt.Fprintf(out, "%s: %q: %s\n", what, subject, terminal.Printable(problem.Error()))
 }
 
 func (j *loadJob) run(ctx context.Context) error {
@@ -120,7 +141,7 @@ func (j *loadJob) run(ctx context.Context) error {
 	}
 	load.Hashed = j.hashed
 	load.Overlap = j.overlap
-	load.Report = func(subject string, problem error) { fmt.Fprintf(j.display, "not loaded: %q: %v\n", subject, problem) }
+	load.Report = func(subject string, problem error) { reportUnloaded(j.display, "not loaded", subject, problem) }
 	job, began := files.New(load.Options), time.Now()
 
 	j.display.During(ctx, func() (float64, string) { return job.Progress().Describe() }, func() {
@@ -177,7 +198,7 @@ func (j *loadJob) conclude(summary files.Summary, lines string, took time.Durati
 
 	allRejected := summary.RejectedTotal() > 0 && summary.Loaded+summary.Known == 0
 	if rejected := summary.RejectedTotal(); rejected > 0 && !j.replay && !allRejected {
-		fmt.Fprintf(j.cmd.ErrOrStderr(), "warning: %d records became bad rows; once the cause is mended, load them with --replay\n", rejected)
+		fmt.Fprintf(j.cmd.ErrOrStderr(), "warning: %d records became bad rows; s3-loader bad-rows shows why, and load --replay loads them once that is mended\n", rejected)
 	}
 	again := "running it again loads only what is missing"
 	if j.Config.Output.Good.Table == "" {

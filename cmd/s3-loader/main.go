@@ -20,7 +20,7 @@ var errReported = errors.New("failed")
 
 func main() {
 	// Further signals are ignored: some supervisors send two, and the drain has its own deadline.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
 	if errors.Is(err, errIncomplete) {
@@ -34,11 +34,20 @@ func main() {
 	}
 }
 
+// stopSignals leaves out a SIGHUP that is ignored, as it is under nohup.
+func stopSignals() []os.Signal {
+	signals := []os.Signal{syscall.SIGTERM, os.Interrupt}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "s3-loader",
 		Short: "Load a Kinesis stream into S3",
-		Long: "Loads a Kinesis stream into gzip objects in S3, Iceberg tables or both, until SIGTERM or SIGINT.\n\n" +
+		Long: "Loads a Kinesis stream into compressed objects in S3, Iceberg tables or both, until SIGTERM, SIGINT or SIGHUP.\n\n" +
 			"Settings come from --config and from variables such as S3_LOADER_BATCHING__MAX_DELAY=30s.\n" +
 			"The region and credentials come from the AWS SDK's usual chain.",
 		Example:       "  s3-loader --config loader.hocon",
@@ -55,7 +64,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", "", "the settings `FILE`: YAML if it ends in .yaml or .yml, otherwise HOCON or JSON")
 	root.PersistentFlags().String("iglu-config", "", "an Iglu resolver `FILE`, which gives a table of enriched events a column for each entity")
 	root.AddCommand(loadCommand(), printConfigCommand(), checkCommand(), statusCommand(), positionsCommand(), healthCommand(), migrateConfigCommand())
-	root.AddCommand(rewindCommand(), verifyCommand())
+	root.AddCommand(rewindCommand(), verifyCommand(), previewCommand(), badRowsCommand())
 	return root
 }
 

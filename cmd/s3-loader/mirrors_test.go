@@ -153,9 +153,9 @@ func TestStatusAndCheckShowEachMirror(t *testing.T) {
 		return out
 	}
 
-	want("status", false, `shop.orders +mirror.orders +0s +2 +1 +1 +1 +\S+Z +merging`, `shop.carts .* stuck: the mirror waits`, `shop.tmp +- .* skipped`)
+	want("status", true, `shop.orders +mirror.orders +0s +2 +1 +1 +1 +\S+Z +merging`, `shop.carts .* stuck: the mirror waits`, `shop.tmp +- .* skipped`)
 	var report struct{ Mirrors []map[string]any }
-	if err := json.Unmarshal([]byte(want("status --json", false, "lagSeconds")), &report); err != nil || report.Mirrors[0]["inserts"] != 2.0 {
+	if err := json.Unmarshal([]byte(want("status --json", true, "lagSeconds")), &report); err != nil || report.Mirrors[0]["inserts"] != 2.0 {
 		t.Errorf("got %v, %v", report, err)
 	}
 	want("check", true, `ok +mirrors "mirror.{table}".* 3 source tables`, `ok +mirror of "shop.orders" in "mirror.orders": merging`,

@@ -31,7 +31,8 @@ func positionsCommand() *cobra.Command {
 		Short: "Show which records each table has, or settle a doubt about them",
 		Long: "Shows the ranges of each shard that each table has been given, and those that it may have lost since.\n" +
 			"Loading stops before a record in doubt, until one of the flags has settled it. It is safe beside running loaders.",
-		Args: cobra.NoArgs,
+		Example: "  s3-loader positions --config loader.hocon",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			verdict := ledger.Open
 			switch {

@@ -325,6 +325,6 @@ func TestCheckStatusAndPositionsShowRoutedTables(t *testing.T) {
 		`ok       Iceberg tables "lake.{.type}" (output.good.table) in the glue catalog: 2 of at most 2`,
 		`ok       Iceberg table "lake.order_placed" (output.good.table)`, "as many tables as output.good.maxTables allows")
 	wantCommand(t, cloud, byType+"output.good.onlyTables = [lake.viewed]", "status",
-		`lake.order_placed  ["OrderPlaced"]  excluded  2`, `lake.viewed        ["viewed"]       loading   1`, "exit 0")
+		`lake.order_placed  ["OrderPlaced"]  excluded  2`, `lake.viewed        ["viewed"]       loading   1`, "DOWN: no live worker", "exit 1")
 	wantCommand(t, cloud, byType, "positions", "table lake.order_placed (output.good.table)", "table lake.viewed", "loaded", "exit 0")
 }

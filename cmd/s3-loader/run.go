@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -24,6 +26,8 @@ func run(cmd *cobra.Command, _ []string) error {
 		printWarnings(cmd, warnings)
 		return err
 	}
+	// A hang-up closes the log's pipe too, and the next line must not end the drain.
+	signal.Ignore(syscall.SIGPIPE)
 	log, err := newLog(cfg.Monitoring.Logging, os.Stderr)
 	if err != nil {
 		return err

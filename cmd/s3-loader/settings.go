@@ -51,9 +51,10 @@ func printWarnings(cmd *cobra.Command, warnings []string) {
 
 func printConfigCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "print-config",
-		Short: "Validate the settings, and print them as JSON with secrets masked",
-		Args:  cobra.NoArgs,
+		Use:     "print-config",
+		Short:   "Validate the settings, and print them as JSON with secrets masked",
+		Example: "  s3-loader print-config --config loader.hocon",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(cmd, config.Load)
 			if err != nil {

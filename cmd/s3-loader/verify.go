@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"s3-loader/config"
 	"s3-loader/internal/awsclient"
 	"s3-loader/internal/progress"
+	"s3-loader/internal/terminal"
 	"s3-loader/verify"
 )
 
@@ -93,9 +93,7 @@ func withSameSettings(cmd *cobra.Command, name string) []string {
 // printReport writes the report, and returns the error that gives its verdict's exit status.
 func printReport(out io.Writer, report *verify.Report, asJSON bool) (err error) {
 	if asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
+		err = terminal.WriteJSON(out, report)
 	} else {
 		err = report.WriteText(out)
 	}

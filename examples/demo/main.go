@@ -141,18 +141,17 @@ func (d demo) showOrders(ctx context.Context) error {
 	return auditOrderTables(os.Stdout, orders, tables)
 }
 
-// load runs the loader until it is done, and then shows its status.
+// load runs the loader until it is done, shows its status, and stops it.
 func (d demo) load(ctx context.Context, config string, done func() bool) error {
-	step("Running s3-loader with examples/demo/%s, then sending it SIGTERM", config)
-	if err := runUntil(d.command(ctx, "--config", config), done); err != nil {
-		return err
-	}
-
-	step("s3-loader status")
-	if err := d.command(ctx, "status", "--config", config).Run(); err != nil {
-		return fmt.Errorf("s3-loader status: %w", err)
-	}
-	return nil
+	step("Running s3-loader with examples/demo/%s", config)
+	return runUntil(d.command(ctx, "--config", config), done, func() error {
+		step("s3-loader status")
+		if err := d.command(ctx, "status", "--config", config).Run(); err != nil {
+			return fmt.Errorf("s3-loader status: %w", err)
+		}
+		step("Sending the loader SIGTERM")
+		return nil
+	})
 }
 
 // command inherits no variable and no home folder, so it cannot find a real account.
@@ -169,7 +168,7 @@ func (d demo) command(ctx context.Context, args ...string) *exec.Cmd {
 func step(format string, args ...any) { fmt.Printf("\n== %s\n", fmt.Sprintf(format, args...)) }
 
 // runUntil stops the loader once it is done, and wants a clean exit.
-func runUntil(loader *exec.Cmd, done func() bool) error {
+func runUntil(loader *exec.Cmd, done func() bool, beforeStop func() error) error {
 	if err := loader.Start(); err != nil {
 		return err
 	}
@@ -185,10 +184,11 @@ func runUntil(loader *exec.Cmd, done func() bool) error {
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
+	failure := beforeStop()
 	if err := errors.Join(loader.Process.Signal(syscall.SIGTERM), <-exited); err != nil {
 		return fmt.Errorf("stop s3-loader: %w", err)
 	}
-	return nil
+	return failure
 }
 
 // caughtUp reports whether every shard is checkpointed at its last record, or finished.

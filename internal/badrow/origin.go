@@ -20,6 +20,7 @@ type storedOrigin struct {
 	Sub           int64  `json:"sub,omitempty"`
 	Inner         int    `json:"inner,omitempty"`
 	Arrival       int64  `json:"arrival,omitempty"`
+	Cause         Cause  `json:"cause,omitempty"`
 	Table         string `json:"refusedBy,omitempty"`
 	TableUUID     string `json:"tableUuid,omitempty"`
 	LineHash      string `json:"line,omitempty"`
@@ -51,7 +52,7 @@ func (f *Failure) ending() string {
 	member, _ := json.Marshal(storedOrigin{ // strings and numbers always marshal
 		Stream: from.Stream.ARN, Created: toMillis(from.Stream.Created), Shard: from.Shard,
 		Sequence: from.Sequence, Sub: from.Sub, Inner: from.Inner, Arrival: toMillis(from.Arrival),
-		Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge, MayBeArchived: f.MayBeArchived,
+		Cause: f.Cause, Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge, MayBeArchived: f.MayBeArchived,
 	})
 	return `},"record":` + string(member) + "}"
 }

@@ -35,6 +35,7 @@ type Row struct {
 	// Origin is nil if the row does not say which record it stands for.
 	Origin *stream.Origin
 	// These are those of the row's Failure, if it has an Origin.
+	Cause                             Cause
 	Table, TableUUID, LineHash, Judge string
 	Within                            *Range
 	MayBeArchived                     bool
@@ -80,6 +81,7 @@ func Read(line []byte) (Row, error) {
 	}
 	row.Scrubbed = string(stored.Scrubbed)
 	row.Origin = stored.Record.origin()
+	row.Cause = stored.Record.Cause
 	row.Table = stored.Record.Table
 	row.TableUUID = stored.Record.TableUUID
 	row.LineHash = stored.Record.LineHash

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// These are the memory of an Outcome, an Item and one of its Uses.
-	outcomeBytes = 104
+	// These are the memory of an Outcome, its Brief, an Item and one of its Uses.
+	briefBytes   = 96
+	outcomeBytes = 112
 	itemBytes    = 88
 	useBytes     = 16
 	// maxKeptOutcomes is the most room that an idle worker keeps. It is enough for a full fetch of bare records.
@@ -37,7 +38,8 @@ type builder struct {
 	// large is the decoder's. A unit that outgrows its room must send to it before it gets more.
 	large chan<- struct{}
 	// cancelled ends that wait.
-	cancelled <-chan struct{}
+	cancelled   <-chan struct{}
+	keepsBriefs bool
 }
 
 // openUnit is the unit that is being made.
@@ -114,11 +116,16 @@ func (b *builder) beginOutcome(doc *format.Doc, cut envelope.Cut) {
 }
 
 func (b *builder) setCause(failure *badrow.Failure, tableCaused bool) {
-	if !b.outgrown() {
-		outcome := &b.Outcomes[len(b.Outcomes)-1]
-		outcome.Cause = failure.Cause
-		outcome.RefusedBy = failure.Table
-		outcome.TableCaused = tableCaused
+	if b.outgrown() {
+		return
+	}
+	outcome := &b.Outcomes[len(b.Outcomes)-1]
+	outcome.Cause = failure.Cause
+	outcome.RefusedBy = failure.Table
+	outcome.TableCaused = tableCaused
+	if b.keepsBriefs {
+		outcome.Brief = new(failure.Brief())
+		b.hold(int64(briefBytes + len(outcome.Brief.Reason) + len(outcome.Brief.Record)))
 	}
 }
 

@@ -5,6 +5,7 @@ package decode
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -66,6 +67,10 @@ type Options struct {
 	MaxBytesPerRecord int64
 	// Parallelism is how many calls of Decode run at once, emit included. The others wait.
 	Parallelism int
+	// KeepsBriefs gives each rejected Outcome its Brief.
+	KeepsBriefs bool
+	// MaxWait, if set, is how long Decode waits for a registry. After one such wait, records go without the schemas that are not at hand.
+	MaxWait time.Duration
 	// Version is the loader's, for bad rows.
 	Version string
 	// Now stamps bad rows. Nil means time.Now.
@@ -102,6 +107,8 @@ type Decoder struct {
 	large chan struct{}
 	// Jobs borrow from these, and never wait for them.
 	spareQuestions, spareHelpers *semaphore.Weighted
+	// gaveUp says that a wait has reached MaxWait.
+	gaveUp atomic.Bool
 }
 
 // New returns a Decoder that needs no closing.
@@ -141,11 +148,33 @@ func (d *Decoder) Decode(
 		if err != nil || len(records) == 0 {
 			return err
 		}
-		if err := job.Ask(ctx); err != nil {
+		if err := d.ask(ctx, job); err != nil {
 			return err
 		}
 	}
 }
+
+// ask keeps to MaxWait.
+func (d *Decoder) ask(ctx context.Context, job *Job) error {
+	wait := d.options.MaxWait
+	if wait == 0 || job.Vital() {
+		return job.Ask(ctx)
+	}
+	if d.gaveUp.Load() {
+		wait = 0
+	}
+	bounded, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if job.Ask(bounded) != nil {
+		d.gaveUp.Store(true)
+		job.SkipOptional()
+		job.GiveUp(time.Now().Add(farAhead))
+	}
+	return ctx.Err()
+}
+
+// farAhead is beyond any record's arrival, whatever the skew of the clocks.
+const farAhead = 365 * 24 * time.Hour
 
 // decodeRecord adds a record's unit to the output, unless it stalls. It emits an output that is full or large.
 func (d *Decoder) decodeRecord(ctx context.Context, w *worker, record *expansion, emit Emit) error {

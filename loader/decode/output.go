@@ -32,6 +32,8 @@ type Outcome struct {
 	Cut envelope.Cut
 	// Cause is empty unless the document was rejected. Its TableOnly says that only the table did so.
 	Cause badrow.Cause
+	// Brief is nil unless it was rejected, and the options keep briefs.
+	Brief *badrow.Brief
 	// RefusedBy is the table that rejected it, if one did.
 	RefusedBy string
 	// TableCaused says that a worker with no table writes no such bad row. Either only the table rejected

@@ -62,6 +62,7 @@ func newWorker(options *Options) *worker {
 		good:      newEncoders(options.Good),
 		bad:       newEncoders(options.Bad),
 		rows:      badrow.NewWriter(options.Version, options.Now),
+		out:       builder{keepsBriefs: options.KeepsBriefs},
 		memo:      map[question]answer{},
 	}
 	w.unwrapper = envelope.New(options.unwrapping(), w)

@@ -117,8 +117,10 @@ func (b *bucketRoot) walk(ctx context.Context, yield func(File, error) bool) boo
 			return false
 		}
 	}
-	return !empty || yield(File{Name: b.path}, errors.New("no object or folder has that name; end it with * for all keys that begin so"))
+	return !empty || yield(File{Name: b.path}, errNoSuchName)
 }
+
+var errNoSuchName = errors.New("no object or folder has that name; end it with * for all keys that begin so")
 
 func (b *bucketRoot) file(info objectstore.Info) File {
 	file := File{Name: "s3://" + b.bucket + "/" + info.Key, Size: info.Size, Modified: info.Modified}

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -46,6 +45,8 @@ type Options struct {
 	Overlap Overlap
 	// Report hears of each file or bad row that is not loaded. Calls may overlap.
 	Report func(subject string, problem error)
+	// Review, if set, has a replay store nothing. It hears what would become of each bad row, one at a time.
+	Review func(Reviewed)
 	// Untimed hears of records that are loaded without a usable time. It may be nil. Calls may overlap.
 	Untimed func(records int, why typed.Problem)
 }
@@ -74,6 +75,7 @@ func New(opts Options) *Job {
 // run is a job as the source of its pipeline.
 type run struct {
 	*Job
+	loader.Unleased
 	fill func(*run) error
 	// replays says that the files hold bad rows.
 	replays bool
@@ -101,15 +103,6 @@ func (r *run) Read(stop *loader.Stop) error {
 	}
 	return cmp.Or(r.storeAll(), err)
 }
-
-// Files have no leases to confirm, checkpoint or release.
-
-func (*run) Confirm(_ context.Context, batch *batching.Batch) (*batching.Batch, error) {
-	return batch, nil
-}
-func (*run) Stored(*batching.Batch, time.Duration) {}
-func (*run) Commit([]batching.Mark)                {}
-func (*run) ReleaseTime() time.Duration            { return 0 }
 
 // storeAll waits until the buffer is empty.
 func (r *run) storeAll() error {

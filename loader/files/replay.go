@@ -26,8 +26,6 @@ const (
 	// A window of bad rows ends at either limit.
 	windowRows         = 10_000
 	windowPayloadBytes = 16 << 20
-	// maxReportedRows is how many rows that still fail are named. The summary counts them all.
-	maxReportedRows = 20
 )
 
 // Why a bad row is not replayed, other than that its record is rejected again.
@@ -136,11 +134,11 @@ func (j *Job) ReplayTable(ctx context.Context, table BadTable) error {
 func (p *replay) add(identity, name string, source place, line []byte) error {
 	row, err := badrow.Read(line)
 	if err != nil {
-		p.reject(name, causeUnreadable)
+		p.reject(badRow{name: name}, causeUnreadable, "")
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
 	if row.Settled {
-		p.count(func(s *Summary) { s.Known++ })
+		p.skipLoaded(badRow{Row: row, name: name})
 		return nil
 	}
 	// The objects have a mirror's change already.
@@ -196,11 +194,11 @@ func (p *replay) flush() error {
 			case row.TableOnly != tableOnly:
 				continue
 			case p.opts.Table == nil && tableOnly:
-				p.reject(row.name, causeNoTable)
+				p.reject(row, causeNoTable, "")
 			case p.opts.Table != nil && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
-				p.count(func(s *Summary) { s.Known++ })
+				p.skipLoaded(row)
 			case row.Withheld:
-				p.reject(row.name, causeNoPayload)
+				p.reject(row, causeNoPayload, "")
 			default:
 				if seen[row.place], err = p.retry(row, earlier, received); err != nil {
 					return err
@@ -215,7 +213,7 @@ func (p *replay) flush() error {
 func (p *replay) retry(row badRow, earlier history, received time.Time) (buffered bool, err error) {
 	scrubbing := p.scrubbingOf(row.Row)
 	if scrubbing.refusal != "" {
-		p.reject(row.name, scrubbing.refusal)
+		p.reject(row, scrubbing.refusal, "")
 		return false, nil
 	}
 	payload := []stream.Record{{Sequence: position(row.number).Sequence, Arrival: time.Now(), Data: row.Payload}}
@@ -230,10 +228,14 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 			cause = causeLoadFile
 		}
 		if cause != "" {
-			p.reject(row.name, cause)
+			p.reject(row, cause, reasonFor(cause, output.Outcomes))
 			return nil
 		}
 		if !p.isStillWanted(row, output) {
+			return nil
+		}
+		if p.reviews() {
+			p.review(row, Loadable, "")
 			return nil
 		}
 		lane.note = noteOf(row, output.Outcomes, isMissing)
@@ -324,15 +326,4 @@ func (p *replay) scrubbingOf(row badrow.Row) rowScrubbing {
 		p.last.refusal = causeUnreadable
 	}
 	return p.last
-}
-
-func (p *replay) reject(name string, cause badrow.Cause) {
-	p.refuse(name, cause, fmt.Sprintf("the row still fails: %s", cause))
-}
-
-func (p *replay) refuse(name string, cause badrow.Cause, message string) {
-	p.count(func(s *Summary) { s.reject(cause) })
-	if p.reported++; p.reported <= maxReportedRows {
-		p.opts.Report(name, errors.New(message))
-	}
 }

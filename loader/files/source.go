@@ -59,6 +59,10 @@ type SourceOptions struct {
 type Source struct {
 	// ReadsArchive says that the paths overlap Good. Writing there would then double it.
 	ReadsArchive bool
+	// Since may be set, to skip the files that were modified before it.
+	Since time.Time
+	// MayBeAbsent may be set for a folder in S3 that has had nothing written to it yet.
+	MayBeAbsent bool
 
 	roots   []root
 	badRows bool
@@ -124,6 +128,9 @@ func (s *Source) Narrow(plan loader.Plan) (loader.Plan, error) {
 	return plan, nil
 }
 
+// HasBadRows reports whether the files are stored bad rows.
+func (s *Source) HasBadRows() bool { return s.badRows }
+
 // Close removes any copy of standard input.
 func (s *Source) Close() {
 	for _, r := range s.roots {
@@ -145,7 +152,11 @@ func (s *Source) files(ctx context.Context) iter.Seq2[File, error] {
 
 func (s *Source) walk(ctx context.Context, r root, yield func(File, error) bool) bool {
 	return r.walk(ctx, func(file File, err error) bool {
-		file.skipped = file.skipped || s.hasExports && isOtherManifest(file)
+		if s.MayBeAbsent && errors.Is(err, errNoSuchName) {
+			return true
+		}
+		isOld := !file.Modified.IsZero() && file.Modified.Before(s.Since)
+		file.skipped = file.skipped || isOld || s.hasExports && isOtherManifest(file)
 		return yield(file, err)
 	})
 }
@@ -173,6 +184,7 @@ func (s *Source) measure(ctx context.Context, visit func(File)) (count, size int
 		case count > before:
 		case problem != nil:
 			return 0, 0, fmt.Errorf("%s: %w", r, problem)
+		case !s.Since.IsZero(): // it may well have none so recent
 		case len(passed) > 0:
 			return 0, 0, fmt.Errorf("%s: it holds no file to load; skipped %s", r, passed)
 		default:

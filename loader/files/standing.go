@@ -161,13 +161,13 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
 	case worst == stands, worst >= unloaded && p.opts.Overlap == OverlapLoad:
 		return true
 	case worst == superseded, worst >= unloaded && p.opts.Overlap == OverlapSkip:
-		p.count(func(s *Summary) { s.Known++ })
+		p.skipLoaded(row)
 	case worst == awaited:
-		p.refuse(row.name, causeLoadUnfinished, "a load of the archive is to give the table its record; let that finish, or run it again")
+		p.refuse(row, causeLoadUnfinished, "a load of the archive is to give the table its record; let that finish, or run it again")
 	case worst == unloaded:
-		p.refuse(row.name, causeLoadFile, "its record is a line of an object that the table has not been given; load the archive, or "+overlapRemedy)
+		p.refuse(row, causeLoadFile, "its record is a line of an object that the table has not been given; load the archive, or "+overlapRemedy)
 	default:
-		p.refuse(row.name, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; "+overlapRemedy)
+		p.refuse(row, causeMayBeLoaded, "the table has been given its record again since, and may have taken it; "+overlapRemedy)
 	}
 	return false
 }

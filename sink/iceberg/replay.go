@@ -210,6 +210,11 @@ func digestOfEntry(marks []batching.Mark, row rows.Entry) digest {
 // EachBadRow reads a bad table's rows as Snowplow's JSON, each with its record's shard and position. The table
 // keeps only the name of the stream. The rows of one record are neighbours, apart from a mirror's. It stops at visit's first error.
 func (s *Sink) EachBadRow(ctx context.Context, visit func(streamName string, from stream.Origin, row []byte) error) error {
+	return s.EachBadRowSince(ctx, time.Time{}, visit)
+}
+
+// EachBadRowSince is EachBadRow for the rows that were loaded at a time or later. The zero time gives all.
+func (s *Sink) EachBadRowSince(ctx context.Context, since time.Time, visit func(streamName string, from stream.Origin, row []byte) error) error {
 	var tbl *table.Table
 	var query scan.Query
 	err := s.inTurn(ctx, func() error {
@@ -217,9 +222,14 @@ func (s *Sink) EachBadRow(ctx context.Context, visit func(streamName string, fro
 			tbl, err = s.open(ctx)
 			return err
 		})
-		if err == nil {
-			query, err = s.badRowQuery(ice.AlwaysTrue{}, columns.BadRow)
+		if err != nil {
+			return err
 		}
+		var filter ice.BooleanExpression = ice.AlwaysTrue{}
+		if !since.IsZero() {
+			filter = ice.GreaterThanEqual(ice.Reference(s.layout.FieldName(columns.LoadTime)), ice.Timestamp(since.UnixMicro()))
+		}
+		query, err = s.badRowQuery(filter, columns.BadRow)
 		return err
 	})
 	if err != nil {

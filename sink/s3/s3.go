@@ -172,6 +172,11 @@ func (s *Sink) report(objects []*batching.Object, sizes []int64, verdicts []sink
 	return nil
 }
 
+// ExampleURI is one that an object of a group could get now.
+func (s *Sink) ExampleURI(group any) string {
+	return "s3://" + s.opts.Layout.Location().Bucket + "/" + s.keyOf(newIntent(), group)
+}
+
 // HasStored reports whether any batch has given the path an object.
 func (s *Sink) HasStored() bool { return s.stored.Load() }
 

@@ -4,6 +4,7 @@ package deploy_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"os"
@@ -169,4 +170,24 @@ func TestTheAlertRulesPassTheirUnitTests(t *testing.T) {
 	ok(t, os.WriteFile(filepath.Join(dir, "cases.yaml"), []byte(cases), 0o600))
 	run(t, tool(t, "bin/promtool", "check", "rules", filepath.Join(dir, "rules.yaml")))
 	run(t, tool(t, "bin/promtool", "test", "rules", filepath.Join(dir, "cases.yaml")))
+}
+
+func TestPrometheusParsesEachQueryOfTheGrafanaDashboard(t *testing.T) {
+	t.Parallel()
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	ok(t, json.Unmarshal([]byte(read(filepath.Join(root, "examples/dashboards/grafana.json"))), &dashboard))
+	rules := "groups:\n  - name: dashboard\n    rules:\n"
+	for p, panel := range dashboard.Panels {
+		for q, target := range panel.Targets {
+			rules += fmt.Sprintf("      - { record: panel%d_%d, expr: %q }\n", p, q, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+		}
+	}
+	if !strings.Contains(rules, "s3loader_") {
+		t.Fatal("the dashboard has no query")
+	}
+	file := filepath.Join(t.TempDir(), "rules.yaml")
+	ok(t, os.WriteFile(file, []byte(rules), 0o600))
+	run(t, tool(t, "bin/promtool", "check", "rules", file))
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -76,19 +77,19 @@ func TestStatusShowsOwnerCheckpointAndLag(t *testing.T) {
 		Shard, Owner, Checkpoint string
 		LagSeconds               *float64
 	}
-	status := func(flags ...string) string {
+	status := func(wantCode int, flags ...string) string {
 		p := launch(t, "status", s.command(binary, append([]string{"status", "--config", s.config("observer")}, flags...)...))
-		if code := p.wait(); code != 0 {
+		if code := p.wait(); code != wantCode {
 			t.Fatalf("status exited %d", code)
 		}
 		return p.output()
 	}
-	requireStatus := func(owner string, leastLag time.Duration, mostLag func() time.Duration) {
+	requireStatus := func(code int, owner string, leastLag time.Duration, mostLag func() time.Duration) {
 		t.Helper()
 		var report struct{ Shards []shardStatus }
-		s.ok(json.Unmarshal([]byte(status("--json")), &report))
-		table, checkpoints := splitLines(status()), s.checkpoints()
-		if len(report.Shards) != 2 || len(table) != 3 {
+		s.ok(json.Unmarshal([]byte(status(code, "--json")), &report))
+		table, checkpoints := regexp.MustCompile(`(?m)^shardId-.*`).FindAllString(status(code), -1), s.checkpoints()
+		if len(report.Shards) != 2 || len(table) != 2 {
 			t.Fatalf("want two shards in %+v and in %q", report, table)
 		}
 		for i, got := range report.Shards {
@@ -98,7 +99,7 @@ func TestStatusShowsOwnerCheckpointAndLag(t *testing.T) {
 			if lag := *got.LagSeconds; lag < leastLag.Seconds() || lag > mostLag().Seconds() {
 				t.Errorf("%s lags by %v s, want %s to %s", got.Shard, lag, leastLag, mostLag())
 			}
-			if line := table[i+1]; !strings.Contains(line, got.Shard) || !strings.Contains(line, owner) || !strings.Contains(line, got.Checkpoint) {
+			if line := table[i]; !strings.Contains(line, got.Shard) || !strings.Contains(line, owner) || !strings.Contains(line, got.Checkpoint) {
 				t.Errorf("the table has %q for %+v", line, got)
 			}
 		}
@@ -107,7 +108,7 @@ func TestStatusShowsOwnerCheckpointAndLag(t *testing.T) {
 	s.putEvents(100)
 	loader := s.start("reader-1")
 	s.awaitCheckpoints()
-	requireStatus("reader-1", 0, func() time.Duration { return 0 })
+	requireStatus(0, "reader-1", 0, func() time.Duration { return 0 })
 
 	stop(loader)
 	began := time.Now()
@@ -115,7 +116,7 @@ func TestStatusShowsOwnerCheckpointAndLag(t *testing.T) {
 	time.Sleep(4 * time.Second)
 	before := s.leases()
 	// The service's clock is read to the second, and the lag is rounded.
-	requireStatus("", 2*time.Second, func() time.Duration { return time.Since(began) + 2*time.Second })
+	requireStatus(1, "", 2*time.Second, func() time.Duration { return time.Since(began) + 2*time.Second })
 	if after := s.leases(); !maps.Equal(after, before) {
 		t.Errorf("status changed the table from %v to %v", before, after)
 	}

@@ -5,6 +5,7 @@ package e2e_test
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -91,7 +92,7 @@ func launch(t *testing.T, name string, cmd *exec.Cmd) *process {
 	stdout, stderr := must(os.Create(filepath.Join(p.dir, "stdout"))), must(os.Create(filepath.Join(p.dir, "stderr")))
 	defer stdout.Close()
 	defer stderr.Close()
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, cmp.Or[io.Writer](cmd.Stderr, stderr), cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
 	endWithTests(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("start %s: %v", name, err)

@@ -15,6 +15,7 @@ import (
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/maintain"
 	"s3-loader/sink/iceberg/mirror"
+	"s3-loader/sink/iceberg/schema"
 	"s3-loader/sink/s3"
 )
 
@@ -25,6 +26,8 @@ type Deployment struct {
 	Table  *checkpoint.Table
 	// Leases is only asked whether a start would be refused.
 	Leases *checkpoint.Coordinator
+	// Names has what the lease rows call the good destinations, by their settings.
+	Names map[string]string
 	// BadKinesis reaches the stream of bad rows.
 	BadKinesis    *kinesis.Client
 	Destinations  []Destination
@@ -50,6 +53,10 @@ type IcebergTable struct {
 	Setting, Name string
 	// Check says what a start would find in the catalog, and warns of settings that have no effect on the table.
 	Check func(context.Context) (state string, warnings []string, err error)
+	// Columns is nil for one of a rule's tables, of which there may be many.
+	Columns func(context.Context) ([]schema.Leaf, error)
+	// Size gives nil for a table that is absent.
+	Size func(context.Context) (*iceberg.Size, error)
 	// CheckMaintenance says what the table's maintenance leaves to the operator.
 	CheckMaintenance func(context.Context) ([]maintain.Finding, error)
 }

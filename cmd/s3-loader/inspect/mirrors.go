@@ -1,14 +1,10 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
-
-	"s3-loader/sink/iceberg/mirror"
 )
 
 // mirrorsTimeout allows for a look at each of many mirrors.
@@ -38,15 +34,4 @@ func (d Deployment) checkMirrors(ctx context.Context, list *Checklist) {
 		}
 	}
 	list.Skip("writing to "+subject, "a catalog has no dry run; the loader needs to create the mirrors, write their files and commit")
-}
-
-// writeMirrors puts the state last, since a stuck mirror's is long.
-func writeMirrors(table io.Writer, mirrors []mirror.Status) {
-	if len(mirrors) > 0 {
-		fmt.Fprintln(table, "\nSOURCE\tMIRROR\tLAG\tINSERTS\tUPDATES\tDELETES\tBAD ROWS\tLAST MERGE\tSTATE")
-	}
-	for _, m := range mirrors {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\t%s\n", m.Source, cmp.Or(m.Table, "-"), m.Lag.Round(time.Second),
-			m.Inserts, m.Updates, m.Deletes, m.BadRows, timeOrDash(m.LastMerge), strings.ReplaceAll(m.State, "\n", " "))
-	}
 }

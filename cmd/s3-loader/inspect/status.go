@@ -1,92 +1,117 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
+	"s3-loader/internal/terminal"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/mirror"
 )
 
-// ShardReport is one row of the lease table.
-type ShardReport struct {
-	Shard string `json:"shard"`
-	// State is owned, unowned, moving (to another worker), waiting (for a parent) or finished.
-	State       string `json:"state"`
-	Owner       string `json:"owner"`
-	Checkpoint  string `json:"checkpoint"`
-	SubSequence int64  `json:"subSequence"`
-	// LagSeconds is the age of the oldest record past the checkpoint. It is null if Error says why.
-	LagSeconds *float64 `json:"lagSeconds"`
-	Error      string   `json:"error,omitempty"`
-}
-
 // StatusReport is the whole fleet's progress.
 type StatusReport struct {
-	Stream string        `json:"stream"`
-	Table  string        `json:"table"`
-	Shards []ShardReport `json:"shards"`
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+	Stream  string  `json:"stream"`
+	Table   string  `json:"table"`
+	// RetentionLeftSeconds is how long the stream will keep the oldest record that is not stored. It is null if some lag is unknown.
+	RetentionSeconds     float64  `json:"retentionSeconds"`
+	RetentionLeftSeconds *float64 `json:"retentionLeftSeconds"`
+
+	Shards       []ShardReport       `json:"shards"`
+	Destinations []DestinationReport `json:"destinations"`
 	// Routed has the tables that a field in output.good.table has made.
 	Routed  []iceberg.RoutedTable `json:"routedTables,omitempty"`
 	Mirrors []mirror.Status       `json:"mirrors,omitempty"`
 }
 
+// The states of a lease.
+const (
+	owned     = "owned"
+	unowned   = "unowned"
+	abandoned = "abandoned" // by an owner that no longer renews it
+	moving    = "moving"    // to another worker
+	waiting   = "waiting"   // for a parent
+	finished  = "finished"
+)
+
+// ShardReport is one row of the lease table.
+type ShardReport struct {
+	Shard string `json:"shard"`
+	State string `json:"state"`
+	Owner string `json:"owner"`
+	// OwnerProblem is why the owner is unhealthy or, if it is gone, why it last was.
+	OwnerProblem string `json:"ownerProblem,omitempty"`
+	Checkpoint   string `json:"checkpoint"`
+	SubSequence  int64  `json:"subSequence"`
+	// LagSeconds is the age of the oldest record past the checkpoint. It is null if Error says why.
+	LagSeconds *float64 `json:"lagSeconds"`
+	Error      string   `json:"error,omitempty"`
+}
+
+// DestinationReport is one place where records or bad rows go.
+type DestinationReport struct {
+	// Setting is empty for one that only the lease rows name.
+	Setting string `json:"setting"`
+	Address string `json:"address"`
+	State   string `json:"state"`
+	// Size is nil unless it is a table that exists.
+	*iceberg.Size
+}
+
 // lagTimeout keeps one shard that does not answer from holding up the report.
 const lagTimeout = 5 * time.Second
 
-// Status reads the lease table and each shard's lag. It changes nothing.
+// Status watches the lease table, and reads each shard's lag and the tables. It changes nothing.
 func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
-	source, table := d.Source, d.Table
-	report := StatusReport{Stream: d.Config.Input.BareStreamName(), Table: d.Config.Input.AppName}
-	description, err := source.Describe(ctx)
+	input := d.Config.Input
+	report := StatusReport{Stream: input.BareStreamName(), Table: input.AppName}
+	description, err := d.Source.Describe(ctx)
 	if err != nil {
 		return report, err
 	}
 	described := time.Now()
-	created, err := table.Describe(ctx)
+	created, err := d.Table.Describe(ctx)
 	if errors.Is(err, checkpoint.ErrNoTable) {
 		return report, fmt.Errorf("lease table %q does not exist; check input.appName, or start the loader once", report.Table)
 	}
 	if err != nil {
 		return report, err
 	}
-	rows, err := table.Scan(ctx)
+	survey, err := d.Table.Survey(ctx, input.LeaseDuration)
 	if err != nil {
 		return report, err
 	}
-	if err := table.Verify(ctx, source, description, rows); err != nil {
+	rows := survey.Rows
+	if err := d.Table.Verify(ctx, d.Source, description, rows); err != nil {
 		return report, err
 	}
 
 	slices.SortFunc(rows, func(a, b checkpoint.Row) int { return strings.Compare(a.Shard, b.Shard) })
-	index := checkpoint.ByShard(rows)
-	report.Shards = make([]ShardReport, len(rows))
-	var lags errgroup.Group
-	lags.SetLimit(16)
+	report.Shards = shardReports(survey)
+	var reads errgroup.Group
+	reads.SetLimit(16)
 	for i, row := range rows {
 		line := &report.Shards[i]
-		*line = ShardReport{Shard: row.Shard, State: leaseState(row, index), Owner: row.Owner.Name, Checkpoint: row.Checkpoint, SubSequence: row.Sub}
 		if row.Finished() {
 			line.LagSeconds = new(0.0)
 			continue
 		}
-		lags.Go(func() error {
+		reads.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, lagTimeout)
 			defer cancel()
 			// Arrival times are on Kinesis's clock.
 			now := description.At.Add(time.Since(described))
-			if lag, err := source.Lag(ctx, row.Shard, row.Start(created, d.Config.Input.InitialPosition.Timestamp), now); err != nil {
+			if lag, err := d.Source.Lag(ctx, row.Shard, row.Start(created, input.InitialPosition.Timestamp), now); err != nil {
 				line.Error = fault.Brief(err)
 			} else {
 				line.LagSeconds = new(lag.Round(time.Second).Seconds())
@@ -94,60 +119,120 @@ func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
 			return nil
 		})
 	}
-	if d.Router != nil {
-		lags.Go(func() (err error) {
-			report.Routed, err = d.Router.Describe(ctx)
-			return err
-		})
-	}
-	if d.Mirrors != nil {
-		lags.Go(func() (err error) {
-			report.Mirrors, err = d.Mirrors.Describe(ctx)
-			return err
-		})
-	}
-	err = lags.Wait()
-	return report, err
+	// An outage of the catalog must not hide the rest.
+	var unread error
+	reads.Go(func() error {
+		report.Destinations = d.destinationReports(ctx, survey)
+		unread = d.describeMore(ctx, &report)
+		return nil
+	})
+	_ = reads.Wait() // none fails
+	report.noteRetention(description.Retention)
+	report.judge(unread)
+	return report, ctx.Err()
 }
 
-func leaseState(row checkpoint.Row, rows map[string]checkpoint.Row) string {
-	switch {
-	case row.Finished():
-		return "finished"
-	case row.Waiting(rows):
-		return "waiting"
-	case row.Owner.Name == "":
-		return "unowned"
-	case row.Claimant.Token != "":
-		return "moving"
-	}
-	return "owned"
-}
-
-// WriteTable writes a line for each shard, each routed table and each mirror.
-func (r StatusReport) WriteTable(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SHARD\tSTATE\tOWNER\tCHECKPOINT\tLAG")
-	for _, line := range r.Shards {
-		lag := "unknown: " + line.Error
-		if line.LagSeconds != nil {
-			lag = (time.Duration(*line.LagSeconds) * time.Second).String()
+func shardReports(survey checkpoint.Survey) []ShardReport {
+	index := checkpoint.ByShard(survey.Rows)
+	reports := make([]ShardReport, len(survey.Rows))
+	for i, row := range survey.Rows {
+		line := ShardReport{Shard: row.Shard, State: owned, Owner: row.Owner.Name, Checkpoint: row.Checkpoint, SubSequence: row.Sub}
+		switch {
+		case row.Finished():
+			line.State = finished
+		case row.Waiting(index):
+			line.State = waiting
+		case row.Owner.Name == "":
+			line.State = unowned
+		case survey.Abandoned[row.Shard]:
+			line.State = abandoned
+		case row.Claimant.Token != "":
+			line.State = moving
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", line.Shard, line.State, cmp.Or(line.Owner, "-"), line.Checkpoint, lag)
+		if row.OwnerOutputs != nil {
+			line.OwnerProblem = row.OwnerOutputs.Problem
+		}
+		reports[i] = line
 	}
-	if len(r.Routed) > 0 {
-		fmt.Fprintln(table, "\nTABLE\tVALUES\tSTATE\tROWS\tLAST COMMIT")
-	}
-	for _, line := range r.Routed {
-		fmt.Fprintf(table, "%s\t%q\t%s\t%d\t%s\n", line.Name, line.Values, line.State, line.Rows, timeOrDash(line.LastCommit))
-	}
-	writeMirrors(table, r.Mirrors)
-	return table.Flush()
+	return reports
 }
 
-func timeOrDash(at *time.Time) string {
-	if at == nil {
-		return "-"
+// describeMore adds the routed tables and the mirrors.
+func (d Deployment) describeMore(ctx context.Context, report *StatusReport) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, mirrorsTimeout)
+	defer cancel()
+	if d.Router != nil {
+		report.Routed, err = d.Router.Describe(ctx)
 	}
-	return at.UTC().Format(time.RFC3339)
+	if d.Mirrors != nil && err == nil {
+		report.Mirrors, err = d.Mirrors.Describe(ctx)
+	}
+	return err
 }
+
+// destinationReports gives the destinations of the settings, the good ones first, and then any that only the rows name.
+func (d Deployment) destinationReports(ctx context.Context, survey checkpoint.Survey) (reports []DestinationReport) {
+	output, bound := d.Config.Output, survey.Bound()
+	for _, report := range []DestinationReport{
+		{Setting: "output.good.path", Address: output.Good.Path}, {Setting: goodTable, Address: output.Good.Table},
+		{Setting: "output.bad.path", Address: output.Bad.Path}, {Setting: "output.bad.table", Address: output.Bad.Table},
+		{Setting: "output.bad.streamName", Address: output.Bad.StreamName},
+	} {
+		if report.Address == "" {
+			continue
+		}
+		name, isGood := d.Names[report.Setting]
+		switch behind := survey.Behind(name); {
+		case !isGood:
+			report.State = "for bad rows"
+		case !slices.Contains(bound, name):
+			report.State = "no checkpoint stands for it yet"
+		case report.Setting == goodTable && behind > 0:
+			report.State = "must catch up on " + terminal.Count(behind, "shard")
+		default:
+			report.State = "stored up to the checkpoints"
+		}
+		bound = slices.DeleteFunc(bound, func(other string) bool { return other == name })
+		d.addSize(ctx, &report)
+		reports = append(reports, report)
+	}
+	for _, name := range bound {
+		reports = append(reports, DestinationReport{Address: name, State: "the checkpoints stand for it, but these settings lack it"})
+	}
+	return reports
+}
+
+func (d Deployment) addSize(ctx context.Context, report *DestinationReport) {
+	at := slices.IndexFunc(d.IcebergTables, func(t IcebergTable) bool { return t.Setting == report.Setting })
+	if at < 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
+	defer cancel()
+	var err error
+	switch report.Size, err = d.IcebergTables[at].Size(ctx); {
+	case err != nil:
+		report.State = "unknown: " + fault.Brief(err)
+	case report.Size == nil:
+		report.State = "absent"
+	}
+}
+
+func (r *StatusReport) noteRetention(retention time.Duration) {
+	r.RetentionSeconds = retention.Seconds()
+	if lag, isKnown := r.worstLag(); isKnown {
+		r.RetentionLeftSeconds = new(max(retention-lag, 0).Seconds())
+	}
+}
+
+func (r *StatusReport) worstLag() (worst time.Duration, isKnown bool) {
+	for _, shard := range r.Shards {
+		if shard.LagSeconds == nil {
+			return 0, false
+		}
+		worst = max(worst, durationOf(*shard.LagSeconds))
+	}
+	return worst, len(r.Shards) > 0
+}
+
+func durationOf(seconds float64) time.Duration { return time.Duration(seconds) * time.Second }

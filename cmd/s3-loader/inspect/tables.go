@@ -3,8 +3,11 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"strings"
 
+	"s3-loader/internal/terminal"
 	"s3-loader/sink/iceberg/maintain"
+	"s3-loader/sink/iceberg/schema"
 )
 
 const goodTable = "output.good.table"
@@ -25,9 +28,10 @@ func (d Deployment) checkIcebergTables(ctx context.Context, list *Checklist, res
 		return
 	}
 	noFindings := func(context.Context) ([]maintain.Finding, error) { return nil, nil }
-	rule := IcebergTable{Setting: goodTable, Check: d.Router.Check, CheckMaintenance: noFindings}
+	rule := IcebergTable{Setting: goodTable, Check: d.Router.Check, Columns: d.Router.Columns, CheckMaintenance: noFindings}
 	check(fmt.Sprintf("Iceberg tables %q (%s)", d.Config.Output.Good.Table, goodTable), rule)
 	for _, table := range d.RoutedTables() {
+		table.Columns = nil
 		check(table.String(), table)
 	}
 }
@@ -40,11 +44,16 @@ func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, subj
 	if err == nil {
 		findings, err = table.CheckMaintenance(ctx)
 	}
+	var leaves []schema.Leaf
+	if err == nil && table.Columns != nil {
+		leaves, err = table.Columns(ctx)
+	}
 	if err != nil {
 		list.Note(subject, err)
 		return
 	}
 	list.Note(fmt.Sprintf("%s in the %s catalog: %s", subject, d.Config.Iceberg.Catalog.Type, state), nil)
+	list.printColumns(leaves)
 	for _, warning := range warnings {
 		list.Warn(subject + ": " + warning)
 	}
@@ -56,4 +65,21 @@ func (d Deployment) checkIcebergTable(ctx context.Context, list *Checklist, subj
 		list.print(result, subject+": "+finding.String())
 	}
 	list.Skip("writing to "+subject, "a catalog has no dry run; the loader needs to write the table's files and commit, and to create it if absent")
+}
+
+// columnsWidth is where a line of columns is broken.
+const columnsWidth = 110
+
+func (c *Checklist) printColumns(leaves []schema.Leaf) {
+	title, line := "columns", ""
+	for i, leaf := range leaves {
+		line += terminal.Printable(leaf.Path) + " " + leaf.Type
+		if i+1 < len(leaves) {
+			line += ", "
+		}
+		if len(line) >= columnsWidth || i+1 == len(leaves) {
+			c.print(title, strings.TrimSpace(line))
+			title, line = "", ""
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,9 +88,27 @@ func (l limits) fault(s snapshot) string {
 			return fmt.Sprintf("the lease of %s cannot be renewed", shard.ID)
 		}
 	}
+	return cmp.Or(l.standstill(s), l.rejection(s))
+}
+
+// standstill blames Kinesis last. Shards share the memory for replies, so one that is blocked keeps others from asking.
+func (l limits) standstill(s snapshot) string {
+	lasted := func(since time.Time) time.Duration { return age(since, s.at).Round(time.Second) }
+	isSlow := s.Slowest.Took >= loader.LongWait
+	slowness := fmt.Sprintf("%s is slow, and has taken %s over one batch", s.Slowest.Setting, s.Slowest.Took.Round(time.Second))
 	if age(s.StoringSince, s.at) > l.stuck {
-		return fmt.Sprintf("a batch has not been stored after %s", lasted(s.StoringSince))
+		effect := fmt.Sprintf("a batch has not been stored after %s", lasted(s.StoringSince))
+		if isSlow {
+			return slowness + ", so " + effect
+		}
+		return effect
 	}
+
+	isBackedUp := slices.ContainsFunc(s.Shards, func(shard loader.ShardStatus) bool {
+		isWaiting := shard.Blocked && age(shard.LastFetch, s.at) >= loader.LongWait
+		return isWaiting || !shard.Unblocked.IsZero() && age(shard.Unblocked, s.at) < l.stuck
+	})
+	var silence string
 	for _, shard := range s.Shards {
 		if catchUp := shard.CatchUp; age(catchUp.Moved, s.at) > l.stuck {
 			return fmt.Sprintf("the table lacks records of %s, and has not caught up for %s: %v",
@@ -97,10 +116,22 @@ func (l limits) fault(s snapshot) string {
 		}
 		switch {
 		case shard.Draining || age(shard.LastFetch, s.at) <= l.stuck:
+		case isBackedUp && isSlow:
+			return fmt.Sprintf("%s, so the buffer is full and %s has not been read for %s", slowness, shard.ID, lasted(shard.LastFetch))
 		case shard.Blocked:
 			return fmt.Sprintf("%s has waited %s for room in the buffer", shard.ID, lasted(shard.LastFetch))
-		default:
-			return fmt.Sprintf("%s has not answered for %s", shard.ID, lasted(shard.LastFetch))
+		case silence == "":
+			silence = fmt.Sprintf("%s has not answered for %s", shard.ID, lasted(shard.LastFetch))
+		}
+	}
+	return silence
+}
+
+func (l limits) rejection(s snapshot) string {
+	for _, run := range s.rejecting {
+		if run.hasLasted(l.stuck, s.at) {
+			return fmt.Sprintf("%s has rejected every record for %s: %d of them, the last as %s",
+				run.setting, age(run.since, s.at).Round(time.Second), run.records, run.lastCause)
 		}
 	}
 	return ""

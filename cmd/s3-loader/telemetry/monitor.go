@@ -45,6 +45,9 @@ type Monitor struct {
 	schemas                                                            *Registry
 	untimed                                                            untimed
 	mirrors                                                            mirrors
+	rejecting                                                          rejectingRuns
+	// problem is the last reason for being unhealthy that Run saw. It is nil while the loader is healthy.
+	problem atomic.Pointer[string]
 
 	mu           sync.Mutex // guards the fields below
 	status       func() loader.Status
@@ -128,6 +131,7 @@ func (m *Monitor) Buffered(output *decode.Output) {
 			m.badRows.count(string(cause))
 		}
 	}
+	m.rejecting.note(output.Outcomes)
 }
 
 // Flushed fulfils loader.Observer.
@@ -142,6 +146,14 @@ func (m *Monitor) Flushed(batch *batching.Batch, fresh batching.Tally, took time
 	m.flushSeconds.Observe(took.Seconds())
 }
 
+// Problem is why the loader was unhealthy up to a second ago, or empty. It takes no lock.
+func (m *Monitor) Problem() string {
+	if problem := m.problem.Load(); problem != nil {
+		return *problem
+	}
+	return ""
+}
+
 // AttemptFailed is for awsclient.Tuning.
 func (m *Monitor) AttemptFailed(service string, _ error) { m.retries.count(strings.ToLower(service)) }
 
@@ -153,6 +165,7 @@ type snapshot struct {
 	destinations []destinationStatus
 	tables       []tableStatus
 	mirrors      []mirrorStatus
+	rejecting    []namedRun
 	// lookups is nil unless a schema's lookup is stalled.
 	lookups        *failing
 	lookupFailures int64
@@ -186,6 +199,7 @@ func (m *Monitor) snapshot() snapshot {
 		s.tables = append(s.tables, t.status())
 	}
 	s.mirrors = m.mirrors.status(s.at)
+	s.rejecting = m.rejecting.bySetting(m.options.Config.Output.Good)
 	s.lookupFailures, s.lookups = m.schemas.status()
 	s.verdict = m.limits.judge(s, m.began)
 	return s

@@ -51,7 +51,7 @@ func (m *Monitor) Run(ctx context.Context, work func(context.Context) error) err
 		if settings.Metrics.EMF.Enabled {
 			reporters.Go(func() { m.reportEvery(working, settings.Metrics.EMF.Period, m.reportEMF) })
 		}
-		helpers.Go(func() { m.logChanges(working) })
+		helpers.Go(func() { m.WatchHealth(working) })
 		err = work(ctx)
 	}
 	last := m.snapshot().Status
@@ -124,17 +124,24 @@ func (m *Monitor) warn(err error) {
 	}
 }
 
-// logChanges gives the reason for a 503, which the probe's empty body cannot.
-func (m *Monitor) logChanges(ctx context.Context) {
-	for unhealthy := false; retry.Sleep(ctx, time.Second) == nil; {
+// WatchHealth logs rejections and changes of health, and keeps Problem up to date, until ctx ends. Run calls it.
+func (m *Monitor) WatchHealth(ctx context.Context) {
+	rejections := m.newRejectionLog()
+	defer rejections.warn(0)
+	for retry.Sleep(ctx, time.Second) == nil {
+		rejections.warn(rejectionWarningInterval)
 		s := m.snapshot()
+		var problem *string
+		if s.unhealthy {
+			problem = &s.reason
+		}
+		wasHealthy := m.problem.Swap(problem) == nil
 		switch {
-		case s.unhealthy && !unhealthy:
+		case s.unhealthy && wasHealthy:
 			m.options.Log.Warn("unhealthy", zap.String("reason", s.reason))
-		case unhealthy && !s.unhealthy:
+		case !s.unhealthy && !wasHealthy:
 			m.options.Log.Info("healthy again")
 		}
-		unhealthy = s.unhealthy
 	}
 }
 

@@ -49,6 +49,7 @@ func (w Wiring) FileLoading(source *files.Source, out *Outputs) (*FileLoading, e
 	}
 	load := &FileLoading{named: out.tablesIn(plan), routed: out.routed, lists: map[string]*maintain.Maintainer{}}
 	load.PipelineOptions = w.pipeline(out, plan, nil)
+	load.Decoding.KeepsBriefs = source.HasBadRows()
 	load.Untimed = w.Monitor.Untimed
 	load.Mirrors = w.mirrors(out, nil)
 	if out.badTable != nil {

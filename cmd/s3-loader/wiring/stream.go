@@ -54,7 +54,7 @@ func (w Wiring) Leasing(out *Outputs) checkpoint.Options {
 		Debounce: input.DebounceCheckpoints, Backoff: backoff(input.CheckpointThrottledBackoffPolicy),
 		MaxForced:       perCPU(input.MaxLeasesToStealAtOneTimeFactor),
 		InitialPosition: string(input.InitialPosition.Type), InitialTimestamp: input.InitialPosition.Timestamp,
-		Retired: w.Config.Output.Retired, Log: w.Log,
+		Retired: w.Config.Output.Retired, Problem: w.Monitor.Problem, Log: w.Log,
 	}
 	if out.goodPath != nil {
 		options.Destinations = append(options.Destinations, checkpoint.Destination{
@@ -128,6 +128,10 @@ func (w Wiring) Deployment() (deployment inspect.Deployment, release func(), err
 		Config: w.Config, Source: stream, Table: w.LeaseTable(), BadKinesis: w.badClient(),
 		Registries: out.schemas.checks, Leases: checkpoint.NewCoordinator(w.LeaseTable(), stream, w.Leasing(out)),
 	}
+	deployment.Names = map[string]string{}
+	for _, part := range []int{loader.ObjectsPart, loader.TablePart} {
+		deployment.Names[loader.Settings[part]] = w.Names()[part]
+	}
 	for _, d := range out.plain {
 		deployment.Destinations = append(deployment.Destinations, d.Destination)
 	}
@@ -143,7 +147,8 @@ func (w Wiring) Deployment() (deployment inspect.Deployment, release func(), err
 func (w Wiring) inspected(out *Outputs, tables []*Table) (inspected []inspect.IcebergTable) {
 	for _, t := range tables {
 		inspected = append(inspected, inspect.IcebergTable{
-			Setting: t.Setting, Name: t.Name, Check: t.Sink.Check, CheckMaintenance: w.maintainer(out, t, nil).Check,
+			Setting: t.Setting, Name: t.Name, Check: t.Sink.Check, Columns: t.Sink.Columns, Size: t.Sink.Size,
+			CheckMaintenance: w.maintainer(out, t, nil).Check,
 		})
 	}
 	return inspected

@@ -39,7 +39,7 @@ func (w Wiring) catalog() (*catalog.Catalog, error) {
 	settings, good := w.Config.Iceberg.Catalog, w.Config.Output.Good
 	return catalog.New(catalog.Options{
 		Type: catalog.Type(settings.Type), Warehouse: settings.Warehouse, URI: settings.URI, Properties: settings.Properties,
-		AWS: w.Cloud, AttemptFailed: w.Monitor.AttemptFailed,
+		AWS: w.Cloud, AttemptFailed: w.Monitor.AttemptFailed, Rehearsal: w.rehearsal,
 		Storage: catalog.Storage{Endpoint: good.CustomEndpoint, PathStyle: good.PathStyle, KMSKeyID: good.KMSKeyID, ACL: good.ACL},
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"s3-loader/internal/retry"
 	"s3-loader/loader"
 	"s3-loader/loader/decode"
+	"s3-loader/sink/iceberg/catalog"
 )
 
 // Wiring is what all parts share.
@@ -34,6 +35,9 @@ type Wiring struct {
 	FromFiles bool
 	// Now is the clock that stamps rows and ages snapshots. Nil means time.Now.
 	Now func() time.Time
+
+	// rehearsal is set for a command that must store nothing.
+	rehearsal catalog.Rehearsal
 }
 
 // Workload is the settings that memory follows.
@@ -69,7 +73,8 @@ func (w Wiring) pipeline(out *Outputs, plan loader.Plan, leads func() bool) load
 		checks = append(checks, loader.Check{Try: check.Run})
 	}
 	for _, d := range out.plain {
-		if plan.Has(d.sink) {
+		// The check of a path is a write.
+		if plan.Has(d.sink) && w.rehearsal == catalog.NoRehearsal {
 			checks = append(checks, out.checkOf(d))
 		}
 	}

@@ -81,9 +81,10 @@ type connection struct {
 
 // Catalog is one catalog. It is safe for concurrent use.
 type Catalog struct {
-	opts    Options
-	current atomic.Pointer[connection]
-	turns   Turns
+	opts      Options
+	current   atomic.Pointer[connection]
+	turns     Turns
+	rehearsed rehearsed
 }
 
 // New checks the options and calls nothing yet, so a catalog that is down is no reason to stop.
@@ -96,7 +97,9 @@ func New(opts Options) (*Catalog, error) {
 	if err := opts.resolve(); err != nil {
 		return nil, err
 	}
-	return &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(wholeTurn)}}, nil
+	c := &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(wholeTurn)}}
+	c.rehearsed.tables, c.rehearsed.files = map[string]*table.Table{}, map[string][]byte{}
+	return c, nil
 }
 
 func (c *Catalog) connect(ctx context.Context) (*connection, error) {
@@ -128,6 +131,13 @@ func (c *Catalog) ServerWritesMetadata() bool { return c.opts.Type == REST || c.
 
 // LoadTable returns the table as it is now. Its commits and files go through c.
 func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
+	if c.opts.Rehearsal != NoRehearsal {
+		return c.loadRehearsed(ctx, id)
+	}
+	return c.loadStored(ctx, id)
+}
+
+func (c *Catalog) loadStored(ctx context.Context, id table.Identifier) (*table.Table, error) {
 	loaded, settings, err := c.load(ctx, id)
 	if err != nil {
 		return nil, err
@@ -168,6 +178,9 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 		maps.Copy(all, metadataUpkeep)
 	}
 	maps.Copy(all, properties)
+	if c.opts.Rehearsal != NoRehearsal {
+		return c.createRehearsed(id, schema, spec, all)
+	}
 	err := c.ensureNamespace(ctx, id[:len(id)-1])
 	if err == nil {
 		err = c.patiently(ctx, func(ctx context.Context, b backend) error {
@@ -214,6 +227,9 @@ func (c *Catalog) ensureNamespace(ctx context.Context, namespace table.Identifie
 // CommitTable sends a commit once. After any error, it may or may not have been applied.
 func (c *Catalog) CommitTable(ctx context.Context, id table.Identifier, requirements []table.Requirement, updates []table.Update,
 ) (metadata table.Metadata, location string, err error) {
+	if c.opts.Rehearsal != NoRehearsal {
+		return c.commitRehearsed(id, requirements, updates)
+	}
 	if !c.ServerWritesMetadata() {
 		requirements = []table.Requirement{stillCurrent{requirements, updates}}
 	}

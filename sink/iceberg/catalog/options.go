@@ -31,7 +31,8 @@ const (
 
 // Options configure a Catalog. The config package has checked that Warehouse and URI are of the Type's kind.
 type Options struct {
-	Type Type
+	Rehearsal Rehearsal
+	Type      Type
 	// Warehouse is an s3:// URI for Glue, a table bucket for S3 Tables, a folder for Local,
 	// and for REST whatever its server expects.
 	Warehouse string

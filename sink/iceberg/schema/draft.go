@@ -82,17 +82,7 @@ func (d *Draft) Changed() bool { return len(d.Added)+len(d.Relaxed)+len(d.Widene
 
 // Change is the commit that puts the draft in force. It fails if the schema has changed meanwhile.
 func (d *Draft) Change() (*commit.Change, error) {
-	current := d.layout.Schema
-	fields := current.Fields()
-	drafted := d.columns
-	for i, field := range fields {
-		if !d.layout.isOwn(field) {
-			fields[i] = drafted[0]
-			drafted = drafted[1:]
-		}
-	}
-	last := slices.MaxFunc(d.meta.Schemas(), func(a, b *ice.Schema) int { return a.ID - b.ID })
-	next := ice.NewSchemaWithIdentifiers(last.ID+1, current.IdentifierFieldIDs, append(fields, drafted...)...)
+	current, next := d.layout.Schema, d.Schema()
 	for _, id := range next.IdentifierFieldIDs {
 		if field, _ := next.FindFieldByID(id); !field.Required {
 			return nil, &fault.Mistake{
@@ -105,6 +95,21 @@ func (d *Draft) Change() (*commit.Change, error) {
 		Requirements: []table.Requirement{table.AssertCurrentSchemaID(current.ID), table.AssertLastAssignedFieldID(d.meta.LastColumnID())},
 		Updates:      []table.Update{table.NewAddSchemaUpdate(next), table.NewSetCurrentSchemaUpdate(-1)},
 	}, nil
+}
+
+// Schema is the table's schema with the draft's changes.
+func (d *Draft) Schema() *ice.Schema {
+	current := d.layout.Schema
+	fields := current.Fields()
+	drafted := d.columns
+	for i, field := range fields {
+		if !d.layout.isOwn(field) {
+			fields[i] = drafted[0]
+			drafted = drafted[1:]
+		}
+	}
+	last := slices.MaxFunc(d.meta.Schemas(), func(a, b *ice.Schema) int { return a.ID - b.ID })
+	return ice.NewSchemaWithIdentifiers(last.ID+1, current.IdentifierFieldIDs, append(fields, drafted...)...)
 }
 
 // TakeRecord makes room for the rows of one JSON schema.
