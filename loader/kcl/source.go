@@ -1,5 +1,5 @@
 // Package kcl reads shards through vmware-go-kcl-v2. On its own that library loses records, so it
-// gets neither the lease table nor the records' bytes: docs/kcl.md says which guard closes which fault.
+// gets neither the lease table nor the records' bytes: docs/internals/kcl.md says which guard closes which fault.
 package kcl
 
 import (
