@@ -99,7 +99,7 @@ func (j *previewJob) rehearse(w wiring.Wiring) (report *preview.Report, err erro
 	}
 	ctx, cancel := context.WithTimeout(j.cmd.Context(), previewTimeout)
 	defer cancel()
-	if len(j.paths) == 0 || readsFromAWS(w.Config, j.paths) {
+	if j.needsAWS(w.Config) {
 		if w.Cloud, err = awsclient.Load(ctx, w.Log); err != nil {
 			return nil, err
 		}
@@ -118,6 +118,13 @@ func (j *previewJob) rehearse(w wiring.Wiring) (report *preview.Report, err erro
 		return nil, fmt.Errorf("there was no answer within %s; s3-loader check tries each service", previewTimeout)
 	}
 	return report, err
+}
+
+func (j *previewJob) needsAWS(cfg *config.Config) bool {
+	if len(j.paths) > 0 && cfg.Output.Mirror.IsSet() {
+		return slices.ContainsFunc(j.paths, files.InS3) // mirrors are shown as new, so their catalog is not asked
+	}
+	return len(j.paths) == 0 || readsFromAWS(cfg, j.paths)
 }
 
 func (j *previewJob) sample(w wiring.Wiring, options preview.Options) (_ preview.Sample, err error) {

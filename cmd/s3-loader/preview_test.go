@@ -96,6 +96,7 @@ func TestAPreviewOfChangesShowsTheirMirrors(t *testing.T) {
 	s.write("changes", fmt.Sprintf(`{"control":{"table-def":{"columns":{"id":{"type":"INT64"}},"primary-key":["id"]}},`+metadata, "control", "create-table", "orders")+
 		fmt.Sprintf(`{"data":{"id":6},`+metadata, "data", "load", "orders")+fmt.Sprintf(`{"data":{"id":null},`+metadata, "data", "load", "orders")+
 		fmt.Sprintf(`{"data":{"id":6},`+metadata, "data", "load", "carts"))
+	t.Setenv("AWS_REGION", "")
 	s.look("preview changes", `Table lake.changes \(new\): 4 rows`, `Mirror mirror.orders \(new\): 1 row`, `id +long +1`, `missing_key: 1 row`,
 		`warning: the mirror of shop.carts would be stuck`, "exit 0")
 }
