@@ -65,16 +65,16 @@ type Mark struct {
 	Earliest, Latest time.Time
 	// Partial says that the batch has items of only some of the records, and that nothing is known of the others.
 	Partial bool
-	// OverLimit reaches from the first to the last unit that says so. It is zero if none does.
+	// OverLimit reaches from the first to the last unit that has OverLimit set. It is zero if none has.
 	OverLimit stream.Interval
-	// RejectedNonObject is true if any unit says so.
+	// RejectedNonObject is true if any unit has it set.
 	RejectedNonObject bool
 	Tally
 	Share
 }
 
-// takes reports whether a unit goes on with the mark.
-func (m *Mark) takes(unit *Unit) bool {
+// continuesWith reports whether a unit belongs in this mark, and not in a new one.
+func (m *Mark) continuesWith(unit *Unit) bool {
 	const minute = 60
 	return !unit.BeginsMark && unit.Arrival.Unix()/minute <= m.Latest.Unix()/minute
 }
@@ -120,13 +120,13 @@ func (b *Batch) holds(lane Lane) bool {
 	return found || (lane == nil && len(b.Marks) > 0)
 }
 
-// markFor returns the index of the mark for a lane's next unit. last is that of the unit before, or -1 if it is not at hand.
+// markFor returns the index of the mark for a lane's next unit. last is the previous unit's, or -1 to look that up.
 func (b *Batch) markFor(lane Lane, unit *Unit, last int) int {
 	found := last >= 0
 	if !found {
 		last, found = b.markOf[lane]
 	}
-	if found && b.Marks[last].takes(unit) {
+	if found && b.Marks[last].continuesWith(unit) {
 		return last
 	}
 	b.markOf[lane] = len(b.Marks)
@@ -137,7 +137,7 @@ func (b *Batch) markFor(lane Lane, unit *Unit, last int) int {
 	return len(b.Marks) - 1
 }
 
-// borrow takes a unit in without copying its bytes. A call of cut must follow.
+// borrow adds a unit without copying its bytes. A call of cut must follow.
 // A unit with a stash is only counted: see Buffer.unstash.
 func (b *Batch) borrow(mark int, unit *Unit) {
 	m := &b.Marks[mark]
@@ -170,7 +170,7 @@ func (b *Batch) borrow(mark int, unit *Unit) {
 	}
 }
 
-// cut returns the runs that each part picks, which the caller must compress.
+// cut collects the runs that pick cuts from each part. The caller must compress them.
 func (b *Batch) cut(pick func(*Part) []*run) (runs []*run) {
 	for _, part := range b.Parts {
 		runs = append(runs, pick(part)...)
@@ -199,7 +199,7 @@ func (b *Batch) WithoutLanes(lanes []Lane) (*Batch, error) {
 		}
 	}
 	for _, part := range b.Parts {
-		kept, err := part.keeping(newMarks)
+		kept, err := part.withOnlyMarks(newMarks)
 		if err != nil {
 			return nil, err
 		}

@@ -27,7 +27,8 @@ type Options struct {
 	Parallelism int
 }
 
-// Lane is one tenure of one shard. Lanes are told apart with ==, and each appends in order.
+// Lane is one reader's unbroken sequence of records, such as a shard while its lease is held.
+// Lanes are told apart with ==, and each appends in order.
 type Lane interface {
 	Shard() string
 	Stream() stream.Identity
@@ -120,7 +121,7 @@ func (b *Buffer) admit(ctx context.Context, lane Lane, units []Unit) (addition, 
 	}
 	for ctx.Err() == nil {
 		b.mu.Lock()
-		if fitting := b.fitting(units); fitting > 0 {
+		if fitting := b.countFitting(units); fitting > 0 {
 			added := b.add(lane, units[:fitting])
 			b.mu.Unlock()
 			return added, nil
@@ -139,9 +140,9 @@ func (b *Buffer) admit(ctx context.Context, lane Lane, units []Unit) (addition, 
 	return addition{}, ctx.Err()
 }
 
-// fitting counts the leading units that may join the open batch. Bytes not yet compressed count in
-// full, so however they pack, the batch ends within the slack of MaxBytes, or one record past it.
-func (b *Buffer) fitting(units []Unit) int {
+// countFitting counts the leading units that may join the open batch. Bytes not yet compressed count in full.
+// So however badly they compress, the batch passes MaxBytes by at most the slack, or by one record.
+func (b *Buffer) countFitting(units []Unit) int {
 	maxBytes := b.options.MaxBytes
 	size := b.open.Size()
 	uncompressed := b.open.uncompressed()
@@ -165,7 +166,7 @@ func (b *Buffer) fitting(units []Unit) int {
 	return len(units)
 }
 
-// effort is what storing a batch takes beyond its bytes. A batch is full at 1.
+// effort measures the cost of storing a batch that its size does not show. A batch is full at 1.
 func (b *Buffer) effort(batch *Batch) float64 {
 	if b.options.MaxWork == 0 {
 		return batch.crowding()
@@ -173,7 +174,7 @@ func (b *Buffer) effort(batch *Batch) float64 {
 	return max(batch.crowding(), float64(batch.work)/float64(b.options.MaxWork))
 }
 
-// effortAllowed is the open batch's share of two full ones, which is all that a drain must be able to store.
+// effortAllowed is the most effort that the open batch may have. A drain must store all the batches, so together they get 2.
 func (b *Buffer) effortAllowed() float64 {
 	allowed := 2.0
 	for _, batch := range b.sealed {
@@ -224,7 +225,7 @@ func (b *Buffer) compress(batch *Batch, runs []*run) {
 		b.compressors.Return(c)
 
 		b.mu.Lock()
-		r.settle()
+		r.countAsCompressed()
 		batch.compressing.Done()
 		if batch == b.open && batch.uncompressed() == 0 && batch.Size() >= b.options.MaxBytes {
 			b.seal(ReasonSize)
@@ -311,7 +312,8 @@ func (b *Buffer) Wait(ctx context.Context, lane Lane) error {
 	holds := func(batch *Batch) bool { return batch.holds(lane) }
 	for {
 		b.mu.Lock()
-		pending, changed := holds(b.open) || slices.ContainsFunc(b.sealed, holds), b.changed
+		pending := holds(b.open) || slices.ContainsFunc(b.sealed, holds)
+		changed := b.changed
 		b.mu.Unlock()
 		if !pending {
 			return nil

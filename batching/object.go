@@ -22,7 +22,7 @@ type Object struct {
 	Items int
 	// RawBytes is the size before compression, with each item's newline or length.
 	RawBytes int64
-	// Uses has, once each, all that its items use. After Batch.Without it may have more.
+	// Uses is the union of its items' Uses. After Batch.WithoutLanes it may have more.
 	Uses []any
 
 	part *Part
@@ -31,18 +31,19 @@ type Object struct {
 	// spanCount is of all runs.
 	spanCount int64
 
-	// What follows the last run is uncut bytes long: first the staged text, then the borrowed items.
+	// uncut is the size of the items that are in no run yet: first the staged text, then the borrowed items.
+	// Staged text has been copied. Borrowed items still point into the appender's memory.
 	uncut    int64
 	staged   pages
 	borrowed [][]byte
 	spans    []span
-	// history is the end of the text before it.
+	// history is the end of the last run's text, which primes the compression of the next.
 	history []byte
-	// crc is that of a gzip object's runs.
+	// crc covers the text of a gzip object's runs.
 	crc uint32
 }
 
-// span is some neighbouring items from one lane.
+// span counts consecutive items of one mark.
 type span struct{ mark, items int32 }
 
 const spanBytes = 8
@@ -120,7 +121,7 @@ func (r *run) each(text []byte, visit func(mark int, data []byte) error) error {
 	return nil
 }
 
-// unpacker returns a function that fills text with each run's, in order.
+// unpacker returns a function that decompresses a run into text. It must be called for each run in order.
 func (o *Object) unpacker() (func(r *run, text []byte) error, error) {
 	if o.part.isZstd() {
 		return func(r *run, text []byte) error {

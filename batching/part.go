@@ -97,7 +97,7 @@ func (p *Part) dropScratch() {
 func (p *Part) compress(runs []*run) {
 	for _, r := range runs {
 		p.compressor.compress(r)
-		r.settle()
+		r.countAsCompressed()
 	}
 }
 
@@ -214,8 +214,8 @@ func (p *Part) cut(o *Object) *run {
 	return r
 }
 
-// keeping copies the items whose marks are in newMarks, under the numbers that it gives.
-func (p *Part) keeping(newMarks map[int]int) (*Part, error) {
+// withOnlyMarks copies the items of the marks in newMarks, which maps each one's index to its new index.
+func (p *Part) withOnlyMarks(newMarks map[int]int) (*Part, error) {
 	kept := NewPart(p.options)
 	kept.Marks = make([]Mark, len(newMarks))
 	for mark, newMark := range newMarks {

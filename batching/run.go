@@ -35,8 +35,8 @@ func (r *run) eachPiece(visit func([]byte)) {
 	r.part.frame(r.items, visit)
 }
 
-// settle accounts for a run that has been compressed.
-func (r *run) settle() {
+// countAsCompressed moves a run's bytes from the part's uncompressed count to its size.
+func (r *run) countAsCompressed() {
 	r.part.uncompressed -= r.rawBytes
 	r.part.size += int64(len(r.packed))
 }

@@ -9,18 +9,18 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// Share is what a mark's records are to one destination. Only a part's own Marks have it.
+// Share is what one destination got of a mark's records. It is set only in a part's Marks, not in the batch's.
 type Share struct {
 	// LastItem is the position of the last record that gave the part an item, or zero if none did.
 	LastItem stream.Position
-	// Previous is zero, or a position from which the records up to the mark's After gave the destination nothing.
+	// Previous is zero, or a position such that the records from there to the mark's After gave the destination nothing.
 	// The batch's source sets it.
 	Previous stream.Position
 	// StoredEarlier counts the items that the part lacks because another batch has stored them.
 	StoredEarlier int64
-	// MayRepeat says that another batch may have stored some of the part's items too or, for a table, their bad rows.
+	// MayRepeat says that another batch may also have stored some of the part's items or, if the part is a table's, their bad rows.
 	MayRepeat bool
-	// OnceUnder is as in a label's stretch. The batch's source sets it.
+	// OnceUnder is as in label.Stretch. The batch's source sets it.
 	OnceUnder int64
 }
 
@@ -30,7 +30,7 @@ type Intent struct {
 	Time time.Time
 }
 
-// share returns room for what the part knows of a mark, while items are added.
+// share returns the part's Share of a mark, to be filled in while items are added.
 func (p *Part) share(mark int) *Share {
 	for len(p.shares) <= mark {
 		p.shares = append(p.shares, Share{})

@@ -22,7 +22,7 @@ func (s *Stash) drain(items []Item, visit func(*Item)) {
 	s.each(items, visit, func(r *run) { r.packed = nil })
 }
 
-// each is drain that leaves the stash as it is, and tells passed of each run that it is done with.
+// each visits the items as drain does, but frees nothing. It calls passed for each run that it is done with.
 func (s *Stash) each(items []Item, visit func(*Item), passed func(*run)) {
 	var place int
 	var item Item

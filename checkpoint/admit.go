@@ -15,20 +15,20 @@ import (
 // errUndecided means that a lease's owner may be of another deployment, and has yet to be seen renewing or expiring.
 var errUndecided = errors.New("waiting to see whether the leases' owner is alive")
 
-// RivalPatience is how long the row of another deployment must stand still before its owner counts as gone.
-// That owner may have longer leases than ours, and only some owners say how long.
+// RivalPatience is how long another deployment's lease must go without a renewal before its owner counts as gone.
+// That owner may have longer leases than ours, and not every owner says how long.
 func RivalPatience(leaseDuration time.Duration) time.Duration {
 	return max(2*leaseDuration, 25*time.Second)
 }
 
-// Check returns the Mistake that would refuse this worker's destinations at a start. It changes
-// nothing, and may watch the leases for RivalPatience. It takes the place of Start.
+// Check returns the Mistake with which Start would refuse this worker's destinations. Call it in place of Start.
+// It changes nothing, and may watch the leases for as long as RivalPatience.
 func (c *Coordinator) Check(ctx context.Context) error {
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	c.first = &description
+	c.streamAtStart = &description
 	_, _, err = c.awaitAdmission(ctx)
 	return err
 }
@@ -39,7 +39,7 @@ func (c *Coordinator) awaitAdmission(ctx context.Context) (rows []Row, began tim
 		if rows, began, err = c.scan(ctx); err != nil {
 			return nil, began, err
 		}
-		if err := c.table.refuseForeign(c.first.Identity, rows); err != nil {
+		if err := c.table.refuseForeign(c.streamAtStart.Identity, rows); err != nil {
 			return nil, began, err
 		}
 		if err := c.admit(ctx, rows, began); !errors.Is(err, errUndecided) {
@@ -51,14 +51,14 @@ func (c *Coordinator) awaitAdmission(ctx context.Context) (rows []Row, began tim
 	}
 }
 
-// stillWelcome refuses a worker that has never held a lease, if the rows now show what they did not at its start.
-func (c *Coordinator) stillWelcome(ctx context.Context, rows []Row, began time.Time) error {
-	if c.proven.Load() {
+// recheckAdmission repeats the start's check on newer rows, until this worker has taken its first lease.
+func (c *Coordinator) recheckAdmission(ctx context.Context, rows []Row, began time.Time) error {
+	if c.hasTakenLease.Load() {
 		c.admitted = true
 		return nil
 	}
 	if c.admitted {
-		// A table can catch up with what a spare worker reads without it, but an archive cannot.
+		// A table could later catch up on what this worker reads without it. An archive could not.
 		lacking := c.outputs.lacking(boundNames(rows))
 		if slices.ContainsFunc(lacking, isPath) {
 			return c.refusal("its checkpoints stand for", lacking)
@@ -99,11 +99,11 @@ func (c *Coordinator) admit(ctx context.Context, rows []Row, began time.Time) er
 }
 
 func (c *Coordinator) ownerIsGone(row Row, began time.Time) bool {
-	patience := RivalPatience(c.options.LeaseDuration)
+	limit := RivalPatience(c.options.LeaseDuration)
 	if row.OwnerOutputs != nil {
-		patience = row.ownersLeaseDuration(c.options.LeaseDuration)
+		limit = row.ownersLeaseDuration(c.options.LeaseDuration)
 	}
-	return c.watch.stillFor(row, began) >= patience
+	return c.watch.unrenewedFor(row, began) >= limit
 }
 
 // isRival reports whether a row's owner seems to be of another deployment.
@@ -116,15 +116,15 @@ func (c *Coordinator) isRival(ctx context.Context, row Row, bound []string) (boo
 	table := c.options.table()
 	switch {
 	case len(bound) > 0:
-		return false, nil // the rows have said more than a guess can
+		return false, nil // the rows name their destinations, so there is no need to guess
 	case table == nil || slices.ContainsFunc(c.outputs.Loads, isPath):
 		return false, nil // this worker fills an archive too
 	case slices.ContainsFunc(c.outputs.Retired, isPath):
 		return false, nil // the operator means to end it
 	}
-	// A table with positions is that fleet's own.
+	// If the table already has positions for this stream, the owner's fleet loads it.
 	if c.tableIsNew == nil {
-		coverage, err := table.Coverage(ctx, c.first.Identity)
+		coverage, err := table.Coverage(ctx, c.streamAtStart.Identity)
 		if err != nil {
 			return false, err
 		}
@@ -136,7 +136,8 @@ func (c *Coordinator) isRival(ctx context.Context, row Row, bound []string) (boo
 // related reports whether two workers can be versions of one deployment: they have a destination in
 // common, and no two archives. A destination that one has retired counts as in common.
 func (o *Outputs) related(other *Outputs) bool {
-	onlyTheirs, onlyOurs := o.lacking(other.Loads), other.lacking(o.Loads)
+	onlyTheirs := o.lacking(other.Loads)
+	onlyOurs := other.lacking(o.Loads)
 	twoArchives := slices.ContainsFunc(onlyTheirs, isPath) && slices.ContainsFunc(onlyOurs, isPath)
 	nothingInCommon := len(onlyTheirs) > 0 && len(onlyTheirs) == len(other.Loads) && len(onlyOurs) == len(o.Loads)
 	return !twoArchives && !nothingInCommon

@@ -8,12 +8,14 @@ import (
 // candidate is a row whose shard can be read now, with what this worker has seen of it.
 type candidate struct {
 	Row
-	// free: nobody owns it, or its owner has stopped renewing. overdue: it was free a scan ago too.
-	free, overdue bool
-	// held: a tenure of ours is still running, whatever the row says.
+	// free says that nobody owns it, or that its owner has stopped renewing.
+	free bool
+	// stayedFree says that it was free at the previous scan too.
+	stayedFree bool
+	// held says that this worker is still reading or draining the shard, whatever the row says.
 	held bool
-	// unanswered: its owner renews, but as a Java worker will never answer a claim.
-	unanswered bool
+	// mayForce says that its owner is a Java worker, which never answers a claim, and has had time to stop by itself.
+	mayForce bool
 }
 
 // holder is who will have the lease once any hand-over is through.
@@ -46,15 +48,16 @@ func balance(me Worker, candidates []candidate, maxForced int) (take, claim []Ro
 		default:
 			holder := c.holder()
 			load[holder]++
-			if !c.held && (c.Owner.Token != "" || c.unanswered) {
+			if !c.held && (c.Owner.Token != "" || c.mayForce) {
 				movable[holder] = append(movable[holder], c)
 			}
 		}
 	}
 
-	least, most := len(candidates)/len(load), (len(candidates)+len(load)-1)/len(load)
+	least := len(candidates) / len(load)
+	most := (len(candidates) + len(load) - 1) / len(load)
 	for _, c := range free {
-		if load[me] < most || c.overdue {
+		if load[me] < most || c.stayedFree {
 			take = append(take, c.Row)
 			load[me]++
 		}
@@ -63,9 +66,9 @@ func balance(me Worker, candidates []candidate, maxForced int) (take, claim []Ro
 	target := most
 	for worker, count := range load {
 		if worker != me && count < least {
-			target = least // the spare leases are the needier worker's
+			target = least // leave the spare leases to the worker that is short of its share
 		}
-		// A lease that has not yet reached the worker who asked for it moves at no further cost.
+		// Claimed leases come first: they are about to move anyway, so asking for them costs no extra hand-over.
 		slices.SortStableFunc(movable[worker], func(a, b candidate) int { return len(b.Claimant.Token) - len(a.Claimant.Token) })
 	}
 	for load[me] < target {
@@ -83,7 +86,8 @@ func balance(me Worker, candidates []candidate, maxForced int) (take, claim []Ro
 		load[fullest]--
 		load[me]++
 		if fullest.Token == "" {
-			take, maxForced = append(take, row), maxForced-1
+			take = append(take, row)
+			maxForced--
 		} else {
 			claim = append(claim, row)
 		}

@@ -22,7 +22,7 @@ import (
 type Options struct {
 	WorkerName    string
 	LeaseDuration time.Duration
-	// Debounce is the longest that a checkpoint waits. A renewal takes it along sooner.
+	// Debounce is the longest that a checkpoint waits to be written. A renewal that comes sooner writes it too.
 	Debounce time.Duration
 	// Backoff spaces an owner's failed writes.
 	Backoff retry.Backoff
@@ -48,48 +48,48 @@ type Stream interface {
 
 // Holder does the work that a lease allows.
 type Holder interface {
-	// Hold reads the lease's shard until ctx ends, and returns once what it read is stored and
+	// ReadShard reads the lease's shard until ctx ends. It returns once what it read is stored and
 	// passed to Advance, or given up. The lease is renewed until then, and released after.
 	// It may return one of the stream package's errors only if everything it read is stored.
-	Hold(ctx context.Context, lease *Lease) error
+	ReadShard(ctx context.Context, lease *Lease) error
 	// Fail reports a mistake that should stop the process. It must not block.
 	Fail(err error)
 }
 
 // Coordinator takes this worker's share of the leases.
 type Coordinator struct {
-	table   *Table
-	stream  Stream
-	options Options
-	me      Worker
-	outputs *Outputs
-	kick    chan struct{}  // asks for a round soon
-	proven  atomic.Bool    // some take has worked
-	tasks   sync.WaitGroup // the tenures, and a sync
+	table         *Table
+	stream        Stream
+	options       Options
+	me            Worker
+	outputs       *Outputs
+	roundWanted   chan struct{} // starts the next round early
+	hasTakenLease atomic.Bool
+	tasks         sync.WaitGroup // a goroutine for each lease, and one for a sync
 
 	// Only Start and Run's loop touch these.
-	first        *stream.Description // the stream when this process first saw it
-	tableCreated time.Time
-	joined       time.Time
-	watch        watch
-	admitted     bool  // this worker has a lease, or has seen who has them
-	tableIsNew   *bool // nil until the table has been asked for its positions
+	streamAtStart *stream.Description // the stream when this process first saw it
+	tableCreated  time.Time
+	joined        time.Time
+	watch         watch
+	admitted      bool  // this worker has a lease, or has seen who has them
+	tableIsNew    *bool // nil until the table has been asked for its positions
 
-	viewTurn *semaphore.Weighted // guards view
+	viewLock *semaphore.Weighted // guards view
 	view     *tableView
 
-	mu         sync.Mutex // guards the fields below; never held across a call
-	identity   stream.Identity
-	syncs      syncState
-	held       map[string]*Lease
-	readable   []string // the shards that could be read at the latest scan; replaced, never changed
-	questions  []question
-	trouble    Trouble
-	lack       Lack
-	unreleased error
+	mu            sync.Mutex // guards the fields below; never held across a call
+	identity      stream.Identity
+	syncs         syncState
+	held          map[string]*Lease
+	readable      []string // the shards that could be read at the latest scan; replaced, never changed
+	stoppedShards []stoppedShard
+	trouble       Trouble
+	lack          Lack
+	unreleased    error
 }
 
-// syncState is how the syncs of Run stand.
+// syncState tracks the syncs that Run starts in the background.
 type syncState struct {
 	running bool
 	due     time.Time
@@ -111,10 +111,10 @@ func NewCoordinator(table *Table, source Stream, options Options) *Coordinator {
 	}
 	return &Coordinator{
 		table: table, stream: source, options: options, me: me, outputs: outputs,
-		viewTurn: semaphore.NewWeighted(1),
-		kick:     make(chan struct{}, 1),
-		watch:    watch{leaseDuration: options.LeaseDuration},
-		held:     map[string]*Lease{},
+		viewLock:    semaphore.NewWeighted(1),
+		roundWanted: make(chan struct{}, 1),
+		watch:       watch{leaseDuration: options.LeaseDuration},
+		held:        map[string]*Lease{},
 	}
 }
 
@@ -125,8 +125,8 @@ func (c *Coordinator) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.first == nil {
-		c.first = &description
+	if c.streamAtStart == nil {
+		c.streamAtStart = &description
 	}
 	if c.tableCreated, err = c.table.ensure(ctx); err != nil {
 		return err
@@ -150,14 +150,14 @@ func (c *Coordinator) Start(ctx context.Context) error {
 		c.options.Log.Info("the lease table is empty, so this is a first start", zap.String("initialPosition", c.options.InitialPosition))
 	}
 	if len(rows) == 0 && c.options.InitialPosition == Latest {
-		if err := forEach(ctx, c.lineage(*c.first, nil).latestRows(), c.table.create); err != nil {
+		if err := forEach(ctx, c.lineage(*c.streamAtStart, nil).latestRows(), c.table.create); err != nil {
 			return err
 		}
 		if rows, began, err = c.scan(ctx); err != nil {
 			return err
 		}
 	}
-	_, _, err = c.sync(ctx, c.survey(rows, began))
+	_, _, err = c.sync(ctx, c.newSyncInput(rows, began))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.syncs.due = time.Now().Add(syncEvery * c.options.LeaseDuration)
@@ -173,14 +173,14 @@ func (c *Coordinator) Run(ctx, finish context.Context, holder Holder) error {
 			break
 		}
 		if errors.Is(err, errConflict) {
-			signal(c.kick) // another worker moved first, so look again
+			signal(c.roundWanted) // another worker moved first, so look again
 		}
 		c.noteTrouble(ignoreConflict(err))
 
 		// Two scans a period find a dead owner within two periods.
 		select {
 		case <-time.After(c.options.LeaseDuration / 2):
-		case <-c.kick:
+		case <-c.roundWanted:
 			_ = retry.Sleep(ctx, retry.Backoff{Min: c.options.LeaseDuration / 20}.Delay(1))
 		case <-ctx.Done():
 		}
@@ -192,13 +192,16 @@ func (c *Coordinator) Run(ctx, finish context.Context, holder Holder) error {
 // round scans the table, begins a sync if need be, and takes and claims leases.
 func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	c.mu.Lock()
-	identity, syncs, questions := c.identity, c.syncs, slices.Clone(c.questions)
+	identity := c.identity
+	syncs := c.syncs
+	stopped := slices.Clone(c.stoppedShards)
 	c.mu.Unlock()
 
 	rows, began, err := c.scan(ctx)
 	if errors.Is(err, ErrNoTable) {
 		c.options.Log.Error("the lease table was deleted; making it again, and loading again what the stream still holds")
-		if c.tableCreated, err = c.table.ensure(ctx); err == nil {
+		c.tableCreated, err = c.table.ensure(ctx)
+		if err == nil {
 			rows, began, err = c.scan(ctx)
 		}
 	}
@@ -211,59 +214,62 @@ func (c *Coordinator) round(ctx, finish context.Context, holder Holder) error {
 	}
 
 	outdated := slices.ContainsFunc(rows, func(row Row) bool { return !row.belongsTo(identity) })
-	if !syncs.running && (len(questions) > 0 || len(rows) == 0 || !began.Before(syncs.due) || outdated) {
-		c.beginSync(ctx, c.survey(rows, began), questions)
+	if !syncs.running && (len(stopped) > 0 || len(rows) == 0 || !began.Before(syncs.due) || outdated) {
+		c.beginSync(ctx, c.newSyncInput(rows, began), stopped)
 	}
 	if outdated {
 		return syncs.err
 	}
-	err = c.stillWelcome(ctx, rows, began)
+	err = c.recheckAdmission(ctx, rows, began)
 	if errors.Is(err, errUndecided) {
 		return syncs.err
 	}
 	if err == nil {
-		index, progress := ByShard(rows), c.progressToPassOn(rows, began)
+		index := ByShard(rows)
+		progress := c.progressToPassOn(rows, began)
 		initialPosition := cmp.Or(firstPosition(rows), c.options.initialPosition())
 		err = c.rebalance(ctx, rows, began, func(ctx context.Context, row Row) error {
 			row.Destinations = row.progressAtTake(progress)
 			row.OwnerOutputs = c.outputs
 			row.InitialPosition = initialPosition
-			// A stop lets the call finish, or the lease might be ours with nobody to release it.
+			// A shutdown must not cancel this call, or the lease might be ours with nobody to release it.
 			taken, at, err := c.take(finish, row, index, identity)
 			if err == nil {
-				c.beginTenure(ctx, finish, holder, taken, at, c.options.tableBehind(taken, index))
+				c.startHolding(ctx, finish, holder, taken, at, c.options.tableBehind(taken, index))
 			}
 			return err
 		})
 	}
-	if fault.IsMistake(err) && !c.proven.Load() {
+	if fault.IsMistake(err) && !c.hasTakenLease.Load() {
 		holder.Fail(err)
 	}
 	return cmp.Or(syncs.err, err)
 }
 
-// beginSync syncs beside the rounds. Failover needs only DynamoDB, so it must not wait for a listing.
-func (c *Coordinator) beginSync(ctx context.Context, table survey, questions []question) {
+// beginSync syncs in the background. Failover needs only DynamoDB, so rounds must not wait for Kinesis to list its shards.
+func (c *Coordinator) beginSync(ctx context.Context, table syncInput, stopped []stoppedShard) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.syncs.running = true
 	c.tasks.Go(func() {
 		l, changed, err := c.sync(ctx, table)
 		if err == nil {
-			for _, q := range questions {
-				q.answer <- q.verdict(l)
+			for _, s := range stopped {
+				s.answer <- s.finalChange(l)
 			}
 		}
 
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.syncs.running, c.syncs.err = false, err
+		c.syncs.running = false
+		c.syncs.err = err
 		if err != nil {
 			return
 		}
-		c.syncs.due, c.questions = time.Now().Add(syncEvery*c.options.LeaseDuration), c.questions[len(questions):]
-		if changed || len(c.questions) > 0 {
-			signal(c.kick)
+		c.syncs.due = time.Now().Add(syncEvery * c.options.LeaseDuration)
+		c.stoppedShards = c.stoppedShards[len(stopped):]
+		if changed || len(c.stoppedShards) > 0 {
+			signal(c.roundWanted)
 		}
 	})
 }
@@ -274,7 +280,7 @@ func (c *Coordinator) scan(ctx context.Context) (rows []Row, began time.Time, er
 	defer cancel()
 	began = time.Now()
 	if rows, err = c.table.Scan(ctx); err != nil {
-		c.watch.trusted = time.Now()
+		c.watch.lastOutage = time.Now()
 		return nil, began, err
 	}
 	c.watch.record(rows, time.Now())

@@ -15,7 +15,7 @@ import (
 type Destination struct {
 	// Name is what the rows call it: an s3:// path, or what TableName gives.
 	Name string
-	// HasStored reports whether this worker has stored a record there. Only then do the rows bind it.
+	// HasStored reports whether this worker has stored a record there. Only then do the rows mark it as Bound.
 	HasStored func() bool
 	// Coverage returns the records of a stream that a table has. It is nil for a path.
 	Coverage func(context.Context, stream.Identity) (stream.Coverage, error)
@@ -45,8 +45,8 @@ type Progress struct {
 	Begun bool `json:"begun,omitempty"`
 	// Since is when a table joined the fleet, in Unix milliseconds on Kinesis's clock.
 	Since int64 `json:"since,omitempty"`
-	// Through is the checkpoint up to which a table has the shard and its ancestors. Workers that
-	// lack the table leave it behind, as do those that do not know the attribute.
+	// Through is the checkpoint up to which a table has the shard and its ancestors. It falls behind the row's
+	// checkpoint under a worker that lacks the table, or that does not know this attribute.
 	Through string `json:"through,omitempty"`
 	// Fed says that the table was given some of this shard, up to Through.
 	Fed bool `json:"fed,omitempty"`
@@ -67,7 +67,7 @@ type Outputs struct {
 // maxProblemLength keeps a row small, since DynamoDB bills each write by its kilobytes.
 const maxProblemLength = 400
 
-// changedOutputs gives what the lease's row is to say of its owner, or nil if it says that already.
+// changedOutputs returns the owner's Outputs with its current problem, or nil if the row has that already.
 func (l *Lease) changedOutputs() *Outputs {
 	if l.options.Problem == nil || l.row.OwnerOutputs == nil {
 		return nil
@@ -101,20 +101,20 @@ func (o *Options) table() *Destination {
 	return nil
 }
 
-// fleetProgress is what the rows together say of each destination: all but what concerns a single shard.
+// fleetProgress merges what the rows say of each destination. It leaves out Through and Fed, which are for one shard.
 func fleetProgress(rows []Row) map[string]Progress {
-	// A finished row is never written again, so its children speak for it once they have been taken.
-	succeeded := map[string]bool{}
+	// A finished row is never written again, so its Bound stops counting once a child's row has been taken.
+	childWasTaken := map[string]bool{}
 	for _, row := range rows {
 		for _, parent := range row.Parents {
-			succeeded[parent] = succeeded[parent] || row.Destinations != nil
+			childWasTaken[parent] = childWasTaken[parent] || row.Destinations != nil
 		}
 	}
 	fleet := map[string]Progress{}
 	for _, row := range rows {
 		for name, progress := range row.Destinations {
 			all := fleet[name]
-			all.Bound = all.Bound || progress.Bound && !succeeded[row.Shard]
+			all.Bound = all.Bound || progress.Bound && !childWasTaken[row.Shard]
 			all.Begun = all.Begun || progress.Begun
 			all.Since = max(all.Since, progress.Since)
 			fleet[name] = all
@@ -152,8 +152,8 @@ func (c *Coordinator) progressToPassOn(rows []Row, began time.Time) map[string]P
 	return fleet
 }
 
-// progressUnder is the fleet's progress of a destination, with the row's own part of it.
-// That part is void if it is from before the table last joined.
+// progressUnder adds the row's own Through and Fed to the fleet's progress of a destination.
+// It ignores them if they are from before the table last joined.
 func (r Row) progressUnder(name string, fleet Progress) Progress {
 	fleet.Through, fleet.Fed = "", false
 	if own := r.Destinations[name]; own.Since == fleet.Since {
@@ -171,11 +171,11 @@ func (r Row) progressAtTake(fleet map[string]Progress) map[string]Progress {
 	return progress
 }
 
-// joinTime is the moment from which a new table is owed every record, given the rows at this worker's start.
+// joinTime is the moment from which a new table must get every record, given the rows at this worker's start.
 func (c *Coordinator) joinTime(rows []Row) time.Time {
-	joined := c.first.At
+	joined := c.streamAtStart.At
 	if !slices.ContainsFunc(rows, func(row Row) bool { return row.Owner.Name != "" && !row.Finished() }) {
-		// Kinesis's clock is read to the second. A fleet that stopped within that second keeps its records to itself.
+		// Kinesis gives its time in whole seconds. Round up, to leave out the records of a fleet that stopped within that second.
 		joined = joined.Add(time.Second)
 	}
 	if c.options.InitialTimestamp.After(joined) {
@@ -184,7 +184,7 @@ func (c *Coordinator) joinTime(rows []Row) time.Time {
 	return joined
 }
 
-// progressAt is what the lease's row says once its checkpoint is the given one. The zero value leaves that as it is.
+// progressAt is the progress to write together with a checkpoint. A zero checkpoint stands for the row's current one.
 func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
 	row := l.row
 	if !checkpoint.IsZero() {

@@ -10,7 +10,7 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// Gap is a stretch of a shard that was checkpointed without the table.
+// Gap is a range of a shard that was checkpointed without the table.
 type Gap struct {
 	Shard string
 	From  stream.Start
@@ -18,8 +18,9 @@ type Gap struct {
 	Until stream.Position
 	// Records that arrived before NotBefore are no part of it. If Before is set, it ends at the first that arrived then or later.
 	NotBefore, Before time.Time
-	// WidenTo may be set for a gap that begins at a time. Unless the gap is empty, it is read from this earlier time, at which
-	// one of the archive's stretches begins. After an empty gap the table begins at a checkpoint, where one begins too.
+	// WidenTo may be set for a gap that begins at a time. If the gap has any record, it is read from this earlier time,
+	// so that the table begins where a stretch of the archive's labels begins. An empty gap needs no widening:
+	// the table then begins at a checkpoint, and a stretch begins there too.
 	WidenTo time.Time
 	// Forgotten says that the table has lost positions of the shard, and so may have these records too.
 	Forgotten bool
@@ -28,7 +29,7 @@ type Gap struct {
 // IsOpenEnded reports whether the gap ends with its shard, or at Before, and not at a position.
 func (g Gap) IsOpenEnded() bool { return g.Until == stream.PastAllRecords }
 
-// tableBehind reports whether a row that has just been taken fails to vouch for the table.
+// tableBehind reports whether the table may lack records from before the checkpoint of a row that has just been taken.
 func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 	table := o.table()
 	if table == nil {
@@ -47,7 +48,7 @@ func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 // TableBehind reports whether the table may lack records from before the lease's start. Gaps finds them.
 func (l *Lease) TableBehind() bool { return l.tableBehind.Load() }
 
-// TableCaughtUp says that the table has been given the lease's gaps. The row vouches for it from its next write on.
+// TableCaughtUp says that the table has been given the lease's gaps. The row records that with its next write.
 func (l *Lease) TableCaughtUp() { l.tableBehind.Store(false) }
 
 // Gaps lists what the table lacks from before a lease's start: of its shard, and of that shard's ancestors.
@@ -74,12 +75,12 @@ type tableView struct {
 	ancestorLoaded map[string]bool
 }
 
-// tableViewAfter lets the leases that were taken together share one look.
+// tableViewAfter returns a view that is newer than moment. Leases that were taken together share one.
 func (c *Coordinator) tableViewAfter(ctx context.Context, moment time.Time) (*tableView, error) {
-	if err := c.viewTurn.Acquire(ctx, 1); err != nil {
+	if err := c.viewLock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer c.viewTurn.Release(1)
+	defer c.viewLock.Release(1)
 	if c.view != nil && c.view.at.After(moment) {
 		return c.view, nil
 	}
@@ -140,33 +141,34 @@ func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps [
 	if until.IsZero() {
 		return gaps
 	}
-	return append(gaps, v.unvouchedGaps(id, time.UnixMilli(row.Since), until)...)
+	return append(gaps, v.gapsSinceJoining(id, time.UnixMilli(row.Since), until)...)
 }
 
-// unvouchedGaps is for a shard whose row vouches for nothing. The table should have what has arrived
+// gapsSinceJoining is for a shard whose row has no Through for the table. The table should have what has arrived
 // since it joined, and whatever follows a record that it has, in this shard or an ancestor.
-func (v *tableView) unvouchedGaps(id string, joined time.Time, until stream.Position) (gaps []Gap) {
-	like := Gap{Shard: id, NotBefore: v.coverage.Upgraded}
-	if like.NotBefore.After(joined) {
-		like.NotBefore = joined
+func (v *tableView) gapsSinceJoining(id string, joined time.Time, until stream.Position) (gaps []Gap) {
+	template := Gap{Shard: id, NotBefore: v.coverage.Upgraded}
+	if template.NotBefore.After(joined) {
+		template.NotBefore = joined
 	}
 
-	head := like
-	head.From, head.Until = stream.Start{Time: joined}, until
+	head := template
+	head.From = stream.Start{Time: joined}
+	head.Until = until
 	if v.ancestorLoaded[id] {
-		head.From.Time = like.NotBefore
+		head.From.Time = template.NotBefore
 	} else {
 		head.WidenTo = v.stretchStart(id, joined)
 	}
 	if loaded := v.coverage.Shards[id]; len(loaded) > 0 && loaded[0].After.Compare(until) < 0 {
 		head.Until = loaded[0].After
-		gaps = holes(like, loaded[0].Last, until, loaded)
+		gaps = holes(template, loaded[0].Last, until, loaded)
 	}
 	return append(gaps, head)
 }
 
-// stretchStart is the minute in which the table joined or, if that is later, the moment at which reading began.
-// It is zero unless that is before joined.
+// stretchStart is the start of the minute in which the table joined, or the moment at which reading began if that is later.
+// It is zero unless the result is before joined.
 func (v *tableView) stretchStart(id string, joined time.Time) time.Time {
 	start := joined.Truncate(time.Minute)
 	if began := readingBegan(cmp.Or(v.rows[id].InitialPosition, v.initialPosition), v.tableCreated); began.After(start) {
@@ -178,12 +180,13 @@ func (v *tableView) stretchStart(id string, joined time.Time) time.Time {
 	return start
 }
 
-// holes gives a gap like the given one for each stretch between two positions that the table has not been given.
-func holes(like Gap, after, until stream.Position, given stream.Set) (gaps []Gap) {
+// holes returns a copy of template for each range between after and until that the table has not been given.
+func holes(template Gap, after, until stream.Position, given stream.Set) (gaps []Gap) {
 	whole := stream.Set{}.Plus(stream.Interval{After: after, Last: until})
 	for _, hole := range whole.Minus(given) {
-		like.From, like.Until = stream.Start{After: hole.After}, hole.Last
-		gaps = append(gaps, like)
+		template.From = stream.Start{After: hole.After}
+		template.Until = hole.Last
+		gaps = append(gaps, template)
 	}
 	return gaps
 }

@@ -22,8 +22,8 @@ func positionAt(start time.Time) string {
 	return AtTimestamp + " " + start.UTC().Format(time.RFC3339Nano)
 }
 
-// firstNote is what the first rows note of input.initialPosition. For LATEST they add the moment that it stood for.
-func (o *Options) firstNote(now time.Time) string {
+// pinnedInitialPosition is input.initialPosition as a new lease table keeps it. LATEST gets the time that it stood for.
+func (o *Options) pinnedInitialPosition(now time.Time) string {
 	if o.InitialPosition == Latest {
 		return Latest + " " + now.UTC().Format(time.RFC3339Nano)
 	}
@@ -35,20 +35,20 @@ func ReadingBegan(rows []Row, tableCreated time.Time) time.Time {
 	return readingBegan(firstPosition(rows), tableCreated)
 }
 
-// readingBegan is the time before which the workers have read no record, given a row's note. It is zero for TRIM_HORIZON.
-// Other loaders note nothing, and the lease table's creation then stands in.
-func readingBegan(note string, tableCreated time.Time) time.Time {
-	if note == TrimHorizon {
+// readingBegan is the time before which the workers have read no record, given a row's InitialPosition.
+// It is zero for TRIM_HORIZON. Other loaders write no InitialPosition, so the lease table's creation time stands in.
+func readingBegan(initialPosition string, tableCreated time.Time) time.Time {
+	if initialPosition == TrimHorizon {
 		return time.Time{}
 	}
-	_, text, _ := strings.Cut(note, " ")
+	_, text, _ := strings.Cut(initialPosition, " ")
 	if began, err := time.Parse(time.RFC3339Nano, text); err == nil {
 		return began
 	}
 	return tableCreated
 }
 
-// firstPosition is the first setting that the lease table noted, or "" if the rows do not show it.
+// firstPosition is the input.initialPosition that the lease table was started with, or "" if the rows do not show it.
 func firstPosition(rows []Row) (first string) {
 	// Workers that start together may each note another moment for LATEST.
 	for _, row := range rows {
@@ -83,7 +83,8 @@ func (c *Coordinator) CheckInitialPosition(rows []Row, now time.Time) (warning s
 			}
 		}
 	}
-	first, configured := firstPosition(rows), c.options.initialPosition()
+	first := firstPosition(rows)
+	configured := c.options.initialPosition()
 	if strings.HasPrefix(first, Latest) {
 		first = Latest
 	}

@@ -34,8 +34,8 @@ type Intent struct {
 	AskedRegistry bool `json:"askedRegistry,omitempty"`
 }
 
-// inherit takes on the intents of the row's earlier owners.
-func (l *Lease) inherit() {
+// inheritIntents takes over the intents of the row's earlier owners.
+func (l *Lease) inheritIntents() {
 	noted := l.taken.notes
 	excess := max(len(noted.Intents)-maxInheritedIntents, 0)
 	l.inherited = noted.Intents[excess:]
@@ -65,7 +65,7 @@ func (l *Lease) Edges() (edges []stream.Position) {
 // OnceUnder is a number that the shard's owners share for as long as the row has kept every intent until its checkpoint passed it.
 func (l *Lease) OnceUnder() int64 { return l.onceUnder }
 
-// Intend has an intent written to the row at once. noted waits until that is done, and its errors are those of Confirm.
+// Intend asks for an intent to be written to the row at once. noted waits for that write, and fails as Confirm does.
 // It also returns nil if the row is gone, since nobody can then read the records from this lease's checkpoint.
 func (l *Lease) Intend(intent Intent) (noted func(context.Context) error) {
 	l.mu.Lock()
@@ -73,7 +73,7 @@ func (l *Lease) Intend(intent Intent) (noted func(context.Context) error) {
 	l.intents = append(l.intents, intent)
 	l.intended++
 	count := l.intended
-	signal(l.stirred)
+	signal(l.writeWanted)
 	return func(ctx context.Context) error {
 		return l.await(ctx, func() bool { return l.intentsWritten >= count })
 	}
@@ -87,7 +87,7 @@ func (l *Lease) Withdraw(id uuid.UUID) {
 }
 
 // WithdrawInherited is Withdraw for an earlier owner's intent.
-// The row keeps its range, since this owner has ended stretches at its edges, and the next must do so too.
+// The row keeps the intent's range. This owner has ended its labels' stretches at both ends of it, and the next must do so too.
 func (l *Lease) WithdrawInherited(intent Intent) {
 	l.mu.Lock()
 	if !slices.Contains(l.withdrawn, intent.Records) {

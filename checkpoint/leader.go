@@ -39,7 +39,8 @@ func rendezvous(name string, shards []string) (winner string) {
 	ofName := hashOf(name)
 	for _, shard := range shards {
 		if score := scramble(ofName ^ hashOf(shard)); score >= highest {
-			winner, highest = shard, score
+			winner = shard
+			highest = score
 		}
 	}
 	return winner
@@ -59,7 +60,7 @@ func scramble(n uint64) uint64 {
 	return n ^ n>>32
 }
 
-// noteReadable takes the rows of a scan.
+// noteReadable remembers which shards of a scan can be read now.
 func (c *Coordinator) noteReadable(rows []Row) {
 	index := ByShard(rows)
 	var readable []string

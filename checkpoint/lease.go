@@ -17,39 +17,39 @@ import (
 var (
 	// ErrTaken means that another worker has the lease, and will read again from its checkpoint.
 	ErrTaken = errors.New("another worker took the lease")
-	// errVoid means that the row was deleted, or now stands for a new stream. Nobody may ever be
-	// able to read the lease's records again.
-	errVoid = errors.New("the lease's row was deleted or replaced")
+	// errRowGone means that the row was deleted, or now stands for a new stream. It may be that no other worker
+	// will ever read the lease's records.
+	errRowGone = errors.New("the lease's row was deleted or replaced")
 	// errClaimed means that another worker has asked for the lease.
 	errClaimed = errors.New("another worker asked for the lease")
-	// errCaughtUp means that an earlier write, whose reply was lost, turned out to have landed.
-	errCaughtUp = errors.New("an earlier write had landed")
+	// errAlreadyWritten means that an earlier write, whose reply was lost, turned out to have landed.
+	errAlreadyWritten = errors.New("an earlier write had landed")
 )
 
-// Lease is one tenure of one shard. Its methods are safe for concurrent use.
+// Lease is this worker's ownership of one shard, from taking it to releasing or losing it. It is safe for concurrent use.
 type Lease struct {
-	shard   string
-	stream  stream.Identity
-	start   stream.Start
-	takenAt time.Time
-	atTake  map[string]Progress // the row's Destinations
-	taken   Row                 // as the take left it
-	table   *Table
-	options *Options
-	log     *zap.Logger
-	yield   context.CancelCauseFunc // asks the holder to stop reading
-	stirred chan struct{}           // Advance and Intend wake keep
+	shard       string
+	stream      stream.Identity
+	start       stream.Start
+	takenAt     time.Time
+	atTake      map[string]Progress // the row's Destinations
+	taken       Row                 // as the take left it
+	table       *Table
+	options     *Options
+	log         *zap.Logger
+	stopReading context.CancelCauseFunc // asks the holder to stop reading
+	writeWanted chan struct{}           // Advance and Intend wake writeLoop
 
 	inherited []Intent
 	onceUnder int64
 
 	tableBehind atomic.Bool
 
-	row Row // as last written; only keep touches it, so renewals and checkpoints cannot cross
+	row Row // as last written; only writeLoop touches it, so renewals and checkpoints cannot race
 
 	mu         sync.Mutex // guards the fields below; never held across a call
 	validUntil time.Time
-	over       error // why the tenure ended, once it has
+	ended      error // why the lease ended, or nil
 	stored     stream.Position
 	unwritten  bool // stored is ahead of the row
 	quietAt    time.Time
@@ -58,8 +58,8 @@ type Lease struct {
 	withdrawn  []stream.Interval // likewise
 	// intended counts the calls of Intend, and intentsWritten those that the row has had.
 	intended, intentsWritten int
-	heir                     Worker
-	changed                  chan struct{} // closed when validUntil, intentsWritten or over changes
+	successor                Worker
+	changed                  chan struct{} // closed when validUntil, intentsWritten or ended changes
 }
 
 // Shard is the shard's id.
@@ -82,7 +82,7 @@ func (l *Lease) Advance(position stream.Position) {
 	l.stored = position
 	if !l.unwritten {
 		l.unwritten = true
-		signal(l.stirred)
+		signal(l.writeWanted)
 	}
 }
 
@@ -93,16 +93,19 @@ func (l *Lease) Confirm(ctx context.Context) error {
 	return l.await(ctx, func() bool { return time.Now().Before(l.validUntil) })
 }
 
-// await waits until done, which is called with the lock held, or until the tenure ends. It returns ErrTaken if another worker has the lease.
+// await waits until done returns true, or the lease ends. It calls done with the lock held.
+// It returns ErrTaken if another worker has the lease.
 func (l *Lease) await(ctx context.Context, done func() bool) error {
 	for {
 		l.mu.Lock()
-		over, isDone, changed := l.over, done(), l.changed
+		ended := l.ended
+		isDone := done()
+		changed := l.changed
 		l.mu.Unlock()
 		switch {
-		case errors.Is(over, ErrTaken):
+		case errors.Is(ended, ErrTaken):
 			return ErrTaken
-		case over != nil || isDone:
+		case ended != nil || isDone:
 			return nil //nolint:nilerr // the records of a row that is gone are still ours to store
 		}
 		select {
@@ -120,27 +123,27 @@ func (l *Lease) Lapsed() bool {
 	return !time.Now().Before(l.validUntil)
 }
 
-// valid is false once the tenure has ended, even while its holder is still draining.
+// valid is false once the lease has ended, even while its holder is still draining.
 func (l *Lease) valid() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.over == nil && time.Now().Before(l.validUntil)
+	return l.ended == nil && time.Now().Before(l.validUntil)
 }
 
-// offer passes on another worker's claim.
-func (l *Lease) offer(claimant Worker) {
+// noteClaim stops the reading if another worker has asked for the lease. The release then hands it to that worker.
+func (l *Lease) noteClaim(claimant Worker) {
 	if claimant.Token == "" {
 		return
 	}
 	l.mu.Lock()
-	l.heir = claimant
+	l.successor = claimant
 	l.mu.Unlock()
-	l.yield(errClaimed)
+	l.stopReading(errClaimed)
 }
 
-// keep renews and checkpoints until the last change arrives, and then writes that with the release.
+// writeLoop renews and checkpoints until the final change arrives on last, and then writes that with the release.
 // It fails only if ctx ends while the lease is still held.
-func (l *Lease) keep(ctx context.Context, last <-chan change) error {
+func (l *Lease) writeLoop(ctx context.Context, last <-chan change) error {
 	var final change
 	renewEvery := l.options.LeaseDuration/3 - 25*time.Millisecond
 	due := time.Now().Add(renewEvery)
@@ -149,7 +152,7 @@ func (l *Lease) keep(ctx context.Context, last <-chan change) error {
 		case <-retry.NewTimer(time.Until(due)).C:
 		case final = <-last:
 			final.release = true
-		case <-l.stirred:
+		case <-l.writeWanted:
 			soon := time.Now()
 			if !l.hasNewIntent() {
 				soon = soon.Add(l.options.Debounce)
@@ -162,14 +165,16 @@ func (l *Lease) keep(ctx context.Context, last <-chan change) error {
 		}
 
 		began := time.Now()
-		switch err := l.write(ctx, final); {
+		err := l.write(ctx, final)
+		switch {
 		case err == nil && final.release:
 			return nil
 		case err == nil:
-			failures, due = 0, began.Add(renewEvery)
-		case errors.Is(err, errCaughtUp):
+			failures = 0
+			due = began.Add(renewEvery)
+		case errors.Is(err, errAlreadyWritten):
 			due = began
-		case errors.Is(err, ErrTaken), errors.Is(err, errVoid):
+		case errors.Is(err, ErrTaken), errors.Is(err, errRowGone):
 			// After a release whose reply was lost, this is how success looks.
 			if !final.release {
 				l.log.Warn("lost the lease", zap.Error(err))
@@ -181,7 +186,7 @@ func (l *Lease) keep(ctx context.Context, last <-chan change) error {
 			return fmt.Errorf("checkpoint and release %s: %w", l.shard, err)
 		default:
 			failures++
-			if failures&(failures-1) == 0 {
+			if isPowerOfTwo := failures&(failures-1) == 0; isPowerOfTwo {
 				l.log.Warn("cannot renew the lease; trying again", zap.Int("failures", failures), zap.Error(err))
 			}
 			due = time.Now().Add(l.options.Backoff.Delay(failures))
@@ -196,10 +201,11 @@ func (l *Lease) write(ctx context.Context, c change) error {
 	defer cancel()
 
 	l.mu.Lock()
-	stored, intended := l.stored, l.intended
+	stored := l.stored
+	intended := l.intended
 	c.quietAt = l.quietAt
 	if c.checkpoint.IsZero() {
-		c.heir = l.heir
+		c.successor = l.successor
 		if l.unwritten {
 			c.checkpoint = stored
 		}
@@ -213,9 +219,9 @@ func (l *Lease) write(ctx context.Context, c change) error {
 	row, err := l.table.write(ctx, l.row, c)
 	switch {
 	case errors.Is(err, errConflict):
-		return l.investigate(ctx)
+		return l.explainConflict(ctx)
 	case errors.Is(err, ErrNoTable):
-		return errVoid
+		return errRowGone
 	case err != nil:
 		return err
 	case c.release:
@@ -231,38 +237,38 @@ func (l *Lease) write(ctx context.Context, c change) error {
 		l.unwritten = false
 	}
 	if l.unwritten || l.intended > intended {
-		signal(l.stirred)
+		signal(l.writeWanted)
 	}
-	l.announce()
+	l.wakeWaiters()
 	l.mu.Unlock()
-	l.offer(row.Claimant)
+	l.noteClaim(row.Claimant)
 	return nil
 }
 
-// investigate finds out why the fence stopped a write.
-func (l *Lease) investigate(ctx context.Context) error {
+// explainConflict reads the row to find out why a write's condition failed.
+func (l *Lease) explainConflict(ctx context.Context) error {
 	row, found, err := l.table.get(ctx, l.shard)
 	switch {
 	case err != nil:
 		return err
 	case !found || row.Stream != l.row.Stream || row.Counter < l.row.Counter:
-		return errVoid
+		return errRowGone
 	case row.Owner == l.row.Owner && row.Counter == l.row.Counter+1:
 		l.row = row
-		return errCaughtUp
+		return errAlreadyWritten
 	}
 	return ErrTaken
 }
 
 func (l *Lease) end(why error) {
 	l.mu.Lock()
-	l.over = why
-	l.announce()
+	l.ended = why
+	l.wakeWaiters()
 	l.mu.Unlock()
-	l.yield(why)
+	l.stopReading(why)
 }
 
-func (l *Lease) announce() {
+func (l *Lease) wakeWaiters() {
 	close(l.changed)
 	l.changed = make(chan struct{})
 }

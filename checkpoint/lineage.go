@@ -8,7 +8,7 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// lineage is a stream's listing beside its rows. It decides, and makes no call.
+// lineage is a stream's shards, their parents and children, and their rows. Its methods make no call to AWS.
 type lineage struct {
 	stream   stream.Description
 	shards   map[string]stream.Shard
@@ -22,7 +22,8 @@ type lineage struct {
 func newLineage(description stream.Description, rows []Row) lineage {
 	l := lineage{stream: description, shards: map[string]stream.Shard{}, children: map[string][]string{}, rows: ByShard(rows)}
 	for _, shard := range description.Shards {
-		l.shards[shard.ID], l.newest = shard, max(l.newest, shard.ID)
+		l.shards[shard.ID] = shard
+		l.newest = max(l.newest, shard.ID)
 		for _, parent := range shard.Parents {
 			l.children[parent] = append(l.children[parent], shard.ID)
 		}
@@ -39,24 +40,24 @@ func ByShard(rows []Row) map[string]Row {
 	return index
 }
 
-// origin is where a shard is read from before it has a checkpoint.
-type origin struct {
+// startPoint is where a shard is read from before it has a checkpoint.
+type startPoint struct {
 	checkpoint string
 	floor      time.Time
 }
 
-func (l lineage) newRow(shard stream.Shard, from origin) Row {
+func (l lineage) newRow(shard stream.Shard, from startPoint) Row {
 	return Row{
 		Shard: shard.ID, Parents: shard.Parents, StartingHashKey: shard.StartingHashKey, EndingHashKey: shard.EndingHashKey,
 		Stream: l.stream.Identity, Checkpoint: from.checkpoint, Floor: from.floor, InitialPosition: l.initialPosition,
 	}
 }
 
-// latestRows pins the open shards at the moment of the listing.
+// latestRows returns a row for each open shard, which starts at the time of the listing.
 func (l lineage) latestRows() (rows []Row) {
 	for _, shard := range l.stream.Shards {
 		if !shard.Closed {
-			rows = append(rows, l.newRow(shard, origin{Latest, l.stream.At}))
+			rows = append(rows, l.newRow(shard, startPoint{Latest, l.stream.At}))
 		}
 	}
 	return rows
@@ -64,28 +65,29 @@ func (l lineage) latestRows() (rows []Row) {
 
 // missingRows returns the rows to create, in generations. Each generation must exist before the
 // next is begun, because a shard without a row counts as finished once a descendant has one.
-// Shards with no ancestor in the table begin at unrelated.
-func (l lineage) missingRows(unrelated origin) (generations [][]Row) {
-	passed := map[string]bool{}
-	var pass func(ids []string)
-	pass = func(ids []string) {
+// Shards with no ancestor in the table begin at fallback.
+func (l lineage) missingRows(fallback startPoint) (generations [][]Row) {
+	hasRowBelow := map[string]bool{}
+	var markWithAncestors func(ids []string)
+	markWithAncestors = func(ids []string) {
 		for _, id := range ids {
-			if !passed[id] {
-				passed[id] = true
-				pass(l.shards[id].Parents)
+			if !hasRowBelow[id] {
+				hasRowBelow[id] = true
+				markWithAncestors(l.shards[id].Parents)
 			}
 		}
 	}
 	for _, row := range l.rows {
-		pass(row.Parents)
-		pass(l.shards[row.Shard].Parents)
+		markWithAncestors(row.Parents)
+		markWithAncestors(l.shards[row.Shard].Parents)
 	}
 
 	var missing []stream.Shard
 	waiting := map[string]bool{}
 	for _, shard := range l.stream.Shards {
-		if _, exists := l.rows[shard.ID]; !exists && !passed[shard.ID] {
-			missing, waiting[shard.ID] = append(missing, shard), true
+		if _, exists := l.rows[shard.ID]; !exists && !hasRowBelow[shard.ID] {
+			missing = append(missing, shard)
+			waiting[shard.ID] = true
 		}
 	}
 	known := maps.Clone(l.rows)
@@ -95,39 +97,40 @@ func (l lineage) missingRows(unrelated origin) (generations [][]Row) {
 			if slices.ContainsFunc(shard.Parents, func(id string) bool { return waiting[id] }) {
 				return false
 			}
-			generation = append(generation, l.newRow(shard, inherit(shard, known, unrelated)))
+			generation = append(generation, l.newRow(shard, childStart(shard, known, fallback)))
 			return true
 		})
 		if len(generation) == 0 {
 			break // no real listing has a cycle
 		}
 		for _, row := range generation {
-			known[row.Shard], waiting[row.Shard] = row, false
+			known[row.Shard] = row
+			waiting[row.Shard] = false
 		}
 		generations = append(generations, generation)
 	}
 	return generations
 }
 
-// inherit starts a child at its first record, unless it may have been born before the time at
-// which reading is to begin. That is so only while all its parents still wait at that time.
-func inherit(child stream.Shard, rows map[string]Row, unrelated origin) origin {
-	from := unrelated
+// childStart starts a child at its first record, unless the child may be older than the time at which reading is to begin.
+// That is so only while all its parents are still set to start at that time, and the child then starts there too.
+func childStart(child stream.Shard, rows map[string]Row, fallback startPoint) startPoint {
+	from := fallback
 	for _, id := range child.Parents {
 		parent, exists := rows[id]
 		switch {
 		case !exists:
 		case parent.unstarted() && parent.Checkpoint != Latest && !parent.Floor.IsZero():
-			from = origin{parent.Checkpoint, parent.Floor}
+			from = startPoint{parent.Checkpoint, parent.Floor}
 		default:
-			return origin{checkpoint: TrimHorizon}
+			return startPoint{checkpoint: TrimHorizon}
 		}
 	}
 	return from
 }
 
 // expired reports whether a shard has left retention. Ids only grow, so one above the whole
-// listing is not gone: the listing is behind.
+// listing has not expired: the listing is out of date.
 func (l lineage) expired(id string) bool {
 	_, listed := l.shards[id]
 	return !listed && id < l.newest

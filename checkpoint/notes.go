@@ -10,10 +10,10 @@ import (
 
 // notes are what a row's owners tell the next one about its checkpoint.
 type notes struct {
-	// Checkpoint is the digest of the one that they were written with.
+	// Checkpoint is the digest of the checkpoint that the notes were written with.
 	// Other loaders, and operators, move a checkpoint and leave the notes as they were.
 	Checkpoint string `json:"at,omitempty"`
-	// EmptyAfter has a position for the digest of each destination. An empty one stands for the checkpoint.
+	// EmptyAfter maps the digest of each destination's name to a position. An empty position stands for the checkpoint.
 	EmptyAfter map[string]string `json:"emptyAfter,omitempty"`
 	// Intents are oldest first. OnceUnder is 0 until the first.
 	Intents   []Intent `json:"intents,omitempty"`
@@ -22,7 +22,7 @@ type notes struct {
 	Withdrawn []stream.Interval `json:"withdrawn,omitempty"`
 }
 
-// digest stands for a text that is only ever compared. DynamoDB bills each write by the whole row's kilobytes.
+// digest shortens a text that is only ever compared, since DynamoDB bills each write by the whole row's size.
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return base64.RawURLEncoding.EncodeToString(sum[:6])
@@ -52,7 +52,7 @@ func (l *Lease) EmptyAfter(destination string) (stream.Position, bool) {
 	return l.taken.EmptyAfter(destination)
 }
 
-// emptyNote is what Row.EmptyAfter is to give for each destination, once the checkpoint is at.
+// emptyNote is what Row.EmptyAfter is to give for each destination, once the checkpoint reaches the position in at.
 type emptyNote struct {
 	at    stream.Position
 	after map[string]stream.Position
@@ -65,7 +65,7 @@ func (l *Lease) NoteEmpty(at stream.Position, after map[string]stream.Position) 
 	l.empty = append(l.empty, emptyNote{at, after})
 }
 
-// notesAt is what the lease's row notes once its checkpoint is the given one. The zero value leaves that as it is.
+// notesAt returns the notes to write together with a checkpoint. A zero checkpoint stands for the row's current one.
 // The caller holds the lock.
 func (l *Lease) notesAt(checkpoint stream.Position) notes {
 	if checkpoint.Sequence == TrimHorizon {

@@ -32,8 +32,8 @@ func byPrecedence(me Worker, mine *Outputs, bound []string, candidates []candida
 		case outranked:
 			continue // the better worker takes whatever comes free
 		case c.free:
-			// A spare worker shows itself only by taking, so it gets a round's head start.
-			if !incomplete || c.overdue {
+			// A worker without leases is invisible, and may have every destination. So if we lack one, we give it a round's head start.
+			if !incomplete || c.stayedFree {
 				rest = append(rest, c)
 			}
 		case outranks(mine, c.OwnerOutputs, bound) && c.Claimant.Token == "":

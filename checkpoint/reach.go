@@ -24,8 +24,8 @@ type Reach struct {
 	table string
 }
 
-// Reach looks at the stream and its rows, and changes nothing. A lease table that does not exist has no rows.
-// It takes the place of Start.
+// Reach reads the stream's shards and their rows, and changes nothing. Call it in place of Start.
+// A lease table that does not exist has no rows.
 func (c *Coordinator) Reach(ctx context.Context) (*Reach, error) {
 	description, rows, created, err := c.table.ReadWith(ctx, c.stream)
 	if err != nil {
@@ -42,25 +42,27 @@ func (c *Coordinator) Reach(ctx context.Context) (*Reach, error) {
 // ReadWith reads the rows and then their stream, and checks that they belong together. It changes nothing.
 // A table that does not exist has no rows.
 func (t *Table) ReadWith(ctx context.Context, source Stream) (description stream.Description, rows []Row, created time.Time, err error) {
-	if created, err = t.Describe(ctx); err == nil {
+	created, err = t.Describe(ctx)
+	if err == nil {
 		rows, err = t.Scan(ctx)
 	}
 	if err != nil && !errors.Is(err, ErrNoTable) {
 		return description, nil, created, err
 	}
 	// The listing comes second, so that it has the shard of every row.
-	if description, err = source.Describe(ctx); err == nil {
+	description, err = source.Describe(ctx)
+	if err == nil {
 		err = t.Verify(ctx, source, description, rows)
 	}
 	return description, rows, created, err
 }
 
-// AwaitCheckpoints waits until the owners have checkpointed all that they had stored when the earlier look was taken.
-// It waits at most a lease period. A lease that stands still for so long is lost, and the next owner reads those records again.
+// AwaitCheckpoints waits until the owners have checkpointed all that they had stored when earlier was read.
+// It waits at most a lease period. A lease that is not renewed for so long is lost, and the next owner reads those records again.
 func (c *Coordinator) AwaitCheckpoints(ctx context.Context, earlier *Reach) error {
 	isAwaited := func(row Row) bool {
 		before := earlier.rows[row.Shard]
-		// The first write may have been under way already.
+		// Wait for two writes, since the first may have been under way already.
 		return before.Owner.Name != "" && row.Owner == before.Owner && !row.Finished() && row.Counter < before.Counter+2
 	}
 	if len(earlier.rows) == 0 {
@@ -140,7 +142,7 @@ func (r *Reach) end(id string) (until stream.Position, before time.Time) {
 	return start.After, start.Time
 }
 
-// hasRowBelow reports whether a descendant has a row. The shard's own has then been removed, or reading began after its end.
+// hasRowBelow reports whether a descendant has a row. If so, the shard's own row was removed, or reading began after the shard's end.
 func (r *Reach) hasRowBelow(id string) bool {
 	seen := map[string]bool{}
 	for next := slices.Clone(r.children[id]); len(next) > 0; next = next[1:] {

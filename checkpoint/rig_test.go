@@ -56,7 +56,7 @@ type tenure struct {
 	finish chan error
 }
 
-func (w *worker) Hold(ctx context.Context, lease *checkpoint.Lease) (err error) {
+func (w *worker) ReadShard(ctx context.Context, lease *checkpoint.Lease) (err error) {
 	held := &tenure{Lease: lease, finish: make(chan error, 1)}
 	w.mu.Lock()
 	w.tenures[lease.Shard()] = held

@@ -38,11 +38,11 @@ type Row struct {
 	Claimant Worker
 	// Stream is zero in a row that only the Java KCL has written.
 	Stream stream.Identity
-	// Floor is where reading begins while Checkpoint is no sequence number. It pins LATEST.
+	// Floor is the time at which reading begins while Checkpoint is no sequence number. It keeps LATEST from moving.
 	Floor time.Time
 	// QuietAt is a time before which all the shard's records are stored, or zero.
 	QuietAt time.Time
-	// InitialPosition is the first such setting that the lease table noted. It is empty in other loaders' rows.
+	// InitialPosition is the input.initialPosition that the lease table was started with. It is empty in other loaders' rows.
 	InitialPosition string
 	// Destinations is nil until a worker that names its destinations has taken the row.
 	Destinations map[string]Progress
@@ -92,7 +92,7 @@ func (r Row) predates(current stream.Identity) bool {
 	return r.Stream.ARN != "" && r.Stream.Created.UnixMilli() < current.Created.UnixMilli()
 }
 
-// belongsTo gives the Java KCL's rows the benefit of the doubt.
+// belongsTo reports whether the row is for the given stream. The Java KCL's rows name no stream, and are taken to be.
 func (r Row) belongsTo(current stream.Identity) bool {
 	return r.Stream.ARN == "" || (r.Stream.ARN == current.ARN && r.Stream.Created.UnixMilli() == current.Created.UnixMilli())
 }
@@ -146,7 +146,8 @@ func decodeRow(it item) (Row, error) {
 		StartingHashKey: textIn(it, "startingHashKey"), EndingHashKey: textIn(it, "endingHashKey"),
 	}
 	var found bool
-	if row.Counter, found = numberIn(it, "leaseCounter"); !found {
+	row.Counter, found = numberIn(it, "leaseCounter")
+	if !found {
 		return row, fmt.Errorf("row %q has no whole number as its leaseCounter", row.Shard)
 	}
 	switch row.Checkpoint {
@@ -161,7 +162,7 @@ func decodeRow(it item) (Row, error) {
 		row.Parents = parents.Value
 	}
 
-	// The Java KCL leaves our attributes in place when it takes a row, but moves the counter on.
+	// The Java KCL leaves our attributes in place when it takes a row, but raises the counter. They count only while the counters agree.
 	if written, found := numberIn(it, "tokenCounter"); found && written == row.Counter && row.Owner.Name != "" {
 		row.Owner.Token = textIn(it, "ownerToken")
 		row.Claimant = Worker{Name: textIn(it, "claimOwner"), Token: textIn(it, "claimToken")}
@@ -201,7 +202,8 @@ func encodeNewRow(row Row) item {
 		it["parentShardId"] = textSet(row.Parents)
 	}
 	if row.StartingHashKey != "" {
-		it["startingHashKey"], it["endingHashKey"] = text(row.StartingHashKey), text(row.EndingHashKey)
+		it["startingHashKey"] = text(row.StartingHashKey)
+		it["endingHashKey"] = text(row.EndingHashKey)
 	}
 	if !row.Floor.IsZero() {
 		it["startTimestamp"] = number(row.Floor.UnixMilli())

@@ -28,7 +28,8 @@ func (t *Table) Survey(ctx context.Context, leaseDuration time.Duration) (Survey
 		}
 		w.record(rows, time.Now())
 		survey := Survey{Rows: rows, Abandoned: map[string]bool{}}
-		index, undecided := ByShard(rows), false
+		index := ByShard(rows)
+		undecided := false
 		hasOwners := slices.ContainsFunc(rows, func(row Row) bool { return row.Owner.Name != "" && !row.Finished() })
 		for _, row := range rows {
 			period := row.ownersLeaseDuration(leaseDuration)

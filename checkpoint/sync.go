@@ -14,7 +14,7 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// In lease periods.
+// These are counted in lease periods.
 const (
 	syncEvery = 6
 	// A finished row is kept for longer than any worker may act on a scan, so that no worker that
@@ -26,16 +26,16 @@ const (
 // parallelWrites limits the calls that one round has under way.
 const parallelWrites = 16
 
-// survey is a scan as a sync needs it, which shares nothing with later rounds.
-type survey struct {
+// syncInput is what a sync needs of a scan. It shares no memory with later rounds, which run at the same time.
+type syncInput struct {
 	rows  []Row
 	began time.Time
 	// longFinished are the rows that have been kept for keepFinished.
 	longFinished []Row
 }
 
-func (c *Coordinator) survey(rows []Row, began time.Time) survey {
-	s := survey{rows: rows, began: began}
+func (c *Coordinator) newSyncInput(rows []Row, began time.Time) syncInput {
+	s := syncInput{rows: rows, began: began}
 	for _, row := range rows {
 		if row.Finished() && c.watch.unchangedFor(row, began) >= keepFinished*c.options.LeaseDuration {
 			s.longFinished = append(s.longFinished, row)
@@ -46,31 +46,32 @@ func (c *Coordinator) survey(rows []Row, began time.Time) survey {
 
 // sync brings the table into line with the stream: it creates the rows of new shards and removes
 // those that are done with.
-func (c *Coordinator) sync(ctx context.Context, table survey) (l lineage, changed bool, err error) {
+func (c *Coordinator) sync(ctx context.Context, table syncInput) (l lineage, changed bool, err error) {
 	ctx, cancel := context.WithDeadline(ctx, table.began.Add(syncDeadline*c.options.LeaseDuration))
 	defer cancel()
 	description, err := c.stream.Describe(ctx)
 	if err != nil {
 		return l, false, err
 	}
-	rows, identity := table.rows, description.Identity
-	if err := c.adopt(identity, rows); err != nil {
+	rows := table.rows
+	identity := description.Identity
+	if err := c.adoptStream(identity, rows); err != nil {
 		return l, false, err
 	}
 
-	unrelated := c.unrelatedOrigin(rows)
+	fallback := c.fallbackStart(rows)
 	var outdated []Row
 	if slices.ContainsFunc(rows, func(row Row) bool { return row.predates(identity) }) {
 		c.options.Log.Error("the stream was deleted and made again: records of the old one that were not loaded are lost; " +
 			"reading the new one from its oldest record")
-		unrelated = origin{checkpoint: TrimHorizon}
+		fallback = startPoint{checkpoint: TrimHorizon}
 		if rows, outdated, err = c.separateOutdated(ctx, rows, identity); err != nil {
 			return l, true, err
 		}
 	}
 
 	l = c.lineage(description, rows)
-	generations := l.missingRows(unrelated)
+	generations := l.missingRows(fallback)
 	for _, generation := range generations {
 		if err := forEach(ctx, generation, c.table.create); err != nil {
 			return l, true, err
@@ -89,19 +90,19 @@ func (c *Coordinator) sync(ctx context.Context, table survey) (l lineage, change
 	return l, len(generations)+len(outdated) > 0, nil
 }
 
-// lineage passes the setting that the lease table was started with on to new rows.
+// lineage is newLineage with the initial position for new rows, which is the one that the lease table was started with.
 func (c *Coordinator) lineage(description stream.Description, rows []Row) lineage {
 	l := newLineage(description, rows)
 	l.initialPosition = firstPosition(rows)
 	if len(rows) == 0 {
-		l.initialPosition = c.options.firstNote(description.At)
+		l.initialPosition = c.options.pinnedInitialPosition(description.At)
 	}
 	return l
 }
 
-// adopt moves on to a stream that was made again. Neither Kinesis's answer nor a row is ever allowed
-// to take us back to an older one.
-func (c *Coordinator) adopt(described stream.Identity, rows []Row) error {
+// adoptStream makes the described stream the current one, as when the stream was made again.
+// It fails if this worker or a row knows a newer stream, so that a stale reply never takes us back to an older one.
+func (c *Coordinator) adoptStream(described stream.Identity, rows []Row) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	newer := func(other stream.Identity) bool { return other.Created.UnixMilli() > described.Created.UnixMilli() }
@@ -112,8 +113,8 @@ func (c *Coordinator) adopt(described stream.Identity, rows []Row) error {
 	return nil
 }
 
-// separateOutdated sets the earlier stream's rows apart. It deletes the Java KCL's at once, since
-// nothing would show their age after ours are gone.
+// separateOutdated returns the earlier stream's rows apart from the current one's. It deletes the Java KCL's rows at once:
+// they name no stream, so once our outdated rows are gone, nothing would show that they are outdated too.
 func (c *Coordinator) separateOutdated(ctx context.Context, rows []Row, identity stream.Identity) (current, outdated []Row, err error) {
 	var unnamed []Row
 	for _, row := range rows {
@@ -130,13 +131,13 @@ func (c *Coordinator) separateOutdated(ctx context.Context, rows []Row, identity
 	return current, outdated, err
 }
 
-// unrelatedOrigin is where a shard starts if no ancestor has a row. LATEST applies only to an empty
-// table at start-up; after that it means the moment that was pinned, or else that nothing is skipped.
-func (c *Coordinator) unrelatedOrigin(rows []Row) origin {
-	from := origin{checkpoint: TrimHorizon}
+// fallbackStart is where a shard starts if no ancestor has a row. LATEST applies only to an empty table at start-up.
+// After that it means the earliest Floor in the rows or, if they have none, the shard's oldest record.
+func (c *Coordinator) fallbackStart(rows []Row) startPoint {
+	from := startPoint{checkpoint: TrimHorizon}
 	switch c.options.InitialPosition {
 	case AtTimestamp:
-		from = origin{AtTimestamp, c.options.InitialTimestamp}
+		from = startPoint{AtTimestamp, c.options.InitialTimestamp}
 	case Latest:
 		for _, row := range rows {
 			if !row.Floor.IsZero() && (from.floor.IsZero() || row.Floor.Before(from.floor)) {
@@ -147,37 +148,38 @@ func (c *Coordinator) unrelatedOrigin(rows []Row) origin {
 	return from
 }
 
-// question is a holder's report that its shard stopped by itself. Only a listing can say what that means.
-type question struct {
+// stoppedShard is a shard whose reading stopped by itself. Only a new listing of the shards can say what that means.
+type stoppedShard struct {
 	lease  *Lease
 	why    error
 	answer chan change // has room for the one answer
 }
 
-// verdict is the lease's last change, given a listing from after the question.
-func (q question) verdict(l lineage) change {
-	shard, log := q.lease.shard, q.lease.log
+// finalChange is what to write with the lease's release, given a listing from after the shard stopped.
+func (s stoppedShard) finalChange(l lineage) change {
+	shard := s.lease.shard
+	log := s.lease.log
 	ended := change{checkpoint: stream.Position{Sequence: ShardEnd}, children: l.children[shard]}
 	switch {
-	case !(Row{Stream: q.lease.stream}).belongsTo(l.stream.Identity):
+	case !(Row{Stream: s.lease.stream}).belongsTo(l.stream.Identity):
 		return change{}
-	case errors.Is(q.why, stream.ErrShardEnded) && (len(ended.children) > 0 || l.expired(shard)):
+	case errors.Is(s.why, stream.ErrShardEnded) && (len(ended.children) > 0 || l.expired(shard)):
 		log.Info("the shard has ended and is stored", zap.Strings("children", ended.children))
 		return ended
-	case l.expired(shard) && stream.StillHolds(q.lease.QuietAt(), stream.MinRetention):
+	case l.expired(shard) && stream.StillHolds(s.lease.QuietAt(), stream.MinRetention):
 		// It closed at least a retention ago, so it was already closed when all its records were last known to be stored.
 		log.Info("a closed shard has left the stream's retention, and none of its records was missed")
 		return ended
 	case l.expired(shard):
 		// It closed a whole retention ago, and nobody has read it since. Nothing shows whether it had more records.
 		log.Error("the shard left the stream's retention before it was read to its end, "+
-			"and may have had records after its checkpoint that expired unread", q.lease.QuietField())
+			"and may have had records after its checkpoint that expired unread", s.lease.QuietField())
 		return ended
-	case errors.Is(q.why, stream.ErrPositionRejected):
-		log.Error("Kinesis does not know the shard's checkpoint; reading it again from its oldest record", zap.Error(q.why))
+	case errors.Is(s.why, stream.ErrPositionRejected):
+		log.Error("Kinesis does not know the shard's checkpoint; reading it again from its oldest record", zap.Error(s.why))
 		return change{checkpoint: stream.Position{Sequence: TrimHorizon}}
 	}
-	log.Warn("reading stopped, but the stream's listing does not agree; the shard will be read again", zap.Error(q.why))
+	log.Warn("reading stopped, but the stream's listing does not agree; the shard will be read again", zap.Error(s.why))
 	return change{}
 }
 
@@ -191,7 +193,7 @@ func (t *Table) Verify(ctx context.Context, source Stream, description stream.De
 	}
 
 	// The Java KCL's rows do not name their stream, so see whether they fit this one.
-	misfit := func(row Row) error {
+	mismatch := func(row Row) error {
 		return &fault.Mistake{
 			Problem: fmt.Sprintf("row %s of lease table %q does not fit %s", row.Shard, t.name, description.ARN),
 			Remedy:  "give this loader its own input.appName, or delete the table if the stream was made again",
@@ -202,14 +204,14 @@ func (t *Table) Verify(ctx context.Context, source Stream, description stream.De
 		shard, listed := l.shards[row.Shard]
 		otherKeys := listed && row.StartingHashKey != "" && (row.StartingHashKey != shard.StartingHashKey || row.EndingHashKey != shard.EndingHashKey)
 		if otherKeys || row.Shard > l.newest {
-			return misfit(row)
+			return mismatch(row)
 		}
 	}
 	for _, row := range rows {
 		if _, listed := l.shards[row.Shard]; listed && !row.Position().IsZero() {
 			err := source.Probe(ctx, row.Shard, row.Position())
 			if errors.Is(err, stream.ErrPositionRejected) {
-				return misfit(row)
+				return mismatch(row)
 			}
 			return err
 		}

@@ -60,7 +60,8 @@ func (t *Table) Describe(ctx context.Context) (created time.Time, err error) {
 
 // ensure is Describe, after creating the table if it is absent.
 func (t *Table) ensure(ctx context.Context) (created time.Time, err error) {
-	if created, err = t.Describe(ctx); !errors.Is(err, ErrNoTable) {
+	created, err = t.Describe(ctx)
+	if !errors.Is(err, ErrNoTable) {
 		return created, err
 	}
 	_, err = t.db.CreateTable(ctx, &dynamodb.CreateTableInput{

@@ -6,16 +6,17 @@ import "time"
 // clock alone, so skew between hosts does not matter.
 type watch struct {
 	leaseDuration time.Duration
-	rows          map[string]*sighting
-	// trusted is when DynamoDB last failed us. Owners may have been unable to renew until then, and
+	rows          map[string]*rowHistory
+	// lastOutage is when DynamoDB last failed us. Owners may have been unable to renew until then, and
 	// taking their leases the moment it recovers would only make duplicates.
-	trusted time.Time
+	lastOutage time.Time
 	// scanned is when the latest scan ended, and late says that it was over a period after the one before.
 	scanned time.Time
 	late    bool
 }
 
-type sighting struct {
+// rowHistory is what the scans so far have shown of one row.
+type rowHistory struct {
 	counter                  int64
 	owner                    Worker
 	counterSince, ownerSince time.Time
@@ -24,33 +25,35 @@ type sighting struct {
 	renewed bool
 }
 
-// patienceWithJava is how many lease periods a Java owner gets to stop by itself, as it will in a
+// javaGracePeriods is how many lease periods a Java owner gets to stop by itself, as it will in a
 // rolling deploy. Taking its lease by force repeats what it has buffered.
-const patienceWithJava = 3
+const javaGracePeriods = 3
 
 // record notes a scan that ended at the given time.
 func (w *watch) record(rows []Row, ended time.Time) {
 	// An outage that the SDK's retries rode out shows only as a gap between scans. Where gaps are
-	// always that long, distrusting each of them would mean no failover.
+	// always that long, taking each of them for an outage would prevent any failover.
 	late := !w.scanned.IsZero() && ended.Sub(w.scanned) > w.leaseDuration
 	if late && !w.late {
-		w.trusted = ended
+		w.lastOutage = ended
 	}
-	w.scanned, w.late = ended, late
+	w.scanned = ended
+	w.late = late
 
-	sightings := make(map[string]*sighting, len(rows))
+	histories := make(map[string]*rowHistory, len(rows))
 	for _, row := range rows {
 		s := w.rows[row.Shard]
 		if s == nil || s.owner != row.Owner {
-			s = &sighting{owner: row.Owner, ownerSince: ended, counter: row.Counter, counterSince: ended}
+			s = &rowHistory{owner: row.Owner, ownerSince: ended, counter: row.Counter, counterSince: ended}
 		}
 		if s.counter != row.Counter {
-			s.counter, s.counterSince = row.Counter, ended
+			s.counter = row.Counter
+			s.counterSince = ended
 			s.renewed = true
 		}
-		sightings[row.Shard] = s
+		histories[row.Shard] = s
 	}
-	w.rows = sightings
+	w.rows = histories
 }
 
 // unchangedFor is how long a row had certainly stood still when its latest scan began.
@@ -60,12 +63,12 @@ func (w *watch) unchangedFor(row Row, began time.Time) time.Duration {
 
 // free reports whether a row has no owner, or one that has stopped renewing.
 func (w *watch) free(row Row, began time.Time) bool {
-	return row.Owner.Name == "" || w.stillFor(row, began) >= w.leaseDuration
+	return row.Owner.Name == "" || w.unrenewedFor(row, began) >= w.leaseDuration
 }
 
-// stillFor is how long a row's owner has failed to renew while it could have.
-func (w *watch) stillFor(row Row, began time.Time) time.Duration {
-	return min(w.unchangedFor(row, began), began.Sub(w.trusted))
+// unrenewedFor is how long a row's owner has failed to renew while it could have.
+func (w *watch) unrenewedFor(row Row, began time.Time) time.Duration {
+	return min(w.unchangedFor(row, began), began.Sub(w.lastOutage))
 }
 
 // candidates judges the readable rows of the latest scan, which began at the given time.
@@ -77,8 +80,9 @@ func (w *watch) candidates(rows []Row, began time.Time) (candidates []candidate)
 		}
 		s := w.rows[row.Shard]
 		c := candidate{Row: row, free: w.free(row, began)}
-		c.overdue, s.wasFree = c.free && s.wasFree, c.free
-		c.unanswered = row.Owner.Token == "" && began.Sub(s.ownerSince) >= patienceWithJava*w.leaseDuration
+		c.stayedFree = c.free && s.wasFree
+		s.wasFree = c.free
+		c.mayForce = row.Owner.Token == "" && began.Sub(s.ownerSince) >= javaGracePeriods*w.leaseDuration
 		candidates = append(candidates, c)
 	}
 	return candidates

@@ -63,7 +63,8 @@ func (t *Table) take(ctx context.Context, row Row, me Worker, current stream.Ide
 	u.setOwner(me, row.Counter+1)
 	u.remove("claimOwner", "claimToken")
 	if row.Owner.Name != "" && row.Owner.Name != me.Name {
-		u.values[":one"], u.adds = number(1), "ownerSwitchesSinceCheckpoint :one"
+		u.values[":one"] = number(1)
+		u.adds = "ownerSwitchesSinceCheckpoint :one"
 	}
 	return t.update(ctx, row.Shard, u)
 }
@@ -72,7 +73,8 @@ func (t *Table) take(ctx context.Context, row Row, me Worker, current stream.Ide
 func (t *Table) claim(ctx context.Context, row Row, me Worker) error {
 	u := &update{condition: "ownerToken = :owner AND attribute_not_exists(claimToken)", values: item{":owner": text(row.Owner.Token)}}
 	if row.Claimant.Token != "" {
-		u.condition, u.values[":claimant"] = "ownerToken = :owner AND claimToken = :claimant", text(row.Claimant.Token)
+		u.condition = "ownerToken = :owner AND claimToken = :claimant"
+		u.values[":claimant"] = text(row.Claimant.Token)
 	}
 	u.set("claimOwner", text(me.Name))
 	u.set("claimToken", text(me.Token))
@@ -86,21 +88,22 @@ type change struct {
 	checkpoint stream.Position
 	children   []string
 	quietAt    time.Time
-	// destinations is written with the checkpoint, since it vouches for that alone.
+	// destinations is written with the checkpoint, since it is true only of that checkpoint.
 	destinations map[string]Progress
 	notes        notes
 	// outputs is nil to leave the owner's as they are.
 	outputs *Outputs
-	// release gives the lease to heir, or to nobody.
-	release bool
-	heir    Worker
+	// release gives the lease to successor, or to nobody.
+	release   bool
+	successor Worker
 }
 
 // write is fenced twice. The counter stops a late or repeated write, and a Java worker of our
 // name; the token stops one of ours that meets the same count in a row made anew.
 func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 	u := countedUpdate(row)
-	u.condition, u.values[":token"] = u.condition+" AND ownerToken = :token", text(row.Owner.Token)
+	u.condition += " AND ownerToken = :token"
+	u.values[":token"] = text(row.Owner.Token)
 	if !c.checkpoint.IsZero() {
 		u.set("checkpoint", text(c.checkpoint.Sequence))
 		u.set("checkpointSubSequenceNumber", number(c.checkpoint.Sub))
@@ -126,8 +129,8 @@ func (t *Table) write(ctx context.Context, row Row, c change) (Row, error) {
 	switch {
 	case !c.release:
 		u.set("tokenCounter", number(row.Counter+1))
-	case c.heir.Token != "":
-		u.setOwner(c.heir, row.Counter+1)
+	case c.successor.Token != "":
+		u.setOwner(c.successor, row.Counter+1)
 		u.remove("claimOwner", "claimToken")
 	default:
 		u.remove("leaseOwner", "ownerToken", "tokenCounter", "claimOwner", "claimToken")
@@ -142,7 +145,7 @@ type update struct {
 	values          item
 }
 
-// countedUpdate moves the counter on from where row saw it.
+// countedUpdate raises the lease counter, on condition that it still has the value in row.
 func countedUpdate(row Row) *update {
 	u := &update{condition: "leaseCounter = :seen", values: item{":seen": number(row.Counter)}}
 	u.set("leaseCounter", number(row.Counter+1))
@@ -150,7 +153,8 @@ func countedUpdate(row Row) *update {
 }
 
 func (u *update) set(name string, value types.AttributeValue) {
-	u.sets, u.values[":"+name] = append(u.sets, name+" = :"+name), value
+	u.sets = append(u.sets, name+" = :"+name)
+	u.values[":"+name] = value
 }
 
 func (u *update) remove(names ...string) { u.removes = append(u.removes, names...) }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Settings name the destinations, by their parts.
+// Settings has the config key of each destination, indexed by its part.
 var Settings = []string{
 	BadTablePart: "output.bad.table", BadPathPart: "output.bad.path", BadStreamPart: "output.bad.streamName",
 	ObjectsPart: "output.good.path", TablePart: "output.good.table",
@@ -32,7 +32,7 @@ type timedCall struct {
 	began, ended time.Time
 }
 
-// begin may be called on nil.
+// begin starts timing a call. It does nothing on a nil receiver.
 func (t *callTimes) begin(part int) (end func()) {
 	if t == nil {
 		return func() {}

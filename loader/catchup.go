@@ -19,7 +19,7 @@ var catchUpBackoff = retry.Backoff{Min: time.Second, Max: 30 * time.Second}
 
 // catchUp gives the table the records that other workers checkpointed without it. It reads beside
 // the shard's own reader, so the archive does not wait. It returns once all that it read is stored.
-func (r *run) catchUp(ctx context.Context, s *shard) {
+func (r *leaseHolder) catchUp(ctx context.Context, s *shard) {
 	r.locked(func() { s.status.CatchUp.Moved = time.Now() })
 	defer r.locked(func() { s.status.CatchUp = CatchUpStatus{} })
 
@@ -49,8 +49,8 @@ func (r *run) catchUp(ctx context.Context, s *shard) {
 	}
 }
 
-// fill reads one gap, of a shard or of its ancestor, and sees it stored.
-func (r *run) fill(ctx context.Context, s *shard, gap checkpoint.Gap) error {
+// fill reads one gap, of a shard or of its ancestor, and waits until it is stored.
+func (r *leaseHolder) fill(ctx context.Context, s *shard, gap checkpoint.Gap) error {
 	log := r.options.Log.With(zap.String("shard", gap.Shard))
 	unlessGone := func(err error) error {
 		if errors.Is(err, stream.ErrShardMissing) || errors.Is(err, stream.ErrPositionRejected) {
@@ -70,7 +70,7 @@ func (r *run) fill(ctx context.Context, s *shard, gap checkpoint.Gap) error {
 	reader := gapReader{
 		pipeline: r.pipeline, stream: r.options.GapStream, table: r.options.Table,
 		pick: func(_ *gapLane, output *decode.Output) error {
-			output.Keep(isOwed)
+			output.Keep(neededForCatchUp)
 			return nil
 		},
 		moved: func(*gapLane) { r.locked(func() { s.status.CatchUp = CatchUpStatus{Moved: time.Now()} }) },
@@ -90,9 +90,9 @@ func (r *run) fill(ctx context.Context, s *shard, gap checkpoint.Gap) error {
 	return unlessGone(stopped)
 }
 
-// isOwed picks a gap's items. The paths and the bad stream have its records already, except for
-// a bad row that the table caused: no worker without the table has written that.
-func isOwed(outcome *decode.Outcome, part int) bool {
+// neededForCatchUp picks the items of a gap that must be stored. The paths and the bad stream have its records already,
+// except for a bad row that the table caused: no worker without the table has written that.
+func neededForCatchUp(outcome *decode.Outcome, part int) bool {
 	switch part {
 	case TablePart, BadTablePart:
 		return true

@@ -25,7 +25,7 @@ type decoding struct {
 	unanswered string
 
 	arrivals arrivalClock
-	patience patience
+	waits    waitPolicy
 	// reported is when it was last logged that a wait for a schema ran out.
 	reported time.Time
 }
@@ -67,7 +67,7 @@ func (p *Pipeline) decode(ctx context.Context, d *decoding, fetch stream.Fetch, 
 
 		// A pause must not keep the record itself, whose data pins the whole reply.
 		blocked := records[0].Sequence
-		wait := d.patience.plan(time.Now(), records[0].Arrival, fetch.Retention, d.job.Optional())
+		wait := d.waits.plan(time.Now(), records[0].Arrival, fetch.Retention, d.job.Optional())
 		mayPause := !wait.pauseUntil.IsZero()
 		hold := wait.hold - held
 		if mayPause && blocked == d.unanswered {
@@ -87,7 +87,8 @@ func (p *Pipeline) decode(ctx context.Context, d *decoding, fetch stream.Fetch, 
 	}
 }
 
-// decodeUntilBlocked returns the records from the first whose schema is not at hand. d.job then has its question.
+// decodeUntilBlocked stops at the first record whose schema must be fetched, and returns the records from there on.
+// d.job.Ask then fetches that schema.
 func (p *Pipeline) decodeUntilBlocked(
 	ctx context.Context, d *decoding, records []stream.Record, behind time.Duration, emit decode.Emit,
 ) ([]stream.Record, error) {
@@ -165,8 +166,8 @@ func (p *Pipeline) giveUp(d *decoding, overdueAge time.Duration) {
 	}
 }
 
-// arrivalClock places arrival times, which are on Kinesis's clock, on ours. The earlier a record is known
-// to have existed, the more of a registry's past answers are good for it.
+// arrivalClock converts arrival times from Kinesis's clock to ours. A registry's cached answer serves a record
+// only if it is newer than the record, so the earlier a record is known to have existed, the more answers serve it.
 type arrivalClock struct {
 	// leastDelay is the least time seen from an arrival to its fetch. It is never below the skew between the clocks.
 	leastDelay time.Duration

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A drain goes by so many of the latest batches, unless the last of them is older than maxTimingAge.
+// A drain estimates a batch's time from the latest maxTimings batches, unless the last of them is older than maxTimingAge.
 const (
 	maxTimings   = 4
 	maxTimingAge = 5 * time.Minute
@@ -17,7 +17,7 @@ type drainClock struct {
 	mu sync.Mutex // guards the fields below
 	// began and deadline are zero until the drain.
 	began, deadline time.Time
-	// took is of batches that were not stored at the same time, oldest first. lastEnd is when the last one ended.
+	// took has the durations of batches that did not overlap, oldest first. lastEnd is when the last one ended.
 	took    []time.Duration
 	lastEnd time.Time
 	refused bool
@@ -53,7 +53,7 @@ func (c *drainClock) hasTime() bool {
 	}
 	// A slow batch may have met an outage that is over, or lost races that a stopping worker wins. So the fastest counts.
 	expected := slices.Min(c.took)
-	// To give up nearly a whole drain takes more evidence.
+	// An estimate that would give up nearly the whole drain counts only if it rests on all maxTimings batches.
 	doubtful := len(c.took) < maxTimings && expected > c.deadline.Sub(c.began)*3/4
 	if !doubtful && expected+expected/10 > time.Until(c.deadline) {
 		c.refused = true

@@ -20,7 +20,7 @@ const fenceHold = 2 * time.Second
 type unsettledError struct {
 	// sequence is that of the first record that is not buffered.
 	sequence string
-	intent   *inherited
+	intent   *inheritedIntent
 	// groups are by part.
 	groups map[int]map[any]bool
 }
@@ -61,7 +61,7 @@ func (l *Loader) buffer(ctx context.Context, s *shard, fetch stream.Fetch) error
 	}
 }
 
-// fence gets the verdicts that are lacking. It waits out an outage.
+// fence fences the objects that an unsettledError names, and so learns which of them had landed. It waits out an outage.
 func (l *Loader) fence(ctx context.Context, unsettled *unsettledError) error {
 	in := unsettled.intent
 	for part, groups := range unsettled.groups {
@@ -81,7 +81,7 @@ func (l *Loader) fence(ctx context.Context, unsettled *unsettledError) error {
 }
 
 // settlementOf gives nil if this worker would look for the objects in the wrong place, or may not look.
-func (l *Loader) settlementOf(ctx context.Context, in *inherited, part int) (sink.Settlement, error) {
+func (l *Loader) settlementOf(ctx context.Context, in *inheritedIntent, part int) (sink.Settlement, error) {
 	if settlement, begun := in.settlements[part]; begun {
 		return settlement, nil
 	}

@@ -11,7 +11,7 @@ import (
 	"s3-loader/internal/retry"
 )
 
-// errNoTime is for a batch that the drain leaves alone. Stored in part, it would be repeated by whoever reads it next.
+// errNoTime is for a batch that the drain does not begin. If it were stored in part, the next owner would repeat that part.
 var errNoTime = errors.New("the drain has no time for another batch")
 
 // flusher empties a pipeline's buffer.
@@ -40,7 +40,8 @@ func (f *flusher) run(ctx context.Context) error {
 		if source, isStream := f.source.(streamSource); isStream {
 			source.SetPrevious(batch)
 		}
-		before, after := previous, make(chan bool, 1)
+		before := previous
+		after := make(chan bool, 1)
 		previous = after
 		uploads.Go(func() error {
 			marks, err := f.store(alive, batch)

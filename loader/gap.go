@@ -23,8 +23,10 @@ type gapLane struct {
 	checkpoint.Gap
 	source   stream.Identity
 	decoding decoding
-	// allowed says that the table has agreed to take the gap, and kept that the operator has said it has those records.
-	allowed, kept bool
+	// allowed says that the table has agreed to take the gap.
+	allowed bool
+	// kept says that the gap is skipped, since the operator has said that the table has its records.
+	kept bool
 	// trimmed says that the gap's beginning had left the stream.
 	trimmed bool
 	// count is of the Kinesis records that have been appended, and reached is when the last one arrived.
@@ -49,9 +51,9 @@ type gapReader struct {
 	pipeline *Pipeline
 	stream   Stream
 	table    Table
-	// pick drops the items that are not owed. An error ends the reading before any of them is buffered.
+	// pick drops the items that are not to be stored. An error ends the reading before any of them is buffered.
 	pick func(*gapLane, *decode.Output) error
-	// moved follows each fetch that has been buffered.
+	// moved is called after each fetch has been buffered.
 	moved func(*gapLane)
 }
 
@@ -64,7 +66,7 @@ func (g gapReader) read(ctx context.Context, lane *gapLane) error {
 		lane.kept = true
 		return nil
 	case errors.Is(stopped, errGapRead):
-		return g.joinUp(ctx, lane)
+		return g.extendToEnd(ctx, lane)
 	case errors.Is(stopped, stream.ErrShardEnded):
 		return nil
 	}
@@ -109,7 +111,8 @@ func (g gapReader) accept(ctx context.Context, lane *gapLane, fetch stream.Fetch
 	return nil
 }
 
-// markReread allows for an earlier reader of the gap that stored bad rows and died. It had no lease to note that in.
+// markReread flags the units as possible repeats. An earlier reader of the gap may have stored their bad rows and died,
+// and it had no lease in which to note that.
 func (g gapReader) markReread(units []batching.Unit) {
 	if !g.pipeline.Decoding.Judge.AsksRegistry {
 		return
@@ -119,9 +122,9 @@ func (g gapReader) markReread(units []batching.Unit) {
 	}
 }
 
-// joinUp covers the room between a gap's last record and a range that begins just before the next.
+// extendToEnd adds an empty unit from a gap's last record to the table's next range, which begins just before a record.
 // Otherwise the table's positions would keep a hole with no record in it.
-func (g gapReader) joinUp(ctx context.Context, lane *gapLane) error {
+func (g gapReader) extendToEnd(ctx context.Context, lane *gapLane) error {
 	last := lane.decoding.buffered
 	if lane.Until.Sub >= 0 || last.IsZero() || last.Compare(lane.Until) >= 0 {
 		return nil

@@ -17,7 +17,7 @@ import (
 	"s3-loader/sink"
 )
 
-// pathRoles are what an intent calls the paths, by their parts.
+// pathRoles maps each path's part to its name in an intent.
 var pathRoles = map[int]string{ObjectsPart: "good", BadPathPart: "bad"}
 
 // Store fulfils streamSource. No object is sent before the leases of its records say where it will be.
@@ -35,7 +35,8 @@ func (l *Loader) Store(ctx context.Context, batch *batching.Batch) (*batching.Ba
 			if err != nil {
 				return nil, err
 			}
-			if parts = slices.Collect(maps.Keys(fenced)); len(parts) == 0 {
+			parts = slices.Collect(maps.Keys(fenced))
+			if len(parts) == 0 {
 				break
 			}
 			l.options.Log.Info("a shard's new owner has fenced some objects; storing what is left of them under new keys")
@@ -62,7 +63,7 @@ func (l *Loader) storeParts(ctx context.Context, batch *batching.Batch, parts []
 		}
 		return err
 	}
-	err := l.options.Plan.sideBySide(ctx, parts, store, batch)
+	err := l.options.Plan.inParallel(ctx, parts, store, batch)
 	return fenced, err
 }
 
@@ -85,7 +86,8 @@ func (l *Loader) prepareUploads(ctx context.Context, batch *batching.Batch, part
 	for err == nil && (len(paths) > 0 || slices.ContainsFunc(batch.Marks, l.mayBeJudgedOtherwise)) {
 		intent := &batching.Intent{ID: uuid.New(), Time: time.Now()}
 		var lost []batching.Lane
-		if lost, err = l.writeIntent(ctx, batch, paths, intent); err != nil {
+		lost, err = l.writeIntent(ctx, batch, paths, intent)
+		if err != nil {
 			break
 		}
 		if len(lost) == 0 {
@@ -122,7 +124,7 @@ func (l *Loader) exactlyOncePaths(ctx context.Context, batch *batching.Batch, pa
 	return paths, nil
 }
 
-// writeIntent has all the batch's leases note it, side by side. If any is lost, the intent must not be used.
+// writeIntent writes an intent to all the batch's leases at once. If any lease is lost, the intent must not be used.
 func (l *Loader) writeIntent(ctx context.Context, batch *batching.Batch, paths []int, intent *batching.Intent) (lost []batching.Lane, _ error) {
 	intents := l.intentsByShard(batch, paths, intent)
 	noted := map[*shard]func(context.Context) error{}
@@ -147,7 +149,7 @@ func (l *Loader) writeIntent(ctx context.Context, batch *batching.Batch, paths [
 	return lost, nil
 }
 
-// intentsByShard gives the intent as each lease notes it. That of a shard with no lines for the paths names none.
+// intentsByShard gives the intent as each lease notes it. Each names only the paths that its shard has lines for.
 func (l *Loader) intentsByShard(batch *batching.Batch, paths []int, intent *batching.Intent) map[*shard]*checkpoint.Intent {
 	hasItems := map[int][]bool{}
 	for _, part := range paths {

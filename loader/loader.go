@@ -22,7 +22,7 @@ type Stream interface {
 	// Prepare does what must precede the first Read. It may be tried again.
 	Prepare(ctx context.Context) error
 	// Read hands a shard's records to deliver in order, beginning with the one that holds
-	// from.After, and rides out failures. Once it has returned, deliver is not called again.
+	// from.After, and retries failures. Once it has returned, deliver is not called again.
 	// It carries out a *stream.Pause that deliver returns.
 	Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error
 }
@@ -51,9 +51,9 @@ type Options struct {
 	// GapStream reads what only Table lacks, beside Stream. Both are nil if good records go to no table.
 	GapStream Stream
 	Table     Table
-	// Names has, by their parts, what the lease rows call the good path, the bad path and the good table.
+	// Names maps the parts of the good path, the bad path and the good table to their names in the lease rows.
 	Names map[int]string
-	// Paths are the good path and the bad path, by their parts. Any that it lacks is stored at least once.
+	// Paths has the good path and the bad path, by their parts. A path that is not here is stored at least once.
 	Paths map[int]sink.Path
 	// LeaseDuration paces the flushes for hand-overs and shard ends.
 	LeaseDuration time.Duration
@@ -109,7 +109,7 @@ func (l *Loader) Read(stop *Stop) error {
 		l.setPhase(Draining, nil)
 		l.options.Log.Info("stopping: storing what has been read, and releasing the leases")
 	})
-	unreleased := l.options.Leases.Run(stop.Reading, stop.Releasing, &run{l, stop})
+	unreleased := l.options.Leases.Run(stop.Reading, stop.Releasing, &leaseHolder{l, stop})
 	announcer.Wait()
 
 	if unstored := l.pipeline.Buffer.Backlog(); unstored != (batching.Backlog{}) {
@@ -136,8 +136,8 @@ func (l *Loader) start(ctx context.Context) error {
 	})
 }
 
-// run is the loader as the coordinator sees it. The steps of its stop reach every shard at once.
-type run struct {
+// leaseHolder is the loader as a checkpoint.Holder. All shards share its Stop, so each step of a drain reaches them at once.
+type leaseHolder struct {
 	*Loader
 	*Stop
 }
@@ -198,7 +198,7 @@ func (l *Loader) countsOf(batch *batching.Batch) (counts []zap.Field) {
 	return counts
 }
 
-// Commit fulfils Source. It moves the checkpoints before the batch's release lets a draining shard give up its lease.
+// Commit fulfils Source. It moves the checkpoints before the batch is released, since a draining shard then gives up its lease.
 func (l *Loader) Commit(marks []batching.Mark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

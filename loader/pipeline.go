@@ -22,7 +22,7 @@ const checkTimeout = 10 * time.Second
 // startBackoff waits out an outage at the start.
 var startBackoff = retry.Backoff{Min: 500 * time.Millisecond, Max: 10 * time.Second}
 
-// A batch is sealed at so much work for each second of ShutdownTimeout, so that a drain can store a full buffer.
+// A batch is sealed at workPerSecond for each second of ShutdownTimeout, so that a drain can store a full buffer.
 // An item's work is about its uncompressed bytes.
 const (
 	workPerSecond = 12 << 20
@@ -43,7 +43,7 @@ type PipelineOptions struct {
 	Log             *zap.Logger
 }
 
-// Pipeline is the way of a record from any source to its destinations. It runs once.
+// Pipeline takes records from any source to the destinations. It runs once.
 type Pipeline struct {
 	PipelineOptions
 	Decoder *decode.Decoder
@@ -65,7 +65,7 @@ func NewPipeline(options PipelineOptions) *Pipeline {
 	return &Pipeline{PipelineOptions: options, Decoder: decode.New(options.Decoding), Buffer: batching.New(options.Batching)}
 }
 
-// Check is something that a start tries. A fault.Mistake ends the run, and an outage does not hold it up.
+// Check is a test that runs before anything is read. A fault.Mistake ends the run, and an outage does not hold it up.
 type Check struct {
 	Try func(context.Context) error
 	// Then may be nil. Otherwise Try is repeated beside the loading until it succeeds, and Then runs until the drain.
@@ -87,7 +87,7 @@ type Source interface {
 	Commit(marks []batching.Mark)
 }
 
-// Unleased is most of a Source that has no leases to confirm, checkpoint or release.
+// Unleased has all of Source's methods but Read, for a source with no leases to confirm, checkpoint or release.
 type Unleased struct{}
 
 func (Unleased) Confirm(_ context.Context, batch *batching.Batch) (*batching.Batch, error) {
@@ -179,7 +179,8 @@ func (p *Pipeline) tryChecks(ctx context.Context) (outcomes []error, mistake err
 	return outcomes, nil
 }
 
-// followUp waits out the outage that a check met, so that a table appears, or is found not to fit, even while it has no rows.
+// followUp repeats a check that met an outage, and then runs its Then.
+// So a table is created, or found not to fit, even while it has no rows.
 func (p *Pipeline) followUp(stop *Stop, check Check, err error) {
 	if check.Then == nil {
 		return

@@ -74,13 +74,13 @@ func (p Plan) canRepeat() bool { return p.BadPath != nil || p.BadStream != nil |
 
 // stage has every destination do the work that no reader can see yet.
 func (p Plan) stage(ctx context.Context, batch *batching.Batch) error {
-	return p.sideBySide(ctx, slices.Concat(stages...), sink.Destination.Stage, batch)
+	return p.inParallel(ctx, slices.Concat(stages...), sink.Destination.Stage, batch)
 }
 
-// store gives every destination its part. A table must hear even of an empty one, or its positions would have a hole.
+// store gives every destination its part. A table must get even an empty one, or its positions would have a hole.
 func (p Plan) store(ctx context.Context, batch *batching.Batch) error {
 	for _, parts := range stages {
-		if err := p.sideBySide(ctx, parts, sink.Destination.Store, batch); err != nil {
+		if err := p.inParallel(ctx, parts, sink.Destination.Store, batch); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (p Plan) store(ctx context.Context, batch *batching.Batch) error {
 // step is Stage or Store.
 type step func(sink.Destination, context.Context, *batching.Part) error
 
-func (p Plan) sideBySide(ctx context.Context, parts []int, do step, batch *batching.Batch) error {
+func (p Plan) inParallel(ctx context.Context, parts []int, do step, batch *batching.Batch) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, target := range p.targets(parts...) {
 		group.Go(func() error {

@@ -7,10 +7,12 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// emptyAfter has, by a destination's name, the position after which a shard has given it nothing. It lacks those for which that is unknown.
+// emptyAfter maps a destination's name to the position after which a shard has given it nothing.
+// It has no entry where that is unknown.
 type emptyAfter map[string]stream.Position
 
-// SetPrevious fulfils streamSource. It tells each mark where its shard last gave the part anything, and has the lease note that for the next owner.
+// SetPrevious fulfils streamSource. It sets each mark's Previous to where its shard last gave the part anything.
+// It also notes those positions in the lease, for the next owner.
 func (l *Loader) SetPrevious(batch *batching.Batch) {
 	reached := map[*shard]stream.Position{}
 	for i, mark := range batch.Marks {
@@ -21,7 +23,7 @@ func (l *Loader) SetPrevious(batch *batching.Batch) {
 			continue
 		}
 		for part, name := range l.options.Names {
-			s.emptyAfter.follow(name, part, &batch.Parts[part].Marks[i])
+			s.emptyAfter.advance(name, part, &batch.Parts[part].Marks[i])
 		}
 		reached[s] = mark.Position
 	}
@@ -30,7 +32,7 @@ func (l *Loader) SetPrevious(batch *batching.Batch) {
 	}
 }
 
-// emptyAfterOf goes on from the lease's row.
+// emptyAfterOf reads the positions that the last owner left in the lease's row.
 func (l *Loader) emptyAfterOf(s *shard) emptyAfter {
 	e := emptyAfter{}
 	for _, name := range l.options.Names {
@@ -41,9 +43,10 @@ func (l *Loader) emptyAfterOf(s *shard) emptyAfter {
 	return e
 }
 
-// follow sets a mark's Previous, and moves past the mark.
-func (e emptyAfter) follow(name string, part int, mark *batching.Mark) {
-	// A table needs no more than a range with no rows. A path's stretch must not name one that never was.
+// advance sets a mark's Previous, and moves past the mark.
+func (e emptyAfter) advance(name string, part int, mark *batching.Mark) {
+	// If the position is unknown, a table can use the mark's start, since any range with no rows will do for it.
+	// A path cannot: its label would point to a previous stretch that does not exist.
 	if previous, known := e[name]; previous.IsZero() && (known || part == TablePart) {
 		e[name] = mark.After
 	}

@@ -82,7 +82,8 @@ func (r Rejecter) encode(rejections []Rejection) (*batching.Batch, error) {
 	}
 	docs := r.documents(rejections)
 	for _, target := range r.Plan.targets(BadTablePart, BadPathPart, BadStreamPart) {
-		encoder, part := target.Destination.NewEncoder(), batch.Parts[target.Part]
+		encoder := target.Destination.NewEncoder()
+		part := batch.Parts[target.Part]
 		for i := range docs {
 			item, refusal, err := encoder.Encode(&docs[i], nil)
 			if refusal != nil || err != nil {
@@ -110,7 +111,7 @@ func (r Rejecter) documents(rejections []Rejection) []format.Doc {
 	return docs
 }
 
-// scrubPayload leaves as they are the values that are hashes already.
+// scrubPayload applies the current rules. It does not hash a value that is a hash already.
 func (r Rejecter) scrubPayload(failure *badrow.Failure, origin stream.Origin) {
 	if r.Scrubbing == nil {
 		return
@@ -122,14 +123,16 @@ func (r Rejecter) scrubPayload(failure *badrow.Failure, origin stream.Origin) {
 		failure.Withhold(fmt.Sprintf("the change log, shard %s, sequence number %s", origin.Shard, origin.Sequence))
 		return
 	}
-	failure.Payload, failure.Scrubbed = doc.Line, rules.MarkText()
+	failure.Payload = doc.Line
+	failure.Scrubbed = rules.MarkText()
 }
 
 // marksOf gives each lane a mark that spans its rejections, and says where that is among the marks.
 func marksOf(rejections []Rejection) (marks []batching.Mark, markOf map[originLane]int) {
 	markOf = map[originLane]int{}
 	for _, r := range rejections {
-		lane, position := laneOf(r.Origin), r.Origin.Position
+		lane := laneOf(r.Origin)
+		position := r.Origin.Position
 		before := stream.Position{Sequence: position.Sequence, Sub: position.Sub - 1}
 		if _, known := markOf[lane]; !known {
 			markOf[lane] = len(marks)

@@ -106,7 +106,8 @@ func (r *Rewind) locked(do func()) {
 func (r *Rewind) Summary() (summary RewindSummary) {
 	r.locked(func() {
 		summary = r.summary
-		summary.Unsure, summary.Known = maps.Clone(summary.Unsure), maps.Clone(summary.Known)
+		summary.Unsure = maps.Clone(summary.Unsure)
+		summary.Known = maps.Clone(summary.Known)
 	})
 	return summary
 }
@@ -194,7 +195,7 @@ func (*rewinding) Confirm(_ context.Context, batch *batching.Batch) (*batching.B
 	return batch, nil
 }
 
-// Nor is there any to checkpoint or release.
+// A rewind has no lease to checkpoint or release.
 
 func (*rewinding) Stored(*batching.Batch, time.Duration) {}
 func (*rewinding) Commit([]batching.Mark)                {}

@@ -44,7 +44,7 @@ type judgeOnly struct{ sink.Destination }
 func (judgeOnly) Stage(context.Context, *batching.Part) error { return nil }
 func (judgeOnly) Store(context.Context, *batching.Part) error { return nil }
 
-// pick keeps the table's rows, and the bad rows that are owed.
+// pick keeps the table's rows, and the bad rows that a destination may lack.
 func (r *rewinding) pick(lane *gapLane, output *decode.Output) error {
 	isJudged := func(outcome *decode.Outcome) bool {
 		return outcome.TableCaused && r.wasJudged(lane.Shard(), output.Units[outcome.Unit].Position, outcome.Cause)
@@ -58,7 +58,8 @@ func (r *rewinding) pick(lane *gapLane, output *decode.Output) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range output.Outcomes {
-		switch outcome := &output.Outcomes[i]; {
+		outcome := &output.Outcomes[i]
+		switch {
 		case outcome.Cause == "":
 		case !isUnsure(outcome):
 			r.summary.Known[outcome.Cause]++

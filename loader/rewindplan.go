@@ -135,7 +135,7 @@ func (r *Rewind) findReach(ctx context.Context) (*checkpoint.Reach, error) {
 		if err != nil {
 			return nil, err
 		}
-		return reach, r.checkHeld(reach.Stream())
+		return reach, r.checkRetention(reach.Stream())
 	}
 	reach, err := look()
 	if err == nil {
@@ -147,11 +147,11 @@ func (r *Rewind) findReach(ctx context.Context) (*checkpoint.Reach, error) {
 	return look()
 }
 
-// checkHeld refuses a time whose records may have expired.
-func (r *Rewind) checkHeld(description stream.Description) error {
+// checkRetention refuses a time whose records may have expired.
+func (r *Rewind) checkRetention(description stream.Description) error {
 	oldest := description.At.Add(-description.Retention)
 	if description.Created.After(oldest) {
-		// Nothing has expired yet, so "a whole retention ago" may pass, although it is rounded down.
+		// Nothing has expired yet, so allow a rewind by the whole retention, although its time is rounded down.
 		oldest = oldest.Add(-2 * time.Minute)
 	}
 	if !r.from().Before(oldest) {

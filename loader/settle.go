@@ -15,30 +15,30 @@ import (
 // inheritance is the intents of a shard's earlier owners, while its reader is among their records.
 type inheritance struct {
 	// intents are oldest first.
-	intents []*inherited
-	// edges are those of the lease that the reader has not passed.
+	intents []*inheritedIntent
+	// edges are the lease's Edges that the reader has not passed yet.
 	edges []stream.Position
 	// leftOut and mayRepeat count lines, for the log.
 	leftOut, mayRepeat int
 }
 
-// inherited is an intent, and what has been found out about it.
-type inherited struct {
+// inheritedIntent is an earlier owner's intent, and what has been found out about it.
+type inheritedIntent struct {
 	checkpoint.Intent
-	// settlements are by part. That of a part which this worker cannot settle is nil.
+	// settlements are by part. An entry is nil if this worker cannot settle that part.
 	settlements map[int]sink.Settlement
 }
 
 func inheritanceOf(lease *checkpoint.Lease) (h inheritance) {
 	for _, intent := range lease.Inherited() {
-		h.intents = append(h.intents, &inherited{Intent: intent, settlements: map[int]sink.Settlement{}})
+		h.intents = append(h.intents, &inheritedIntent{Intent: intent, settlements: map[int]sink.Settlement{}})
 	}
 	h.edges = lease.Edges()
 	return h
 }
 
 // covers reports whether the intent's owner meant to store some of a unit in a part.
-func (in *inherited) covers(unit *batching.Unit, part int) bool {
+func (in *inheritedIntent) covers(unit *batching.Unit, part int) bool {
 	role, isPath := pathRoles[part]
 	return isPath && in.Paths[role] != "" && stream.Set{in.Records}.Contains(unit.Position)
 }
@@ -74,7 +74,7 @@ func (l *Loader) settle(s *shard, output *decode.Output) error {
 }
 
 // unsettledGroups gives, by part, the groups that have no verdict yet. It skips the items that an older intent has stored.
-func (in *inherited) unsettledGroups(units []batching.Unit, fates [][]fate) map[int]map[any]bool {
+func (in *inheritedIntent) unsettledGroups(units []batching.Unit, fates [][]fate) map[int]map[any]bool {
 	groups := map[int]map[any]bool{}
 	for u := range units {
 		for i, item := range units[u].Items {
@@ -90,13 +90,13 @@ func (in *inherited) unsettledGroups(units []batching.Unit, fates [][]fate) map[
 	return groups
 }
 
-func (in *inherited) hasVerdict(item *batching.Item) bool {
+func (in *inheritedIntent) hasVerdict(item *batching.Item) bool {
 	settlement, begun := in.settlements[item.Part]
 	return begun && (settlement == nil || settlement.IsSettled(item.Group))
 }
 
 // judge adds what the intent's owner did with a unit's items to their fates.
-func (in *inherited) judge(unit *batching.Unit, fates []fate) {
+func (in *inheritedIntent) judge(unit *batching.Unit, fates []fate) {
 	if !in.covers(unit, ObjectsPart) && !in.covers(unit, BadPathPart) {
 		return
 	}
@@ -109,7 +109,7 @@ func (in *inherited) judge(unit *batching.Unit, fates []fate) {
 	})
 }
 
-func (in *inherited) verdict(unit *batching.Unit, item *batching.Item) sink.Verdict {
+func (in *inheritedIntent) verdict(unit *batching.Unit, item *batching.Item) sink.Verdict {
 	settlement := in.settlements[item.Part]
 	if settlement == nil {
 		return sink.Unknown
@@ -123,7 +123,7 @@ func (in *inherited) verdict(unit *batching.Unit, item *batching.Item) sink.Verd
 }
 
 // mayHaveRejected reports whether the intent's owner could have made a bad row of what is now a good line.
-func (in *inherited) mayHaveRejected(unit *batching.Unit) bool {
+func (in *inheritedIntent) mayHaveRejected(unit *batching.Unit) bool {
 	if in.RejectedNonObject && unit.TookNonObject {
 		return true
 	}
@@ -178,7 +178,7 @@ func (h *inheritance) apply(output *decode.Output, fates [][]fate) {
 // passIntents forgets the intents that the reader has left behind.
 func (l *Loader) passIntents(s *shard, read stream.Position) {
 	h := &s.inheritance
-	h.intents = slices.DeleteFunc(h.intents, func(in *inherited) bool {
+	h.intents = slices.DeleteFunc(h.intents, func(in *inheritedIntent) bool {
 		passed := in.Records.Last.Compare(read) <= 0
 		if passed && in.storedNothing() {
 			s.WithdrawInherited(in.Intent) // or each restart during an outage would leave one more
@@ -197,7 +197,7 @@ func (l *Loader) passIntents(s *shard, read stream.Position) {
 }
 
 // storedNothing reports whether all the intent's objects are fenced, and no bad row of its owner's can matter.
-func (in *inherited) storedNothing() bool {
+func (in *inheritedIntent) storedNothing() bool {
 	if in.AskedRegistry {
 		return false
 	}

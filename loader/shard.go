@@ -16,7 +16,7 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// shard is one tenure of a lease, and its lane in the buffer.
+// shard is a shard for as long as this worker holds its lease. It is also the shard's lane in the buffer.
 type shard struct {
 	*checkpoint.Lease
 	status ShardStatus
@@ -32,8 +32,8 @@ type shard struct {
 	inheritance inheritance
 }
 
-// Hold reads a shard for as long as it may, and then sees its records stored.
-func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
+// ReadShard fulfils checkpoint.Holder. It reads until it must stop, and then waits until the records are stored.
+func (r *leaseHolder) ReadShard(ctx context.Context, lease *checkpoint.Lease) error {
 	now := time.Now()
 	s := &shard{Lease: lease, status: ShardStatus{ID: lease.Shard(), Stored: lease.Start().After, Unread: now, LastFetch: now}}
 	s.decoding = decoding{lane: s, buffered: lease.Start().After}
@@ -41,11 +41,14 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	s.inheritance = inheritanceOf(lease)
 	s.emptyAfter = r.emptyAfterOf(s)
 	lease.NoteEmpty(lease.Start().After, maps.Clone(s.emptyAfter))
-	r.locked(func() { r.shards[s] = s; r.readers++ })
+	r.locked(func() {
+		r.shards[s] = s
+		r.readers++
+	})
 	defer r.locked(func() { delete(r.shards, s) })
 
 	if lease.TableBehind() {
-		// Whatever is left of the gaps then falls to the next owner, or to a child's.
+		// The catch-up ends with the reading. The next owner of this shard, or of a child, fills what is left of the gaps.
 		catchingUp, stop := context.WithCancel(ctx)
 		var filler sync.WaitGroup
 		filler.Go(func() { r.catchUp(catchingUp, s) })
@@ -60,7 +63,11 @@ func (r *run) Hold(ctx context.Context, lease *checkpoint.Lease) error {
 	}
 
 	var lastReader bool
-	r.locked(func() { s.status.Draining = true; r.readers--; lastReader = r.readers == 0 })
+	r.locked(func() {
+		s.status.Draining = true
+		r.readers--
+		lastReader = r.readers == 0
+	})
 	reason := batching.ReasonHandOver
 	switch {
 	case r.Reading.Err() != nil:
@@ -113,7 +120,7 @@ func (l *Loader) showPause(s *shard, fetch stream.Fetch, pause *stream.Pause) *s
 	}}
 }
 
-// observe leaves out the records that a pause has had fetched again.
+// observe tells the observer of a fetch, without the records that were fetched again after a pause.
 func (l *Loader) observe(s *shard, fetch stream.Fetch) {
 	if len(fetch.Records) > 0 {
 		first := slices.IndexFunc(fetch.Records, func(r stream.Record) bool {

@@ -68,7 +68,10 @@ type CatchUpStatus struct {
 }
 
 func (s *ShardStatus) fetched(fetch stream.Fetch, now time.Time) {
-	s.Behind, s.LastFetch, s.Blocked, s.Unread = fetch.Behind, now, true, now.Add(-fetch.Behind)
+	s.Behind = fetch.Behind
+	s.LastFetch = now
+	s.Blocked = true
+	s.Unread = now.Add(-fetch.Behind)
 	if len(fetch.Records) > 0 {
 		s.Unread = fetch.Records[0].Arrival
 	}
@@ -81,7 +84,9 @@ func (s *ShardStatus) buffered(now time.Time) {
 	if now.Sub(s.LastFetch) >= LongWait {
 		s.Unblocked = now
 	}
-	s.Unread, s.LastFetch, s.Blocked = s.LastFetch.Add(-s.Behind), now, false
+	s.Unread = s.LastFetch.Add(-s.Behind)
+	s.LastFetch = now
+	s.Blocked = false
 }
 
 // Status may be called at any time, from any goroutine.
@@ -89,7 +94,8 @@ func (l *Loader) Status() Status {
 	status := Status{Backlog: l.pipeline.Buffer.Backlog(), Leases: l.options.Leases.Trouble(), Lack: l.options.Leases.Lack()}
 	status.Slowest = l.options.Plan.times.slowest()
 	l.locked(func() {
-		status.Phase, status.Problem = l.phase, l.problem
+		status.Phase = l.phase
+		status.Problem = l.problem
 		if len(l.storing) > 0 {
 			status.StoringSince = l.storing[0]
 		}
@@ -103,7 +109,10 @@ func (l *Loader) Status() Status {
 }
 
 func (l *Loader) setPhase(phase Phase, problem error) {
-	l.locked(func() { l.phase, l.problem = phase, problem })
+	l.locked(func() {
+		l.phase = phase
+		l.problem = problem
+	})
 }
 
 func (l *Loader) locked(do func()) {

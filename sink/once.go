@@ -6,7 +6,7 @@ import (
 	"s3-loader/batching"
 )
 
-// Path is a destination of objects, as far as storing each record once concerns it. It is safe for concurrent use.
+// Path is what an S3 destination offers for storing each record exactly once. It is safe for concurrent use.
 type Path interface {
 	// IsExactlyOnce reports whether parts may be given an Intent.
 	// If the start could not find out, it waits out the outage. The answer can then change from false to true.
@@ -25,7 +25,7 @@ type Settlement interface {
 	IsSettled(group any) bool
 	// Verdict is for an item whose group is settled.
 	Verdict(item *batching.Item) Verdict
-	// FoundNothing reports whether there were any such groups, and none of their objects had landed.
+	// FoundNothing reports whether at least one group is settled, and no settled group's object had landed.
 	FoundNothing() bool
 }
 

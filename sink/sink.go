@@ -32,7 +32,7 @@ type Destination interface {
 	Store(ctx context.Context, part *batching.Part) error
 }
 
-// Encoder puts documents in the form that one destination stores. Encoding is judging: Store takes every item.
+// Encoder puts documents in the form that one destination stores. Only it may reject a record: Store takes every item.
 type Encoder interface {
 	// Encode returns the document's item, or why the destination rejects it. It never waits, and never rejects a bad row.
 	// The caller fills in the item's Part, and the failure's Payload and HasHeader.

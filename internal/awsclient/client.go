@@ -37,7 +37,7 @@ type Tuning struct {
 	// AttemptTimeout is 0 for none. It does not cover a subscription, which outlives its call.
 	AttemptTimeout time.Duration
 	// AttemptFailed, if set, hears of each failed attempt, with the SDK's name for the service.
-	// The error is fit for no log: it may quote an object's key, and so a record's schema.
+	// The error must not be logged: it may quote an object's key, and so a record's schema.
 	AttemptFailed func(service string, err error)
 }
 
@@ -72,7 +72,8 @@ func (t Tuning) endpoint(chosen *string) *string {
 func retryer(attempts int, maxBackoff time.Duration) func() aws.Retryer {
 	return func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) {
-			o.MaxAttempts, o.MaxBackoff = attempts, maxBackoff
+			o.MaxAttempts = attempts
+			o.MaxBackoff = maxBackoff
 			// The SDK's retry quota would run dry in an outage and hide the service's own error.
 			o.RateLimiter = ratelimit.None
 		})
@@ -91,8 +92,9 @@ func (t Tuning) apply(cfg aws.Config) aws.Config {
 		cfg.HTTPClient = awshttp.NewBuildableClient()
 	}
 	cfg.HTTPClient = plainBodies{cfg.HTTPClient}
+	cfg.Retryer = retryer(t.Attempts, time.Second)
 	// AWS_MAX_ATTEMPTS would otherwise win over the loader's own settings.
-	cfg.Retryer, cfg.RetryMaxAttempts = retryer(t.Attempts, time.Second), 0
+	cfg.RetryMaxAttempts = 0
 	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
 		// The last finalize step lies inside the SDK's retry loop.
 		return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("WatchAttempt", t.watchAttempt), middleware.After)
@@ -117,7 +119,7 @@ func (t Tuning) watchAttempt(ctx context.Context, in middleware.FinalizeInput, n
 		// The SDK retries a timeout, but not an ended context.
 		err = fmt.Errorf("no answer within %s: %w", t.AttemptTimeout, os.ErrDeadlineExceeded)
 	}
-	if t.AttemptFailed != nil && !isAskedFor(ctx, err) {
+	if t.AttemptFailed != nil && !isExpected(ctx, err) {
 		t.AttemptFailed(awsmiddleware.GetServiceID(ctx), err)
 	}
 	return out, metadata, err
@@ -130,9 +132,9 @@ func Probing(ctx context.Context, isAnswer func(error) bool) context.Context {
 	return context.WithValue(ctx, probeKey{}, isAnswer)
 }
 
-// isAskedFor knows the errors that are answers: a failed condition, a refused probe, and the
-// absence of what a first start creates.
-func isAskedFor(ctx context.Context, err error) bool {
+// isExpected reports whether an error is a normal answer: a failed condition, a refused probe,
+// or the absence of something that a first start creates.
+func isExpected(ctx context.Context, err error) bool {
 	if isAnswer, isProbe := ctx.Value(probeKey{}).(func(error) bool); isProbe && isAnswer(err) {
 		return true
 	}
@@ -154,7 +156,7 @@ func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
 }
 
 const (
-	// roleSession is the longest that one role may take another for.
+	// roleSession is the longest session that STS allows when one role assumes another.
 	roleSession = time.Hour
 	// roleRenewal is how long before their end a role's credentials are renewed. It allows for a slow clock.
 	roleRenewal = 5 * time.Minute

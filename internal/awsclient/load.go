@@ -28,8 +28,8 @@ const (
 	// credentialTimeout ends a request for credentials. The SDK's cache detaches that request from
 	// every context and makes all callers share it, so one hung connection would stall the loader for good.
 	credentialTimeout = 5 * time.Second
-	// patience is how long a source of credentials may fail at start, as an agent does on a new node.
-	patience = 30 * time.Second
+	// startTimeout is how long a source of credentials may fail at start, as an agent does on a new node.
+	startTimeout = 30 * time.Second
 )
 
 // Load resolves the region and credentials through the SDK's usual chain, instance metadata
@@ -40,14 +40,15 @@ func Load(ctx context.Context, log *zap.Logger) (aws.Config, error) {
 
 func newHTTPClient() *awshttp.BuildableClient {
 	return awshttp.NewBuildableClient().WithTimeout(credentialTimeout).WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConns, t.MaxIdleConnsPerHost = 3*idleConnections, idleConnections
+		t.MaxIdleConns = 3 * idleConnections
+		t.MaxIdleConnsPerHost = idleConnections
 		// An HTTP/2 stream buffers 4 MiB by default, which every waiting shard would fill.
 		t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, SendPingTimeout: 30 * time.Second}
 	})
 }
 
 func load(ctx context.Context, log *zap.Logger, client *awshttp.BuildableClient) (aws.Config, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	options := []func(*config.LoadOptions) error{
 		config.WithLogger(sdkLogger(log.Named("aws"))), config.WithHTTPClient(client), config.WithRetryer(retryer(3, 200*time.Millisecond)),
@@ -77,18 +78,18 @@ func awaitCredentials(ctx context.Context, log *zap.Logger, provider aws.Credent
 	// Instance metadata is the chain's last resort, so its silence means that nothing was set up.
 	source, _ := provider.(aws.CredentialProviderSource)
 	configured := source != nil && !slices.Equal(source.ProviderSources(), []aws.CredentialSource{aws.CredentialSourceIMDS})
-	passing := isBusy
+	isTransient := isBusy
 	if configured {
-		passing = isOutage
+		isTransient = isOutage
 	}
-	err := waitOut(ctx, log, passing, func() error {
+	err := waitOut(ctx, log, isTransient, func() error {
 		_, err := provider.Retrieve(ctx)
 		return err
 	})
 	switch {
 	case err == nil:
 		return nil
-	case passing(err):
+	case isTransient(err):
 		return fmt.Errorf("the source of AWS credentials is still failing (%s); check that STS, the container's credential endpoint "+
 			"or instance metadata can be reached", fault.Brief(err))
 	case configured:
@@ -101,8 +102,8 @@ func awaitCredentials(ctx context.Context, log *zap.Logger, provider aws.Credent
 	}
 }
 
-// waitOut repeats try for as long as its failure is a passing one and ctx lasts.
-func waitOut(ctx context.Context, log *zap.Logger, passing func(error) bool, try func() error) error {
+// waitOut repeats try for as long as its failure is transient and ctx lasts.
+func waitOut(ctx context.Context, log *zap.Logger, isTransient func(error) bool, try func() error) error {
 	backoff := retry.Backoff{Min: 250 * time.Millisecond, Max: 3 * time.Second}
 	var outcome error
 	// Do's own error would add ctx's, which isOutage would take for the source's.
@@ -112,7 +113,7 @@ func waitOut(ctx context.Context, log *zap.Logger, passing func(error) bool, try
 		if err == nil || outcome == nil || ctx.Err() == nil {
 			outcome = err
 		}
-		if err != nil && !passing(err) {
+		if err != nil && !isTransient(err) {
 			return retry.Final(err)
 		}
 		return err

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// unlimited is where a limit stops being one: cgroup v1 writes "none" as nearly the largest int64.
+// A limit at or above unlimited means none: cgroup v1 writes "none" as nearly the largest int64.
 const unlimited = 1 << 60
 
 // MemoryLimit is the lowest limit on this process's cgroup and those above it, or 0 if there is
@@ -34,9 +34,9 @@ func MemoryLimit(root fs.FS) int64 {
 		}
 		// A container often sees only its own part of the tree, mounted at the top.
 		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			limits = append(limits, number(root, path.Join(mount, group, file), ""))
+			limits = append(limits, readNumber(root, path.Join(mount, group, file), ""))
 			// Cgroup v1 also tells of a limit from above what the container can see. ECS sets a task's there.
-			limits = append(limits, number(root, path.Join(mount, group, "memory.stat"), "hierarchical_memory_limit "))
+			limits = append(limits, readNumber(root, path.Join(mount, group, "memory.stat"), "hierarchical_memory_limit "))
 			if group == "/" {
 				break
 			}
@@ -49,8 +49,8 @@ func MemoryLimit(root fs.FS) int64 {
 	return slices.Min(limits)
 }
 
-// number reads the rest of the line after label. It is 0 for a missing file, and for cgroup v2's "max".
-func number(root fs.FS, name, label string) int64 {
+// readNumber reads the rest of the line after label. It is 0 for a missing file, and for cgroup v2's "max".
+func readNumber(root fs.FS, name, label string) int64 {
 	text, _ := fs.ReadFile(root, name)
 	_, rest, _ := strings.Cut(string(text), label)
 	value, _, _ := strings.Cut(rest, "\n")

@@ -10,18 +10,19 @@ import (
 )
 
 // TuneCollector keeps garbage from adding much to what the workload holds, until ctx ends.
-// GOGC and GOMEMLIMIT each override their part. A limit of 0 is none.
+// It leaves the growth alone if GOGC is set, and the ceiling if GOMEMLIMIT is. A limit of 0 is none.
 func (w Workload) TuneCollector(ctx context.Context, limit int64) {
 	if !w.NeverIdle {
 		debug.FreeOSMemory() // some libraries start by parsing megabytes
 	}
-	ownGrowth, ownCeiling := os.Getenv("GOGC") == "", os.Getenv("GOMEMLIMIT") == ""
-	followCollections(ctx, func() {
+	setsGrowth := os.Getenv("GOGC") == ""
+	setsCeiling := os.Getenv("GOMEMLIMIT") == ""
+	afterEachCollection(ctx, func() {
 		heap := readHeap()
-		if ownGrowth {
-			debug.SetGCPercent(w.growth(heap, ownCeiling))
+		if setsGrowth {
+			debug.SetGCPercent(w.growth(heap, setsCeiling))
 		}
-		if ownCeiling {
+		if setsCeiling {
 			debug.SetMemoryLimit(w.Ceiling(heap, limit))
 		}
 	})
@@ -51,7 +52,7 @@ func (w Workload) growth(heap Heap, hasCeiling bool) int {
 // an outage hardly raises the peak. If more than that is held, the ceiling rises, or the collector would never rest.
 func (w Workload) Ceiling(heap Heap, limit int64) int64 {
 	// The runtime keeps 3% of a ceiling in reserve, and garbage needs room beyond that.
-	ceiling := max(w.usual(), heap.Held+heap.Held/32+max(heap.Scanned/2, heap.Held/16))
+	ceiling := max(w.fullBytes(), heap.Held+heap.Held/32+max(heap.Scanned/2, heap.Held/16))
 	if limit == 0 {
 		limit = math.MaxInt64
 	}
@@ -59,12 +60,12 @@ func (w Workload) Ceiling(heap Heap, limit int64) int64 {
 	return min(ceiling, limit-max(limit/10, 48*mib))
 }
 
-// followCollections calls do now, and after each collection.
-func followCollections(ctx context.Context, do func()) {
+// afterEachCollection calls do now, and after each collection until ctx ends.
+func afterEachCollection(ctx context.Context, do func()) {
 	if ctx.Err() == nil {
 		do()
 		// A pointer is never packed in with other small objects, which could keep it alive.
-		runtime.AddCleanup(new(*byte), func(do func()) { followCollections(ctx, do) }, do)
+		runtime.AddCleanup(new(*byte), func(do func()) { afterEachCollection(ctx, do) }, do)
 	}
 }
 

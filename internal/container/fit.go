@@ -27,24 +27,24 @@ type Workload struct {
 	NeverIdle bool
 }
 
-// usual is what the Go runtime holds when all is full: the buffer's budget, the replies, and the program's own.
-func (w Workload) usual() int64 {
+// fullBytes is what the Go runtime holds when all is full: the buffer's budget, the replies, and the program's own.
+func (w Workload) fullBytes() int64 {
 	size := 2*w.MaxBytes + ReadWindow(w.MaxBytes) + 32*mib
 	if w.Tables {
-		// Grouping rows again takes a share of the batch. Encoding Parquet and compacting take what they take.
+		// Grouping rows again takes a share of the batch. Encoding Parquet and compacting get a fixed amount.
 		size += w.MaxBytes/2 + 128*mib
 	}
 	return size
 }
 
-// spare is the room for unpacking compressed records, and for many shards.
-func (w Workload) spare() int64 { return 3*ReadWindow(w.MaxBytes) + 64*mib }
+// spareBytes is the room for unpacking compressed records, and for many shards.
+func (w Workload) spareBytes() int64 { return 3*ReadWindow(w.MaxBytes) + 64*mib }
 
 // Need is the memory to allow.
-func (w Workload) Need() int64 { return w.usual() + w.spare() + binaryBytes }
+func (w Workload) Need() int64 { return w.fullBytes() + w.spareBytes() + binaryBytes }
 
 // Workers is how many of the wanted workers fit in Need. A worker unpacks and compresses one reply at a time.
-func (w Workload) Workers(wanted int) int { return min(wanted, int(w.spare()/workerBytes)) }
+func (w Workload) Workers(wanted int) int { return min(wanted, int(w.spareBytes()/workerBytes)) }
 
 // Uploads is how many of the wanted batches may be stored at once. The buffer's budget covers their bytes,
 // but not their connections.

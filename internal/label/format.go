@@ -261,7 +261,7 @@ func (r *reader) text() string {
 	return text
 }
 
-// maxSequenceBytes is more than the 129 digits that Kinesis allows.
+// maxSequenceBytes holds a number of more than the 129 digits that Kinesis allows.
 const maxSequenceBytes = 64
 
 func (r *reader) position() stream.Position {

@@ -10,7 +10,7 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// Label is one object's account of its lines.
+// Label says which records an object's lines came from.
 type Label struct {
 	// Batch is shared by the objects that were stored together. Object numbers them. A copy of an object keeps both.
 	Batch  uuid.UUID
@@ -21,7 +21,7 @@ type Label struct {
 	Order []Span
 }
 
-// Span is some neighbouring lines of one stretch.
+// Span counts consecutive lines of one stretch.
 type Span struct {
 	// Stretch is an index in the label's Stretches.
 	Stretch int
@@ -67,7 +67,7 @@ type Stretch struct {
 	Partial bool
 }
 
-// Records is the stretch's range, begun just before its first record and not at After.
+// Records is the stretch's range, but starting just before its first record instead of at After.
 // So a table whose positions begin with that record covers all of it.
 func (s Stretch) Records() stream.Interval {
 	start := stream.Position{Sequence: s.First, Sub: -1}

@@ -14,7 +14,7 @@ import (
 const (
 	// Athena, Hive and Spark skip names that start with an underscore.
 	oversizedFolder = "_oversized/"
-	// overflowFolder holds good records, so they must not skip it. No schema or time has an @.
+	// overflowFolder holds good records, so it must not start with one. No schema or time has an @, so it cannot clash.
 	// It is no longer than oversizedFolder, for which every location has room.
 	overflowFolder = "@overflow/"
 )

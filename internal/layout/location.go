@@ -60,10 +60,10 @@ func (l Location) Key(name string) string {
 	return l.Prefix + "/" + name
 }
 
-// Below is the way down to the folder from one that holds it. It is empty if both are the same.
-func (l Location) Below(outer Location) (way string, isInside bool) {
-	way, isInside = strings.CutPrefix(l.String()+"/", outer.String()+"/")
-	return strings.TrimSuffix(way, "/"), isInside
+// Below is the folder's path relative to one that holds it. It is empty if both are the same.
+func (l Location) Below(outer Location) (relative string, isInside bool) {
+	relative, isInside = strings.CutPrefix(l.String()+"/", outer.String()+"/")
+	return strings.TrimSuffix(relative, "/"), isInside
 }
 
 func (l Location) String() string {

@@ -18,7 +18,7 @@ func UploadTime(key string) (time.Time, bool) {
 	return at, err == nil && uuid.Validate(name[len(nameTime)+1:]) == nil
 }
 
-// IsOwnFile reports whether a key is one of those that the loader puts beside a path's records: its trial of the path, or an oversized bad row.
+// IsOwnFile reports whether a key is one that the loader puts beside a path's records: a test object, or an oversized bad row.
 func (l Location) IsOwnFile(key string) bool {
 	_, hasRecords := UploadTime(key)
 	return strings.HasPrefix(key, l.Key("_check")) && !hasRecords || strings.HasPrefix(key, l.Key(oversizedFolder))

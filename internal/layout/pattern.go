@@ -16,7 +16,7 @@ var (
 	patternPiece = regexp.MustCompile(`\{[^{}]*\}|'[^']*'|%[[:xdigit:]]{2}|%-?[a-zA-Z]|[\p{Latin}\pN]+=?`)
 
 	fieldLetters = regexp.MustCompile(`yyyy|YYYY|uuuu|yy|YY|MM|mm|dd|DD|HH|hh|ss|SS|^[MdHh]$`)
-	// patternWord is all fields, as yyyyMMdd is, and as address is not.
+	// patternWord matches a word that is made only of date fields: "yyyyMMdd", but not "address".
 	patternWord = regexp.MustCompile(`^(?:(?:` + fieldLetters.String() + `)T?)+Z?$`)
 
 	strftimeFields = map[string]string{
@@ -54,7 +54,8 @@ type respelling struct {
 }
 
 func (r *respelling) piece(piece string) string {
-	switch first, rest := piece[0], piece[1:]; {
+	first, rest := piece[0], piece[1:]
+	switch {
 	case first == '{':
 		r.last = tokens[strings.TrimSuffix(rest, "}")]
 	case first == '\'':
@@ -88,11 +89,12 @@ func (r *respelling) field(letters string) string {
 	case 's':
 		t = second
 	}
-	// These count only where they carry a date on, as ss does after the minute.
+	// These letters count only straight after the field before them, as ss does after the minute.
 	isVague := len(letters) == 1 || t == second || letters == "hh"
 	if isVague && r.last != t-1 || strings.Contains(r.original, timeTokens[t]) {
 		return letters
 	}
-	r.last, r.found = t, true
+	r.last = t
+	r.found = true
 	return timeTokens[t]
 }

@@ -51,12 +51,12 @@ func (l *Layout) ValuesCanReach(other Location) bool {
 	if !isInside || below == "" || len(names) >= len(folders) {
 		return false
 	}
-	way := strings.Join(folders[:len(names)], "/")
-	pattern := anyToken.ReplaceAllStringFunc(regexp.QuoteMeta(way), func(t string) string {
+	prefix := strings.Join(folders[:len(names)], "/")
+	pattern := anyToken.ReplaceAllStringFunc(regexp.QuoteMeta(prefix), func(t string) string {
 		if token(t[0]) <= second {
 			return `\d+`
 		}
 		return `[^/]+`
 	})
-	return countFields(way) > 0 && regexp.MustCompile("^"+pattern+"$").MatchString(below)
+	return countFields(prefix) > 0 && regexp.MustCompile("^"+pattern+"$").MatchString(below)
 }

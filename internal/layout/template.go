@@ -54,7 +54,8 @@ func compile(partitionFormat string) (_ string, fields []string, _ error) {
 			return "", nil, err
 		}
 		template.WriteString(text)
-		switch path := strings.TrimSpace(word); {
+		path := strings.TrimSpace(word)
+		switch {
 		case !opened:
 		case tokens[word] != 0:
 			template.WriteByte(byte(tokens[word]))
@@ -76,7 +77,8 @@ var likeField = regexp.MustCompile(`^(?:\$\.)?([\pL_@][\pL\pN_.\[\]-]*)$`)
 
 func errUnknownToken(word string) error {
 	remedy := "use {yyyy} {MM} {dd} {HH} {mm} {ss} {vendor} {schema} {name} {format} or {model}, one to a pair of braces"
-	switch lower := strings.ToLower(word); {
+	lower := strings.ToLower(word)
+	switch {
 	case lower == "yy" || lower == "yyy":
 		remedy = "write {yyyy}, the four-digit year that it meant in Snowplow's 2.x"
 	case lower == "hh":

@@ -70,8 +70,11 @@ func (s *Slot) appendEscaped(to, value []byte, maxBytes int) (_ []byte, whole bo
 		char, size := rune(value[0]), 1
 		if char < utf8.RuneSelf {
 			escapes = escapes || hiveEscapes[char]
-		} else if char, size = utf8.DecodeRune(value); size == 1 {
-			return to, false
+		} else {
+			char, size = utf8.DecodeRune(value)
+			if size == 1 {
+				return to, false
+			}
 		}
 		before := len(to)
 		// XML, in which S3 lists keys, cannot hold these two.

@@ -123,7 +123,9 @@ func (d *download) request(ctx context.Context) error {
 		return errors.New("the reply is not the range that was asked for")
 	}
 	if d.info.Size == unknownSize {
-		d.info.Size, d.info.Modified, d.end = size, aws.ToTime(reply.LastModified), min(d.end, size)
+		d.info.Size = size
+		d.info.Modified = aws.ToTime(reply.LastModified)
+		d.end = min(d.end, size)
 	}
 	return nil
 }
@@ -141,7 +143,7 @@ func (d *download) Close() (err error) {
 
 // Open reads an object that never changes, in any order. It fetches the first bytes at once, and keeps no connection.
 func (o Object) Open(ctx context.Context) (*io.SectionReader, Info, error) {
-	bounded, cancel := context.WithTimeout(ctx, o.allowance(readAhead))
+	bounded, cancel := context.WithTimeout(ctx, o.timeoutFor(readAhead))
 	defer cancel()
 	first := &download{ctx: bounded, object: o, info: Info{Key: o.key, Size: unknownSize}, end: readAhead}
 	defer first.Close()
@@ -172,7 +174,7 @@ func (r *blockReader) ReadAt(p []byte, offset int64) (int, error) {
 	held := r.last.Load()
 	if offset < held.offset || offset+int64(len(p)) > held.offset+int64(len(held.data)) {
 		length := min(max(int64(len(p)), readAhead), r.info.Size-offset)
-		ctx, cancel := context.WithTimeout(r.ctx, r.object.allowance(length))
+		ctx, cancel := context.WithTimeout(r.ctx, r.object.timeoutFor(length))
 		defer cancel()
 		source := &download{ctx: ctx, object: r.object, info: r.info, offset: offset, end: offset + length}
 		defer source.Close()

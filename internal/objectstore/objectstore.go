@@ -19,11 +19,11 @@ import (
 	"s3-loader/internal/awsclient"
 )
 
-// A request gets baseTimeout, and a second for each MinBytesPerSecond. A link that is slower still must finish too,
-// so a request that is repeated after a timeout gets twice as long, up to maxAllowances times the first.
+// A request gets baseTimeout, plus the time that its bytes take at MinBytesPerSecond. A slower link must finish too,
+// so a request that is repeated after a timeout gets twice as long, up to maxTimeoutFactor times the first.
 const (
-	baseTimeout   = 30 * time.Second
-	maxAllowances = 32
+	baseTimeout      = 30 * time.Second
+	maxTimeoutFactor = 32
 )
 
 // Settings say where S3 is, and how new objects are stored. What is empty is left to the SDK or the bucket.
@@ -59,7 +59,8 @@ func New(cfg aws.Config, opts Options) *Store {
 	}
 	tuning := awsclient.Tuning{Endpoint: opts.Endpoint, Attempts: max(opts.Attempts, 1), AttemptFailed: opts.AttemptFailed}
 	return &Store{opts: opts, client: awsclient.S3(cfg, tuning, func(o *s3.Options) {
-		o.UsePathStyle, o.DisableLogOutputChecksumValidationSkipped = opts.PathStyle, true
+		o.UsePathStyle = opts.PathStyle
+		o.DisableLogOutputChecksumValidationSkipped = true
 	})}
 }
 
@@ -77,19 +78,19 @@ type Object struct {
 // Object names an object whose requests all go through send.
 func (s *Store) Object(bucket, key string, send Sender) Object { return Object{s, bucket, key, send} }
 
-func (o Object) allowance(size int64) time.Duration {
+func (o Object) timeoutFor(size int64) time.Duration {
 	return baseTimeout + time.Duration(size/o.store.opts.MinBytesPerSecond)*time.Second
 }
 
 // call sends a request that carries size bytes.
 func (o Object) call(ctx context.Context, action string, size int64, request func(context.Context) error) error {
-	timeout := o.allowance(size)
+	timeout := o.timeoutFor(size)
 	return o.send(ctx, action, func() error {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		err := request(attempt)
 		if errors.Is(attempt.Err(), context.DeadlineExceeded) {
-			timeout = min(2*timeout, maxAllowances*o.allowance(size))
+			timeout = min(2*timeout, maxTimeoutFactor*o.timeoutFor(size))
 		}
 		return err
 	})

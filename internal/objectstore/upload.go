@@ -87,7 +87,8 @@ func (u *Upload) Close() error {
 	if u.failure != nil {
 		u.Abort()
 	}
-	u.closed, u.pending = true, nil
+	u.closed = true
+	u.pending = nil
 	return u.failure
 }
 
@@ -96,7 +97,8 @@ func (u *Upload) Abort() {
 	if u.closed {
 		return
 	}
-	u.closed, u.pending = true, nil
+	u.closed = true
+	u.pending = nil
 	if u.failure == nil {
 		u.failure = fs.ErrClosed
 	}
@@ -125,8 +127,10 @@ func (u *Upload) finish() error {
 }
 
 func (u *Upload) sendPart() error {
-	o, client, opts := u.object, u.object.store.client, &u.object.store.opts
-	// S3 wants to be told at the start of the checksum that the SDK adds to each part.
+	o := u.object
+	client := o.store.client
+	opts := &o.store.opts
+	// S3 must be told, when the upload begins, which checksum the SDK will add to each part.
 	var checksum types.ChecksumAlgorithm
 	if client.Options().RequestChecksumCalculation == aws.RequestChecksumCalculationWhenSupported {
 		checksum = types.ChecksumAlgorithmCrc32

@@ -54,7 +54,8 @@ func (s Set) Plus(more ...Interval) Set {
 	slices.SortFunc(all, func(a, b Interval) int { return a.After.Compare(b.After) })
 	var union Set
 	for _, in := range all {
-		switch last := len(union) - 1; {
+		last := len(union) - 1
+		switch {
 		case in.After.Compare(in.Last) >= 0:
 		case last < 0 || union[last].Last.Compare(in.After) < 0:
 			union = append(union, in)

@@ -34,8 +34,8 @@ const MinRetention = 24 * time.Hour
 // MaxStartAhead is how far in the future a shard's start may lie. Anything later is a mistyped date.
 const MaxStartAhead = 24 * time.Hour
 
-// StillHolds reports whether a stream surely has every record that arrived at or after since. It trusts
-// no retention above the least, as that may have been raised after records expired, and it allows for skewed clocks.
+// StillHolds reports whether a stream surely has every record that arrived at or after since, allowing for skewed clocks.
+// It counts on at most MinRetention, since a longer retention may have been set after records expired.
 func StillHolds(since time.Time, retention time.Duration) bool {
 	sure := min(retention, MinRetention)
 	return time.Since(since) < sure-sure/24

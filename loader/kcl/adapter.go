@@ -22,14 +22,14 @@ func (processor) Initialize(*interfaces.InitializationInput) {}
 
 // ProcessRecords is called once for each reply that a guard has emptied, in the same order.
 func (p processor) ProcessRecords(*interfaces.ProcessRecordsInput) {
-	p.hand(p.pop())
+	p.deliverReply(p.pop())
 	if p.stopped != nil {
 		p.stop(p.stopped)
 	}
 }
 
 func (p processor) Shutdown(input *interfaces.ShutdownInput) {
-	// After a refused delivery, the end of the shard is not the end of what must be loaded.
+	// If deliver has failed, records are left to load, so the shard must not count as ended.
 	if input.ShutdownReason == interfaces.TERMINATE && p.stopped == nil {
 		p.stopped = stream.ErrShardEnded
 	}

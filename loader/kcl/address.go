@@ -14,8 +14,8 @@ import (
 	"s3-loader/internal/fault"
 )
 
-// address takes each call to a stream that may be in another account or region, where its name alone means nothing.
-// Callers write their requests as for a stream of their own.
+// address directs each call to a stream that may be in another account or region, where its name alone does not find it.
+// Callers write their requests as for a stream in their own account.
 type address struct {
 	// arn is empty if only the name was given.
 	name, arn string
@@ -93,5 +93,5 @@ func (a address) explainDenial(err error, operation string) error {
 	return &fault.Mistake{Problem: problem, Remedy: remedy, Cause: err}
 }
 
-// Client is for calls of one's own about the stream. It adds the stream's ARN where that is needed.
+// Client is for other calls about the stream. It adds the stream's ARN where that is needed.
 func (s *Source) Client() *kinesis.Client { return s.client }

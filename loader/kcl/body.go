@@ -61,12 +61,13 @@ func (g bodyGuard) Do(request *http.Request) (*http.Response, error) {
 			release()
 		}
 	}}
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(rest)), int64(len(rest))
+	response.Body = io.NopCloser(bytes.NewReader(rest))
+	response.ContentLength = int64(len(rest))
 	return response, nil
 }
 
 // readUnsized reads a body that has no Content-Length, given a share of the window, and takes more as the body grows.
-// Replies that held some room and waited for more would deadlock. So when none is free, one at a time reads on without.
+// Replies that held some room and waited for more would deadlock. So when none is free, one reply at a time may exceed the window.
 func (w *worker) readUnsized(ctx context.Context, into *bytes.Buffer, body io.Reader, share int64) (releases []func(), _ error) {
 	for {
 		// One byte more shows whether the body goes on.

@@ -20,10 +20,10 @@ import (
 // consumerARN finds the stream's fan-out consumer, which the whole fleet shares and nobody removes. It registers the
 // consumer if need be, and waits until it is active. The library could do that, but its retries cannot be cancelled.
 func (s *Source) consumerARN(ctx context.Context) (string, error) {
-	if err := s.consumerTurn.Acquire(ctx, 1); err != nil {
+	if err := s.consumerLock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer s.consumerTurn.Release(1)
+	defer s.consumerLock.Release(1)
 	if arn := s.consumer.Load(); arn != nil {
 		return *arn, nil
 	}

@@ -45,7 +45,7 @@ func (s *Source) Describe(ctx context.Context) (stream.Description, error) {
 			return stream.Description{}, awsclient.Explain(err, "kinesis:ListShards", fmt.Sprintf("stream %q", s.options.StreamName))
 		}
 		for _, shard := range page.Shards {
-			description.Shards = append(description.Shards, listed(shard))
+			description.Shards = append(description.Shards, shardOf(shard))
 		}
 		if page.NextToken == nil {
 			return description, nil
@@ -75,13 +75,14 @@ func (s *Source) describeStream(ctx context.Context) (*kinesis.DescribeStreamSum
 	return out, nil
 }
 
-func listed(shard types.Shard) stream.Shard {
+func shardOf(shard types.Shard) stream.Shard {
 	entry := stream.Shard{
 		ID:     aws.ToString(shard.ShardId),
 		Closed: shard.SequenceNumberRange != nil && shard.SequenceNumberRange.EndingSequenceNumber != nil,
 	}
 	if keys := shard.HashKeyRange; keys != nil {
-		entry.StartingHashKey, entry.EndingHashKey = aws.ToString(keys.StartingHashKey), aws.ToString(keys.EndingHashKey)
+		entry.StartingHashKey = aws.ToString(keys.StartingHashKey)
+		entry.EndingHashKey = aws.ToString(keys.EndingHashKey)
 	}
 	for _, parent := range []*string{shard.ParentShardId, shard.AdjacentParentShardId} {
 		if aws.ToString(parent) != "" {
@@ -172,7 +173,8 @@ func (s *Source) findFirst(ctx context.Context, shardID string, from *types.Star
 		case out.NextShardIterator == nil, *out.MillisBehindLatest == 0:
 			return nil, 0, nil
 		}
-		iterator, unsearched = out.NextShardIterator, behind(out.MillisBehindLatest)
+		iterator = out.NextShardIterator
+		unsearched = behind(out.MillisBehindLatest)
 		if err := retry.Sleep(ctx, pause); err != nil {
 			return nil, 0, err
 		}

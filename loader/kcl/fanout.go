@@ -64,7 +64,7 @@ type eventGuard struct {
 	worker *worker
 }
 
-// DeserializeEventMessage runs on the SDK's goroutine, ahead of the library, so it leaves the grant alone.
+// DeserializeEventMessage runs on the SDK's goroutine, ahead of the library, so it must not change the cursor.
 func (g eventGuard) DeserializeEventMessage(schema *smithy.Schema, registry *smithy.TypeRegistry, body io.Reader) (smithy.Deserializable, error) {
 	w := g.worker
 	silence := w.watchSilence()

@@ -55,12 +55,13 @@ func newPage(size int64) *page {
 func (p *page) free() {
 	clear(p.records)
 	p.body.Reset()
-	if p.records = p.records[:0]; int64(p.body.Cap()) == pageSize(p.class) {
+	p.records = p.records[:0]
+	if int64(p.body.Cap()) == pageSize(p.class) {
 		pages[p.class].Put(p)
 	}
 }
 
-// takeRecords decodes a reply's records, which overwrites them, and returns the rest of it for the SDK.
+// takeRecords decodes a reply's records in place, and returns the reply without them for the SDK.
 func (p *page) takeRecords(reply []byte) (rest []byte, err error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)

@@ -17,7 +17,7 @@ const (
 	shardBytesPerSecond = 2 << 20
 	minPollInterval     = 250*time.Millisecond + time.Microsecond
 	// catchUpBytes is what a shard that is behind is asked for: half a second's worth, which
-	// allows for a slow call and leaves most of the 5 to others.
+	// allows for a slow call and leaves most of the shard's 5 calls a second to other consumers.
 	catchUpBytes = shardBytesPerSecond / 2
 
 	firstReplyBytes = 1 << 20
@@ -26,15 +26,16 @@ const (
 	maxReplyBytes = 16 << 20
 )
 
-// open gives the library a token for an iterator. The real one stays in the grant, where it
-// survives a restart: reopening a quiet shard would cross its empty stretches again.
+// open gives the library a stand-in for an iterator. The real one stays in the cursor, where it survives
+// a restart: reopening a quiet shard would mean polling through its empty ranges again.
 func (w *worker) open(send call) (*kinesis.GetShardIteratorOutput, error) {
 	if w.iterator == nil {
 		out, err := send(w.source.iteratorInput(w.shardID, w.position()))
 		if err != nil {
 			return nil, w.source.explainOpen(err, "kinesis:GetShardIterator", w.shardID)
 		}
-		if w.iterator = out.(*kinesis.GetShardIteratorOutput).ShardIterator; w.iterator == nil {
+		w.iterator = out.(*kinesis.GetShardIteratorOutput).ShardIterator
+		if w.iterator == nil {
 			return nil, errIncomplete
 		}
 	}
@@ -56,7 +57,8 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	}
 
 	w.asked = time.Now()
-	input.ShardIterator, input.Limit = w.iterator, new(int32(w.limit))
+	input.ShardIterator = w.iterator
+	input.Limit = new(int32(w.limit))
 	result, err := send(&input)
 	if err != nil {
 		if awsclient.HasCode(err, "ExpiredIteratorException", "InvalidArgumentException", "ResourceNotFoundException") ||
@@ -65,15 +67,21 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 		}
 		return nil, awsclient.Explain(err, "kinesis:GetRecords", w.source.subject(w.shardID))
 	}
-	out, r := result.(*kinesis.GetRecordsOutput), w.polled
-	w.polled, w.iterator = reply{}, out.NextShardIterator
+	out := result.(*kinesis.GetRecordsOutput)
+	r := w.polled
+	w.polled = reply{}
+	w.iterator = out.NextShardIterator
 	ended := w.iterator == nil && (len(out.ChildShards) > 0 || w.endsAgain(out, r.records))
 
 	releaseBody := r.release
-	r.behind, r.release = behind(out.MillisBehindLatest), func() { releaseBody(); releaseCall() }
+	r.release = func() {
+		releaseBody()
+		releaseCall()
+	}
+	r.behind = behind(out.MillisBehindLatest)
 	r.caughtUp = reportsNoLag(out.MillisBehindLatest)
 	r.exhausted = ended || r.caughtUp
-	w.pace(w.asked, r)
+	w.planNextPoll(w.asked, r)
 	w.push(r)
 	empty := &kinesis.GetRecordsOutput{MillisBehindLatest: aws.Int64(0)}
 	if !ended {
@@ -84,39 +92,44 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 
 func reportsNoLag(millis *int64) bool { return millis != nil && *millis == 0 }
 
-// pace plans the call after the one that gave r.
-func (g *grant) pace(began time.Time, r reply) {
-	options, count, size := g.source.options, len(r.records), 0
+// planNextPoll sets the time and the limit of the poll after the one that gave r.
+func (c *cursor) planNextPoll(began time.Time, r reply) {
+	options := c.source.options
+	count := len(r.records)
+	size := 0
 	for _, record := range r.records {
 		size += len(record.Data)
 	}
-	interval, limit := max(options.IdleTime, minPollInterval), options.MaxRecords
-	if count >= g.limit || r.behind > interval {
+	interval := max(options.IdleTime, minPollInterval)
+	limit := options.MaxRecords
+	if count >= c.limit || r.behind > interval {
 		interval = minPollInterval
 		// Small records need a higher limit to fill the shard's rate.
 		limit = max(limit, min(catchUpBytes*count/max(size, 1), options.MaxRecordsWhenBehind))
 	}
-	if count >= g.limit {
-		g.expectedBytes = g.expectedBytes * int64(limit) / int64(count)
+	if count >= c.limit {
+		c.expectedBytes = c.expectedBytes * int64(limit) / int64(count)
 	}
 	interval = max(interval, time.Duration(size)*time.Second/shardBytesPerSecond)
 	if options.HalfRate {
 		interval *= 2
 	}
-	g.limit, g.nextCall = limit, began.Add(interval)
+	c.limit = limit
+	c.nextCall = began.Add(interval)
 }
 
-// endsAgain judges an end that names no children. Kinesis always names them, so the reply is either
-// incomplete or an emulator's, and counts only if reopening the shard ends at the same record.
+// endsAgain reports whether to believe a shard's end that names no children. Kinesis always names them, so the reply
+// is either incomplete or an emulator's. It counts only if reopening the shard ends at the same record.
 func (w *worker) endsAgain(out *kinesis.GetRecordsOutput, records []stream.Record) bool {
 	if out.MillisBehindLatest == nil {
 		return false
 	}
-	last, earlier := w.last, w.doubtfulEnd
+	last := w.last
+	earlier := w.unconfirmedEnd
 	if n := len(records); n > 0 {
 		last = records[n-1].Sequence
 	}
-	w.doubtfulEnd = &last
+	w.unconfirmedEnd = &last
 	return earlier != nil && *earlier == last
 }
 

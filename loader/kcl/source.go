@@ -43,16 +43,16 @@ type Options struct {
 type Source struct {
 	client  *kinesis.Client
 	options Options
-	// A poll first takes its expected size from calls, then its real size from bodies once the
-	// headers tell it. The first keeps shards from asking for what they could not take in.
+	// A poll takes its expected size from calls before it is sent, and its real size from bodies once the
+	// headers arrive. calls keeps shards from asking for replies that there would be no room for.
 	calls, bodies *window
 	// overdraft lets one reply of unknown length at a time outgrow its share of bodies.
 	overdraft      *window
-	proven         atomic.Bool   // some read has worked
+	hasRead        atomic.Bool   // some read has worked
 	retentionHours *atomic.Int32 // as last described, or 0
 
 	consumer     atomic.Pointer[string] // the fan-out consumer's ARN, once it is known
-	consumerTurn *semaphore.Weighted    // one shard looks it up for all
+	consumerLock *semaphore.Weighted    // one shard looks it up for all
 }
 
 // New makes no call.
@@ -60,7 +60,7 @@ func New(client *kinesis.Client, options Options) *Source {
 	return &Source{
 		client: addressed(client, options), options: options,
 		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),
-		overdraft: newWindow(1), consumerTurn: semaphore.NewWeighted(1), retentionHours: new(atomic.Int32),
+		overdraft: newWindow(1), consumerLock: semaphore.NewWeighted(1), retentionHours: new(atomic.Int32),
 	}
 }
 
@@ -75,7 +75,7 @@ func (s *Source) Polling() *Source {
 	}
 }
 
-// Beside is Polling for another process than the workers. Unless those have fan-out, it leaves them half of each shard's quota.
+// Beside is Polling for a process that reads while the workers do. If they poll too, it leaves them half of each shard's quota.
 func (s *Source) Beside() *Source {
 	polling := s.Polling()
 	polling.options.HalfRate = s.options.FanOutConsumer == ""
@@ -92,41 +92,41 @@ var restartBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Se
 // but must return when ctx ends. The records and their bytes are reused once it has returned.
 // They count against a window that all shards share, so for a long wait deliver returns a *stream.Pause.
 //
-// Read rides out failures. It returns ctx's error, deliver's, one of the stream package's, or a
+// Read retries failures. It returns ctx's error, deliver's, one of the stream package's, or a
 // Mistake if no read has ever worked. deliver is not called after that.
 func (s *Source) Read(ctx context.Context, shardID string, from stream.Start, deliver func(stream.Fetch) error) error {
-	g := &grant{source: s, shardID: shardID, from: from, deliver: deliver, expectedBytes: firstReplyBytes, limit: s.options.MaxRecords}
+	c := &cursor{source: s, shardID: shardID, from: from, deliver: deliver, expectedBytes: firstReplyBytes, limit: s.options.MaxRecords}
 	log := s.options.Log.With(zap.String("shard", shardID))
 	for {
-		err := runWorker(ctx, g, log)
-		if pause, paused := errors.AsType[*stream.Pause](g.stopped); paused {
-			g.stopped = nil
+		err := runWorker(ctx, c, log)
+		if pause, paused := errors.AsType[*stream.Pause](c.stopped); paused {
+			c.stopped = nil
 			if err := pause.Wait(ctx); err != nil {
 				return err
 			}
 			continue
 		}
 		switch {
-		case g.stopped != nil:
-			return g.stopped
+		case c.stopped != nil:
+			return c.stopped
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, stream.ErrShardMissing), fault.IsMistake(err) && !s.proven.Load():
+		case errors.Is(err, stream.ErrShardMissing), fault.IsMistake(err) && !s.hasRead.Load():
 			return err
 		case errors.Is(err, stream.ErrPositionRejected):
-			if err := g.refused(err); err != nil {
+			if err := c.onRejection(err); err != nil {
 				return err
 			}
 		}
 
-		g.failures++
-		// A stream with other consumers throttles now and then, so only a run of failures is news.
+		c.failures++
+		// A stream with other consumers throttles now and then, so warn only after 4, 8, 16... failures in a row.
 		level := zap.DebugLevel
-		if g.failures >= 4 && g.failures&(g.failures-1) == 0 {
+		if c.failures >= 4 && c.failures&(c.failures-1) == 0 {
 			level = zap.WarnLevel
 		}
-		log.Log(level, "reading was interrupted; trying again", zap.Int("failures", g.failures), zap.Error(err))
-		if err := retry.Sleep(ctx, restartBackoff.Delay(g.failures)); err != nil {
+		log.Log(level, "reading was interrupted; trying again", zap.Int("failures", c.failures), zap.Error(err))
+		if err := retry.Sleep(ctx, restartBackoff.Delay(c.failures)); err != nil {
 			return err
 		}
 	}

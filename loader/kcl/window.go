@@ -15,26 +15,26 @@ type window struct {
 
 func newWindow(size int64) *window { return &window{size: size, free: semaphore.NewWeighted(size)} }
 
-// take waits for room, or for the whole window if bytes is larger. The room is given back by
-// release or by the end of keep, whichever is first.
-func (w *window) take(wait, keep context.Context, bytes int64) (release func(), err error) {
+// take waits for room, or for the whole window if bytes is larger. It gives up when wait ends.
+// The room is given back when release is called or lifetime ends, whichever is first.
+func (w *window) take(wait, lifetime context.Context, bytes int64) (release func(), err error) {
 	bytes = min(bytes, w.size)
 	if err := w.free.Acquire(wait, bytes); err != nil {
 		return nil, err
 	}
-	return w.lend(keep, bytes), nil
+	return w.lend(lifetime, bytes), nil
 }
 
 // tryTake is take, if there is room at once and nobody waits for it.
-func (w *window) tryTake(keep context.Context, bytes int64) (release func(), taken bool) {
+func (w *window) tryTake(lifetime context.Context, bytes int64) (release func(), taken bool) {
 	if !w.free.TryAcquire(bytes) {
 		return nil, false
 	}
-	return w.lend(keep, bytes), true
+	return w.lend(lifetime, bytes), true
 }
 
-func (w *window) lend(keep context.Context, bytes int64) (release func()) {
+func (w *window) lend(lifetime context.Context, bytes int64) (release func()) {
 	giveBack := sync.OnceFunc(func() { w.free.Release(bytes) })
-	stop := context.AfterFunc(keep, giveBack)
+	stop := context.AfterFunc(lifetime, giveBack)
 	return func() { stop(); giveBack() }
 }

@@ -16,10 +16,10 @@ import (
 	"go.uber.org/zap"
 )
 
-// worker is one life of a library Worker, on one shard and with a Kinesis client of its own. Any
-// failure ends it, so starting another from the grant is the one way of recovering.
+// worker is one run of the library's Worker, on one shard and with a Kinesis client of its own.
+// Any failure ends it, and the only way to recover is to start another from the cursor.
 type worker struct {
-	*grant
+	*cursor
 	// ctx stands in for the context that the library never passes. Its cause is why the worker ended.
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -36,14 +36,14 @@ type worker struct {
 // sleep where nothing can interrupt it.
 var errRestart = errors.New("the reader is being stopped")
 
-// runWorker returns why the worker ended, once none of the library's goroutines can touch g.
-func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
-	w := &worker{grant: g}
+// runWorker returns why the worker ended, once none of the library's goroutines can touch c.
+func runWorker(ctx context.Context, c *cursor, log *zap.Logger) error {
+	w := &worker{cursor: c}
 	w.ctx, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
 
 	w.settings = &libconfig.KinesisClientLibConfiguration{
-		StreamName: g.source.options.StreamName, WorkerID: "s3-loader", MaxLeasesForWorker: 1,
+		StreamName: c.source.options.StreamName, WorkerID: "s3-loader", MaxLeasesForWorker: 1,
 		InitialPositionInStream: libconfig.TRIM_HORIZON, // replaced in every call
 		MaxRecords:              1,                      // likewise
 		ShardSyncIntervalMillis: 2,                      // slept before the shard starts; 0 panics
@@ -52,24 +52,25 @@ func runWorker(ctx context.Context, g *grant, log *zap.Logger) error {
 		// The library sees only empty replies, and must still pass each one on.
 		CallProcessRecordsEvenForEmptyRecordList: true,
 	}
-	if g.source.options.FanOutConsumer != "" {
-		arn, err := g.source.consumerARN(ctx)
+	if c.source.options.FanOutConsumer != "" {
+		arn, err := c.source.consumerARN(ctx)
 		if err != nil {
 			return err
 		}
-		w.settings.EnableEnhancedFanOutConsumer, w.settings.EnhancedFanOutConsumerARN = true, arn
+		w.settings.EnableEnhancedFanOutConsumer = true
+		w.settings.EnhancedFanOutConsumerARN = arn
 	}
 
 	library := libworker.NewWorker(processor{w}, w.settings).WithKinesis(w.newClient()).WithCheckpointer(&checkpointer{worker: w})
 	if err := library.Start(); err != nil {
-		return fmt.Errorf("start the reader of %s: %w", g.shardID, err)
+		return fmt.Errorf("start the reader of %s: %w", c.shardID, err)
 	}
 	<-w.ctx.Done()
 	library.Shutdown()
 	return context.Cause(w.ctx)
 }
 
-// newClient has a frame of 3 KiB, which must not stay on the stack of a shard for its whole tenure.
+// newClient has a frame of 3 KiB, which must not stay on the stack for as long as the shard is read.
 //
 //go:noinline
 func (w *worker) newClient() *kinesis.Client {
@@ -90,7 +91,7 @@ func (w *worker) newClient() *kinesis.Client {
 // call sends one request on to Kinesis. It ends with the worker.
 type call func(input any) (output any, err error)
 
-// guard stands between the library and Kinesis.
+// guard intercepts every call that the library makes to Kinesis.
 func (w *worker) guard(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
 	out middleware.InitializeOutput, metadata middleware.Metadata, err error,
 ) {
@@ -123,8 +124,10 @@ func (w *worker) listShard() (*kinesis.ListShardsOutput, error) {
 		<-w.ctx.Done()
 		return nil, w.ctx.Err()
 	}
-	// The library now sleeps, on a far smaller stack than it would wait on here. It reads this setting on this goroutine.
-	w.listed, w.settings.ShardSyncIntervalMillis = true, 1<<40
+	w.listed = true
+	// Have the library sleep for good before its next listing. That takes far less stack than blocking above.
+	// The write is safe, since the library reads this setting on this goroutine.
+	w.settings.ShardSyncIntervalMillis = 1 << 40
 	return &kinesis.ListShardsOutput{Shards: []types.Shard{{ShardId: &w.shardID, SequenceNumberRange: &types.SequenceNumberRange{}}}}, nil
 }
 
@@ -138,7 +141,8 @@ func (w *worker) pop() reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r := w.replies[0]
-	w.replies[0], w.replies = reply{}, w.replies[1:]
+	w.replies[0] = reply{}
+	w.replies = w.replies[1:]
 	return r
 }
 

@@ -62,7 +62,7 @@ type Options struct {
 	Stream string
 	// RecordLimit and ByteLimit bound one PutRecords call. A row beyond ByteLimit goes alone.
 	RecordLimit, ByteLimit int
-	// A row of MaxRecordSize bytes or more goes to Oversized, and a size_violation to the stream.
+	// A row of MaxRecordSize bytes or more goes to Oversized, and the stream gets a size_violation in its place.
 	MaxRecordSize int
 	Oversized     Keeper
 	Backoff       retry.Backoff
@@ -99,18 +99,18 @@ func (s *Sink) Stage(context.Context, *batching.Part) error { return nil }
 
 // Store holds one call's worth of rows at a time. Rows keep no order, and a call whose reply is lost repeats its rows.
 func (s *Sink) Store(ctx context.Context, part *batching.Part) error {
-	d := delivery{Sink: s}
+	out := sender{Sink: s}
 	for _, object := range part.Objects {
-		err := object.Each(func(_ int, row []byte) error { return d.add(ctx, bytes.Clone(row)) })
+		err := object.Each(func(_ int, row []byte) error { return out.add(ctx, bytes.Clone(row)) })
 		if err != nil {
 			return err
 		}
 	}
-	if err := d.flush(ctx); err != nil {
+	if err := out.flush(ctx); err != nil {
 		return err
 	}
-	if d.receipt.Records > 0 {
-		s.opts.Observer.Stored(d.receipt)
+	if out.receipt.Records > 0 {
+		s.opts.Observer.Stored(out.receipt)
 	}
 	return nil
 }
@@ -146,54 +146,54 @@ func (s *Sink) explain(err error, action string) error {
 	return awsclient.Explain(err, action, "stream "+s.opts.Stream)
 }
 
-// delivery is one call of Store.
-type delivery struct {
+// sender gathers the rows of one call of Store into requests.
+type sender struct {
 	*Sink
 	pending      [][]byte
 	pendingBytes int
 	receipt      sink.Receipt
 }
 
-func (d *delivery) add(ctx context.Context, row []byte) error {
-	if len(row) >= d.opts.MaxRecordSize {
-		standIn, err := d.replace(ctx, row, d.opts.MaxRecordSize)
+func (s *sender) add(ctx context.Context, row []byte) error {
+	if len(row) >= s.opts.MaxRecordSize {
+		standIn, err := s.replaceOversized(ctx, row, s.opts.MaxRecordSize)
 		if err != nil {
 			return err
 		}
 		row = standIn
 	}
-	if len(d.pending) == d.opts.RecordLimit || d.pendingBytes+len(row)+keyBytes > d.opts.ByteLimit {
-		if err := d.flush(ctx); err != nil {
+	if len(s.pending) == s.opts.RecordLimit || s.pendingBytes+len(row)+keyBytes > s.opts.ByteLimit {
+		if err := s.flush(ctx); err != nil {
 			return err
 		}
 	}
-	d.pending = append(d.pending, row)
-	d.pendingBytes += len(row) + keyBytes
+	s.pending = append(s.pending, row)
+	s.pendingBytes += len(row) + keyBytes
 	return nil
 }
 
-// replace keeps a row whole, and only then returns the size_violation that points to it.
-func (d *delivery) replace(ctx context.Context, row []byte, limit int) ([]byte, error) {
-	uri, err := d.opts.Oversized.Keep(ctx, row, d.opts.Observer.Failed)
+// replaceOversized stores a row elsewhere, and only then returns the size_violation that points to it.
+func (s *sender) replaceOversized(ctx context.Context, row []byte, limit int) ([]byte, error) {
+	uri, err := s.opts.Oversized.Keep(ctx, row, s.opts.Observer.Failed)
 	if err != nil {
 		return nil, err
 	}
-	return d.rows.Oversized(row, limit, uri), nil
+	return s.rows.Oversized(row, limit, uri), nil
 }
 
-func (d *delivery) flush(ctx context.Context) error {
-	rows := d.pending
+func (s *sender) flush(ctx context.Context) error {
+	rows := s.pending
 	if len(rows) == 0 {
 		return nil
 	}
-	d.pending, d.pendingBytes = nil, 0
-	return d.send(ctx, rows)
+	s.pending, s.pendingBytes = nil, 0
+	return s.send(ctx, rows)
 }
 
 // send returns nil once the stream has every row, or a stand-in for one that it will never take.
-func (d *delivery) send(ctx context.Context, rows [][]byte) error {
-	err := d.opts.Backoff.Do(ctx, func() (err error) {
-		rows, err = d.put(ctx, rows)
+func (s *sender) send(ctx context.Context, rows [][]byte) error {
+	err := s.opts.Backoff.Do(ctx, func() (err error) {
+		rows, err = s.put(ctx, rows)
 		if isRefusal(err) && (len(rows) > 1 || len(rows[0]) >= alwaysFits) {
 			return nil
 		}
@@ -201,24 +201,24 @@ func (d *delivery) send(ctx context.Context, rows [][]byte) error {
 		if answer, ok := errors.AsType[smithy.APIError](err); ok && isRefusal(err) {
 			err = &smithy.GenericAPIError{Code: answer.ErrorCode()}
 		}
-		return d.explain(err, "kinesis:PutRecords")
-	}, d.opts.Observer.Failed)
+		return s.explain(err, "kinesis:PutRecords")
+	}, s.opts.Observer.Failed)
 
 	// Rows that are left were refused. Kinesis refuses a whole request, so halving finds the row at fault.
 	switch {
 	case err != nil || len(rows) == 0:
 		return err
 	case len(rows) > 1:
-		if err := d.send(ctx, rows[:len(rows)/2]); err != nil {
+		if err := s.send(ctx, rows[:len(rows)/2]); err != nil {
 			return err
 		}
-		return d.send(ctx, rows[len(rows)/2:])
+		return s.send(ctx, rows[len(rows)/2:])
 	}
-	standIn, err := d.replace(ctx, rows[0], alwaysFits)
+	standIn, err := s.replaceOversized(ctx, rows[0], alwaysFits)
 	if err != nil {
 		return err
 	}
-	return d.send(ctx, [][]byte{standIn})
+	return s.send(ctx, [][]byte{standIn})
 }
 
 // isRefusal reports whether Kinesis objects to the request itself, as it does when a limit was set too high.
@@ -229,7 +229,7 @@ func isRefusal(err error) bool {
 }
 
 // put makes one call, and returns the rows that it did not store.
-func (d *delivery) put(ctx context.Context, rows [][]byte) (left [][]byte, err error) {
+func (s *sender) put(ctx context.Context, rows [][]byte) (left [][]byte, err error) {
 	entries := make([]types.PutRecordsRequestEntry, len(rows))
 	for i, row := range rows {
 		// A new key for each attempt moves a throttled row to another shard.
@@ -237,7 +237,7 @@ func (d *delivery) put(ctx context.Context, rows [][]byte) (left [][]byte, err e
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	reply, err := d.client.PutRecords(ctx, &awskinesis.PutRecordsInput{StreamName: &d.opts.Stream, Records: entries})
+	reply, err := s.client.PutRecords(ctx, &awskinesis.PutRecordsInput{StreamName: &s.opts.Stream, Records: entries})
 	if err != nil {
 		return rows, err
 	}
@@ -247,11 +247,12 @@ func (d *delivery) put(ctx context.Context, rows [][]byte) (left [][]byte, err e
 	var code string
 	for i, result := range reply.Records {
 		if result.ErrorCode != nil {
-			left, code = append(left, rows[i]), *result.ErrorCode
+			left = append(left, rows[i])
+			code = *result.ErrorCode
 			continue
 		}
-		d.receipt.Records++
-		d.receipt.Bytes += int64(len(rows[i]))
+		s.receipt.Records++
+		s.receipt.Bytes += int64(len(rows[i]))
 	}
 	switch len(left) {
 	case 0:

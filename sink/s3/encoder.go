@@ -74,7 +74,8 @@ func (s *Sink) NewEncoder() sink.Encoder {
 		record: kinesisRecord{number: 1}, maxFolders: batching.MaxObjectsPerRecord, overflows: true,
 	}
 	if s.routesByContent() {
-		e.maxFolders, e.overflows = MaxFoldersPerRecord, false
+		e.maxFolders = MaxFoldersPerRecord
+		e.overflows = false
 	}
 	return e
 }
@@ -93,7 +94,8 @@ func (e *encoder) Encode(doc *format.Doc, _ sink.Schemas) (batching.Item, *badro
 	return batching.Item{}, tooManyFolders(), nil
 }
 
-// folderOf allocates only for a folder that is not yet known. It gives nil for such a one if the Kinesis record may name no more.
+// folderOf finds a document's folder, and allocates only if that is not cached.
+// It gives nil for an uncached folder once the Kinesis record has reached maxFolders.
 func (e *encoder) folderOf(doc *format.Doc) (*knownFolder, *badrow.Failure) {
 	folder := layout.Folder{Schema: layout.Schema{Vendor: doc.Key.Vendor, Name: doc.Key.Name, Format: doc.Key.Format, Model: doc.Key.Model}}
 	folder.Dating, folder.Period = e.periodOf(doc)
@@ -113,7 +115,7 @@ func (e *encoder) folderOf(doc *format.Doc) (*knownFolder, *badrow.Failure) {
 		return known, nil
 	}
 	folder.Values = string(e.id[:valuesEnd])
-	return e.learn(folder)
+	return e.addFolder(folder)
 }
 
 func appendPeriodAndSchema(id []byte, folder *layout.Folder) []byte {
@@ -128,8 +130,8 @@ func appendPeriodAndSchema(id []byte, folder *layout.Folder) []byte {
 	return id
 }
 
-// learn checks the folder whose id is at hand, and caches it.
-func (e *encoder) learn(folder layout.Folder) (*knownFolder, *badrow.Failure) {
+// addFolder checks the folder whose id is in e.id, and caches it.
+func (e *encoder) addFolder(folder layout.Folder) (*knownFolder, *badrow.Failure) {
 	// Only self-describing records have a schema.
 	if folder.Schema != (layout.Schema{}) {
 		if err := e.layout.CheckSchema(folder); err != nil {
@@ -141,15 +143,15 @@ func (e *encoder) learn(folder layout.Folder) (*knownFolder, *badrow.Failure) {
 		return nil, nil
 	}
 	if len(e.known) >= e.maxKnown {
-		e.forget()
+		e.evictFolders()
 	}
 	e.last = &knownFolder{id: string(e.id), group: unique.Make(folder)}
 	e.known[e.last.id] = e.last
 	return e.last, nil
 }
 
-// forget empties the cache, but for the folders of the Kinesis record at hand, which must not be counted again.
-func (e *encoder) forget() {
+// evictFolders empties the cache, except for the current Kinesis record's folders, which must not be counted again.
+func (e *encoder) evictFolders() {
 	maps.DeleteFunc(e.known, func(_ string, folder *knownFolder) bool { return folder.lastUse != e.record.number })
 	e.maxKnown = len(e.known) + maxCachedFolders
 }

@@ -129,7 +129,7 @@ func (s *Sink) takesUploads(ctx context.Context) bool {
 	return s.checkObject().Put(ctx, s.fence) == nil
 }
 
-// decide runs test until it has once given an answer, and from then on returns that answer.
+// decide returns the path's guarantee. It runs test only if no earlier call has got an answer.
 func (s *Sink) decide(ctx context.Context, test func() (Guarantee, error)) (Guarantee, error) {
 	if s.opts.ExactlyOnce == "" {
 		return Guarantee{}, nil

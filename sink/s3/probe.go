@@ -62,7 +62,8 @@ func (s *Sink) test(ctx context.Context) (Guarantee, error) {
 	// A role that may not delete tests on the shared object, so that all its starts leave only that one.
 	// If it may not read either, it should leave none, so reading is tried first.
 	if s.opts.ExactlyOnce == WherePossible {
-		switch found, err := s.readAnyObject(ctx); {
+		found, err := s.readAnyObject(ctx)
+		switch {
 		case err != nil:
 			return unreadable, ignoreRefusal(err)
 		case !found && headIsDenied:
@@ -118,7 +119,7 @@ func (s *Sink) testOnOwn(ctx context.Context, object objectstore.Object) (Guaran
 }
 
 func (s *Sink) testOn(ctx context.Context, object objectstore.Object) (Guarantee, error) {
-	// No write is seen to win if the winner's reply was lost, or if an earlier start has left the object.
+	// Having no winner is fine: the winner's reply may have been lost, or an earlier start may have left the object.
 	if winners, err := s.race(ctx, object); err != nil || winners > 1 {
 		return unfenced, ignoreRefusal(err)
 	}

@@ -95,7 +95,7 @@ func isFromCredentials(err error) bool {
 }
 
 // stat describes an object. The reply to a HEAD has no code, so expired credentials look like a denial.
-// A refusal therefore counts only if it meets a GET too, whose reply gives the reason.
+// A refusal therefore counts only if a GET is refused too, since its reply gives the reason.
 func stat(ctx context.Context, object objectstore.Object) (objectstore.Info, error) {
 	info, err := object.Stat(ctx)
 	if !isRefusal(err) || isMissing(err) {

@@ -96,7 +96,7 @@ func New(cloud aws.Config, opts Options) *Sink {
 
 // PartOptions have the buffer make the files that Store uploads.
 func (s *Sink) PartOptions() batching.PartOptions {
-	// The encoder picks the overflow folder's records, since it goes by the Kinesis record alone and the buffer would not.
+	// The encoder, not the buffer, picks the overflow folder's records, so that the choice depends on the Kinesis record alone.
 	options := batching.PartOptions{Note: s.opts.Note.GzipExtra(), NoOverflow: true}
 	if s.opts.Layout.Extension() == layout.ZstdExtension {
 		options.ZstdLevel = s.opts.Level
@@ -210,10 +210,10 @@ func (s *Sink) uploadTo(key string, failed func(error), isFinal func(error) bool
 	return s.store.Object(s.opts.Layout.Location().Bucket, key, untilStored)
 }
 
-// kmsAction is the one part of a message that explain reads. No key has it from a record, since a colon is escaped.
+// kmsAction is the one part of a message that explain reads. A record cannot put it in a key, since colons are escaped there.
 var kmsAction = regexp.MustCompile(`kms:[A-Za-z]+`)
 
-// withoutContents keeps what a key holds of records out of an error.
+// withoutContents takes a key out of an error, since the key may hold values from records.
 func (s *Sink) withoutContents(err error, key string) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
 	if !answered || len(s.opts.Fields) == 0 {

@@ -80,7 +80,7 @@ func (t *settlement) settle(ctx context.Context, group any, failed func(error)) 
 	}
 	defer state.lock.Release(1)
 	if !state.done {
-		state.verdict, state.rows, err = t.sink.find(ctx, t.sink.keyOf(t.shared.intent, group), failed)
+		state.verdict, state.rows, err = t.sink.fenceAndRead(ctx, t.sink.keyOf(t.shared.intent, group), failed)
 		if err != nil {
 			return err
 		}
@@ -92,8 +92,8 @@ func (t *settlement) settle(ctx context.Context, group any, failed func(error)) 
 	return nil
 }
 
-// find says whether a key holds records, and for the bad path which.
-func (s *Sink) find(ctx context.Context, key string, failed func(error)) (sink.Verdict, map[rowID]bool, error) {
+// fenceAndRead fences a key, and says whether it holds records. For the bad path it also reads which rows those are.
+func (s *Sink) fenceAndRead(ctx context.Context, key string, failed func(error)) (sink.Verdict, map[rowID]bool, error) {
 	object := s.objectAt(key, failed)
 	verdict, found, err := s.fenceOff(ctx, object)
 	if isRefusal(err) {
@@ -133,12 +133,13 @@ func readRows(file io.Reader) (map[rowID]bool, error) {
 			return nil, err
 		}
 		if origin, withPayload, ok := identify(line); ok {
-			rows[origin], rows[withPayload] = true, true
+			rows[origin] = true
+			rows[withPayload] = true
 		}
 	}
 }
 
-// identify goes by the payload too, since the row for an envelope can have the origin of a record inside it.
+// identify gives a bad row's two ids. The origin alone is not enough: an envelope's row can have that of a record inside it.
 func identify(line []byte) (origin, withPayload rowID, ok bool) {
 	row, err := badrow.Read(line)
 	if err != nil || row.Origin == nil {
@@ -159,7 +160,8 @@ func (t *settlement) Verdict(item *batching.Item) sink.Verdict {
 	if state.verdict != sink.Stored || !t.sink.opts.BadRows {
 		return state.verdict
 	}
-	switch origin, withPayload, ok := identify(item.Data); {
+	origin, withPayload, ok := identify(item.Data)
+	switch {
 	case !ok:
 		return sink.Unknown
 	case state.rows[withPayload]:

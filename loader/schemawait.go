@@ -11,27 +11,27 @@ const (
 	// lastHold is for records so old that they might be gone when read again, so that no pause may follow.
 	lastHold = 10 * time.Second
 
-	// A long pause is cut into parts, each as long as the record is old, within these bounds.
+	// A long wait is made of several pauses. Each is as long as the record is old, within these bounds.
 	minPause = 10 * time.Second
 	maxPause = 5 * time.Minute
 
 	// maxGrace is how long a shard may wait for records that are overdue, so that a short outage makes no bad row.
 	maxGrace = 5 * time.Minute
-	// minGrace is for records that are about to expire. The oldest of any full stream are, so it lets a cache fill.
+	// minGrace is for records that are about to expire, as the oldest of any full stream are. It gives an empty cache time to fill.
 	minGrace = 45 * time.Second
 	// fullTry is long enough for a registry that works.
 	fullTry = 15 * time.Second
 
-	// recovery is how many seconds of reading earn back one of waiting.
-	recovery = 4
+	// earnBackRatio is how many seconds of reading earn back one of waiting.
+	earnBackRatio = 4
 )
 
-// patience decides how long one shard waits for a registry.
+// waitPolicy decides how long one shard waits for a registry.
 //
 // A record may wait until it is overdue, at half of the stream's retention. All the shard's overdue records share
-// a grace, and after that get only hurried tries. Each of those takes a fifth of the shard's time at most.
-// Kinesis gives records out twice as fast as it takes them in, so the shard still catches up in the rest.
-type patience struct {
+// one grace period. Once that is used up they get only hurried tries, which take at most a fifth of the shard's time.
+// Kinesis gives records out twice as fast as it takes them in, so the shard still catches up in the remaining time.
+type waitPolicy struct {
 	grace, hurried timeSpent
 	// leastAge is that of the youngest record that has waited, or 0. It shows whether the shard is falling behind.
 	leastAge time.Duration
@@ -44,7 +44,7 @@ type timeSpent struct {
 }
 
 func (t *timeSpent) at(now time.Time) time.Duration {
-	return max(0, t.total-now.Sub(t.asOf)/recovery)
+	return max(0, t.total-now.Sub(t.asOf)/earnBackRatio)
 }
 
 // schemaWait says how to wait for one record's schema.
@@ -59,13 +59,13 @@ type schemaWait struct {
 	// overdueAge is the age from which records become bad rows if it does give up.
 	overdueAge time.Duration
 
-	// account pays for the wait: its length, up to maxCost, if it gets its answer, and otherwise failureCost.
+	// account is charged for the wait. One that gets its answer costs its length, up to maxCost. Any other costs failureCost.
 	account              *timeSpent
 	maxCost, failureCost time.Duration
 }
 
 // plan is for a record that arrived at the given time. optional says that it makes a good row without the answer.
-func (p *patience) plan(now, arrival time.Time, retention time.Duration, optional bool) schemaWait {
+func (p *waitPolicy) plan(now, arrival time.Time, retention time.Duration, optional bool) schemaWait {
 	age := now.Sub(arrival)
 	untilExpiry := retention - age
 	fullGrace := min(maxGrace, retention/24)
@@ -119,7 +119,7 @@ func (p *patience) plan(now, arrival time.Time, retention time.Duration, optiona
 	return wait
 }
 
-// charge pays for a wait that has ended.
+// charge adds the cost of a wait that has ended to its account.
 func (w schemaWait) charge(now time.Time, answered bool) {
 	cost := w.failureCost
 	if answered {

@@ -13,23 +13,23 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// rebalance acts on a scan. It returns errConflict if the table has moved on since.
+// rebalance takes and claims leases, going by a scan. It returns errConflict if a row has changed since.
 func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time, acquire func(context.Context, Row) error) error {
 	c.mu.Lock()
 	held := maps.Clone(c.held)
 	c.mu.Unlock()
 	renewing := slices.ContainsFunc(slices.Collect(maps.Values(held)), func(lease *Lease) bool { return !lease.Lapsed() })
 	if len(held) > 0 && !renewing {
-		c.watch.trusted = time.Now()
+		c.watch.lastOutage = time.Now()
 	}
 
 	candidates := c.watch.candidates(rows, began)
 	for i, candidate := range candidates {
 		if lease := held[candidate.Shard]; lease != nil {
 			candidates[i].held = true
-			// Claims that are noticed together are answered with one flush.
+			// Noting all of a scan's claims at once lets one flush serve them all.
 			if candidate.Owner == c.me {
-				lease.offer(candidate.Claimant)
+				lease.noteClaim(candidate.Claimant)
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time
 
 	var err error
 	if !c.admitted && len(take) > 0 {
-		// Every row is free. Whoever else is starting reaches for the same one first, and the loser looks again.
+		// Every row is free. All workers that are starting try the same row first, and those that lose scan again.
 		slices.SortFunc(take, func(a, b Row) int { return strings.Compare(a.Shard, b.Shard) })
 		err = acquire(ctx, take[0])
 		take = take[1:]
@@ -59,7 +59,7 @@ func (c *Coordinator) rebalance(ctx context.Context, rows []Row, began time.Time
 		})
 	}
 	if ignoreConflict(err) != nil {
-		c.watch.trusted = time.Now()
+		c.watch.lastOutage = time.Now()
 	}
 	return err
 }
@@ -69,7 +69,7 @@ func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row,
 	ctx, cancel := context.WithTimeout(ctx, c.options.LeaseDuration/2)
 	defer cancel()
 
-	// A scan can pass a parent's place before the row is made, and still meet the child's.
+	// A scan is no snapshot: it can miss a parent's row that is made while it runs, and still find the child's.
 	for _, id := range row.Parents {
 		if _, seen := scanned[id]; seen || !row.unstarted() {
 			continue
@@ -87,36 +87,38 @@ func (c *Coordinator) take(ctx context.Context, row Row, scanned map[string]Row,
 	if taken, err = c.table.take(ctx, row, c.me, current); err != nil {
 		return taken, at, err
 	}
-	c.proven.Store(true)
+	c.hasTakenLease.Store(true)
 	c.options.Log.Info("took the lease", zap.String("shard", row.Shard), zap.String("checkpoint", taken.Checkpoint),
 		zap.String("previousOwner", row.Owner.Name))
 	return taken, at, nil
 }
 
-// beginTenure runs the holder, and beside it the renewals, which no slow sink can then hold up.
-func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, row Row, takenAt time.Time, tableBehind bool) {
-	reading, yield := context.WithCancelCause(ctx)
+// startHolding gives a lease to the holder. It renews on another goroutine, so that no slow sink can hold that up.
+func (c *Coordinator) startHolding(ctx, finish context.Context, holder Holder, row Row, takenAt time.Time, tableBehind bool) {
+	reading, stopReading := context.WithCancelCause(ctx)
 	lease := &Lease{
 		shard: row.Shard, stream: row.Stream, start: row.Start(c.tableCreated, c.options.InitialTimestamp),
 		table: c.table, options: &c.options, log: c.options.Log.With(zap.String("shard", row.Shard)),
-		yield: yield, stirred: make(chan struct{}, 1), changed: make(chan struct{}),
+		stopReading: stopReading, writeWanted: make(chan struct{}, 1), changed: make(chan struct{}),
 		quietAt: row.QuietAt,
 		row:     row, stored: row.Position(), validUntil: takenAt.Add(c.options.LeaseDuration),
 		takenAt: takenAt, atTake: row.Destinations, taken: row,
 	}
-	lease.inherit()
+	lease.inheritIntents()
 	lease.tableBehind.Store(tableBehind)
 	c.mu.Lock()
 	c.held[row.Shard] = lease
 	c.mu.Unlock()
 
 	c.tasks.Go(func() {
-		last, kept := make(chan change, 1), make(chan error, 1)
-		go func() { kept <- lease.keep(finish, last) }()
-		final := c.judge(reading, question{lease: lease, why: holder.Hold(reading, lease)})
+		last := make(chan change, 1)
+		released := make(chan error, 1)
+		go func() { released <- lease.writeLoop(finish, last) }()
+		readErr := holder.ReadShard(reading, lease)
+		final := c.awaitFinalChange(reading, stoppedShard{lease: lease, why: readErr})
 		why := context.Cause(reading)
 		last <- final
-		err := <-kept
+		err := <-released
 		if err == nil && errors.Is(why, errClaimed) {
 			lease.log.Info("handed the lease over")
 		}
@@ -128,24 +130,24 @@ func (c *Coordinator) beginTenure(ctx, finish context.Context, holder Holder, ro
 		}
 		c.mu.Unlock()
 		if !final.checkpoint.IsZero() {
-			signal(c.kick) // its children can start, or it can start again
+			signal(c.roundWanted) // its children can start, or it can start again
 		}
 	})
 }
 
-// judge turns the way a holder returned into the lease's last change. Without an answer the lease
-// is only released, and its next reader comes upon the same thing.
-func (c *Coordinator) judge(ctx context.Context, q question) change {
-	if !errors.Is(q.why, stream.ErrShardEnded) && !errors.Is(q.why, stream.ErrShardMissing) && !errors.Is(q.why, stream.ErrPositionRejected) {
+// awaitFinalChange has the next sync decide what to write for a shard that stopped by itself. If ctx ends first,
+// the lease is only released, and its next reader stops in the same way.
+func (c *Coordinator) awaitFinalChange(ctx context.Context, s stoppedShard) change {
+	if !errors.Is(s.why, stream.ErrShardEnded) && !errors.Is(s.why, stream.ErrShardMissing) && !errors.Is(s.why, stream.ErrPositionRejected) {
 		return change{}
 	}
-	q.answer = make(chan change, 1)
+	s.answer = make(chan change, 1)
 	c.mu.Lock()
-	c.questions = append(c.questions, q)
+	c.stoppedShards = append(c.stoppedShards, s)
 	c.mu.Unlock()
-	signal(c.kick)
+	signal(c.roundWanted)
 	select {
-	case final := <-q.answer:
+	case final := <-s.answer:
 		return final
 	case <-ctx.Done():
 		return change{}
