@@ -1,5 +1,6 @@
 // Package checkpoint keeps the DynamoDB lease table in the Java KCL's layout and protocol: who reads
-// which shard, and how far each is stored. docs/leases.md describes both, and what we add.
+// which shard, and how far each is stored. docs/leases.md describes how leases behave, and
+// docs/internals/formats.md has the stored form of a row.
 package checkpoint
 
 import (

@@ -1,5 +1,5 @@
 // Package label is what an object says about the records that it holds, and what many objects' labels say together.
-// docs/output.md has the stored form.
+// docs/internals/formats.md has the stored form.
 package label
 
 import (
