@@ -17,18 +17,20 @@ func (f *Fields) Split(line []byte) (count int) {
 		end := 0
 		// Half of all fields are empty, and need no search.
 		if len(line) == 0 || line[0] != '\t' {
-			if end = bytes.IndexByte(line, '\t'); end < 0 {
+			end = bytes.IndexByte(line, '\t')
+			if end < 0 {
 				return i + 1
 			}
 		}
-		f[i], line = line[:end], line[end+1:]
+		f[i] = line[:end]
+		line = line[end+1:]
 	}
 	f[FieldCount-1] = line
 	return FieldCount + bytes.Count(line, []byte{'\t'})
 }
 
-// Parse returns the value that a non-empty text stands for: text itself, or a number in room.
-func (k *Kind) Parse(text []byte, room typed.Value) (_ typed.Value, ok bool) {
+// Parse returns the value that a non-empty text stands for: text itself, or a number appended to buffer.
+func (k *Kind) Parse(text []byte, buffer typed.Value) (_ typed.Value, ok bool) {
 	switch k {
 	case UUID:
 		return text, isUUID(text)
@@ -36,21 +38,21 @@ func (k *Kind) Parse(text []byte, room typed.Value) (_ typed.Value, ok bool) {
 		return text, jsonscan.Check(text, jsonscan.StandardDepth) == nil
 	case Timestamp:
 		micros, ok := typed.ParseTimestamp(text)
-		return typed.AppendInt(room, micros), ok
+		return typed.AppendInt(buffer, micros), ok
 	case Int:
 		n, ok := parseInt(text)
-		return typed.AppendInt(room, n), ok
+		return typed.AppendInt(buffer, n), ok
 	case Double:
 		f, ok := typed.ParseDouble(text)
-		return typed.AppendFloat(room, f), ok
+		return typed.AppendFloat(buffer, f), ok
 	case Money:
 		n, ok := typed.ParseDecimal(text, k.columnType.Precision, k.columnType.Scale)
 		if at := bytes.IndexAny(text, "eE"); at >= 0 && ok {
 			_, ok = parseInt(text[at+1:])
 		}
-		return typed.AppendInt(typed.AppendInt(room, n), n>>63), ok
+		return typed.AppendInt(typed.AppendInt(buffer, n), n>>63), ok
 	case Bool:
-		return typed.AppendInt(room, int64(text[0]-'0')), string(text) == "0" || string(text) == "1"
+		return typed.AppendInt(buffer, int64(text[0]-'0')), string(text) == "0" || string(text) == "1"
 	}
 	return text, true
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// requestTimeout covers one request, its reply included.
 	requestTimeout = 10 * time.Second
-	// A refresh holds up a caller whom the cache could serve, so it is brief. Once one has failed,
-	// the next waits for the cache's ttl, within these bounds.
+	// A refresh delays a caller whom the cache could have served, so its timeout is short. After a refresh
+	// has failed, the next waits for the cache's ttl, but no less and no more than these pauses.
 	refreshTimeout  = 2 * time.Second
 	minRefreshPause = 10 * time.Second
 	maxRefreshPause = time.Minute
@@ -34,11 +34,11 @@ const (
 
 var backoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
 
-// Observer hears of a registry's trouble. Calls overlap. No error holds a record's schema key or an API key.
+// Observer is told of a registry's failures. Calls overlap. No error holds a record's schema key or an API key.
 type Observer interface {
 	// Failed follows each attempt that failed.
 	Failed(err error)
-	// Stalled follows a lookup's first failure. The lookup calls over when it stops waiting.
+	// Stalled follows a lookup's first failure. The lookup calls the returned function when it stops waiting.
 	Stalled() (over func())
 }
 
@@ -50,7 +50,7 @@ func (unresolved) Unwrap() error   { return typed.ErrUnresolved }
 
 func unusable(err error) error { return unresolved(fmt.Sprintf("the schema is unusable: %v", err)) }
 
-// origin is where one key's value comes from. An error that is not typed.ErrUnresolved is an outage.
+// origin says how to fetch and build one key's value. An error that is not typed.ErrUnresolved is an outage.
 type origin[V any] struct {
 	fetch func(context.Context) ([]byte, error)
 	build func(text []byte) (V, error)
@@ -66,34 +66,35 @@ type answer[V any] struct {
 	asked, checked time.Time
 }
 
-// renewed fetches a again, and keeps its value if the text is the same.
-func (a answer[V]) renewed(ctx context.Context) answer[V] {
+// refetch returns a new answer for the same key. It reuses a's value if the text has not changed.
+func (a answer[V]) refetch(ctx context.Context) answer[V] {
 	a.asked = time.Now()
 	text, err := a.origin.fetch(ctx)
 	if digest := sha256.Sum256(text); err == nil && digest != a.digest {
 		a.digest = digest
 		a.value, err = a.origin.build(text)
 	}
-	a.err, a.checked = err, time.Now()
+	a.err = err
+	a.checked = time.Now()
 	return a
 }
 
 func (a answer[V]) isOutage() bool { return a.err != nil && !errors.Is(a.err, typed.ErrUnresolved) }
 
-// cache holds what was found, and apart from that what was not, so that invented keys evict no schema.
+// cache holds values and misses in separate lists, so that invented keys cannot evict a schema.
 type cache[K comparable, V any] struct {
 	// ttl is the age at which a value is refreshed, or 0 for never.
 	ttl      time.Duration
 	observer Observer
-	// moving says that a key's value is expected to change, as a miss always is.
-	moving bool
+	// mutable says that a key's value is expected to change, as the latest version does. A miss can always change.
+	mutable bool
 
 	mu             sync.Mutex // guards the fields below; never kept across a fetch
 	values, misses *simplelru.LRU[K, answer[V]]
 	// fetches has a channel for each key that is being fetched, and closes it at the end.
 	fetches map[K]chan struct{}
-	// quietUntil puts off all refreshes.
-	quietUntil time.Time
+	// noRefreshUntil postpones all refreshes.
+	noRefreshUntil time.Time
 }
 
 func newCache[K comparable, V any](size int, ttl time.Duration, observer Observer) *cache[K, V] {
@@ -104,12 +105,12 @@ func newCache[K comparable, V any](size int, ttl time.Duration, observer Observe
 	return c
 }
 
-// held returns key's value if it is cached. Whatever a refresh meets, there is still a value.
-// The only error is that of a ctx which had ended when a refresh was due.
-func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool, err error) {
+// cached returns key's value if it is in the cache, after refreshing it if that is due. A failed refresh leaves the old value.
+// The only error is ctx's, if it had already ended when a refresh was due.
+func (c *cache[K, V]) cached(ctx context.Context, key K) (value V, found bool, err error) {
 	c.mu.Lock()
 	entry, found := c.values.Get(key)
-	due := found && c.ttl > 0 && time.Since(entry.checked) >= c.ttl && !time.Now().Before(c.quietUntil)
+	due := found && c.ttl > 0 && time.Since(entry.checked) >= c.ttl && !time.Now().Before(c.noRefreshUntil)
 	if due {
 		err = ctx.Err()
 	}
@@ -117,7 +118,7 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool, err
 		c.mu.Unlock()
 		return entry.value, found, err
 	}
-	c.quietUntil = time.Now().Add(min(max(c.ttl, minRefreshPause), maxRefreshPause))
+	c.noRefreshUntil = time.Now().Add(min(max(c.ttl, minRefreshPause), maxRefreshPause))
 	c.mu.Unlock()
 
 	// A caller's deadline must not cut every refresh short, but a stop ends it.
@@ -128,7 +129,7 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool, err
 			cancel()
 		}
 	})()
-	renewed := entry.renewed(brief)
+	renewed := entry.refetch(brief)
 	if renewed.err == nil {
 		entry = renewed
 	} else if renewed.isOutage() && !errors.Is(ctx.Err(), context.Canceled) {
@@ -137,14 +138,15 @@ func (c *cache[K, V]) held(ctx context.Context, key K) (value V, found bool, err
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !renewed.isOutage() {
-		entry.checked, c.quietUntil = time.Now(), time.Time{}
-		c.keep(key, entry)
+		entry.checked = time.Now()
+		c.noRefreshUntil = time.Time{}
+		c.store(key, entry)
 	}
 	return entry.value, true, nil
 }
 
-// keep needs mu. A slow reply must not replace that of a later fetch.
-func (c *cache[K, V]) keep(key K, entry answer[V]) {
+// store needs mu. It does not let a slow reply replace that of a later fetch.
+func (c *cache[K, V]) store(key K, entry answer[V]) {
 	if other, found := c.values.Peek(key); !found || !other.asked.After(entry.asked) {
 		c.values.Add(key, entry)
 	}
@@ -152,10 +154,10 @@ func (c *cache[K, V]) keep(key K, entry answer[V]) {
 }
 
 // get returns key's value, typed.ErrUnresolved, or ctx's error. One caller at a time fetches a key.
-// A miss or a moving value comes from a fetch that began no earlier than since, which may be zero.
+// It returns a miss or a mutable value only from a fetch that began at or after since, which may be zero.
 func (c *cache[K, V]) get(ctx context.Context, key K, since time.Time, from origin[V]) (value V, err error) {
-	if !c.moving || since.IsZero() {
-		if value, found, err := c.held(ctx, key); found {
+	if !c.mutable || since.IsZero() {
+		if value, found, err := c.cached(ctx, key); found {
 			return value, err
 		}
 	}
@@ -190,7 +192,7 @@ func (c *cache[K, V]) get(ctx context.Context, key K, since time.Time, from orig
 // lookup needs mu. It returns key's last answer, which is zero if there is none.
 func (c *cache[K, V]) lookup(key K, since time.Time) (last answer[V], isNewEnough bool) {
 	last, found := c.values.Get(key)
-	if found && (!c.moving || !last.asked.Before(since)) {
+	if found && (!c.mutable || !last.asked.Before(since)) {
 		return last, true
 	}
 	if miss, found := c.misses.Get(key); found {
@@ -204,7 +206,7 @@ func (c *cache[K, V]) finish(key K, fetched answer[V]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if fetched.err == nil {
-		c.keep(key, fetched)
+		c.store(key, fetched)
 	} else if !fetched.isOutage() {
 		// Without its origin, a miss holds on to no schema.
 		c.misses.Add(key, answer[V]{err: fetched.err, asked: fetched.asked, checked: fetched.checked})
@@ -213,14 +215,14 @@ func (c *cache[K, V]) finish(key K, fetched answer[V]) {
 	delete(c.fetches, key)
 }
 
-// fetch waits out an outage. The answer's error is typed.ErrUnresolved, or ctx's.
+// fetch retries until an outage is over. The answer's error is typed.ErrUnresolved, or ctx's.
 func (c *cache[K, V]) fetch(ctx context.Context, from origin[V], notBefore time.Time) (fetched answer[V]) {
 	if err := retry.Sleep(ctx, time.Until(notBefore)); err != nil {
 		return answer[V]{err: err}
 	}
 	var stallOver func()
 	err := backoff.Do(ctx, func() error {
-		fetched = answer[V]{origin: from}.renewed(ctx)
+		fetched = answer[V]{origin: from}.refetch(ctx)
 		if fetched.isOutage() {
 			return fetched.err
 		}
@@ -246,7 +248,7 @@ func (c *cache[K, V]) fetch(ctx context.Context, from origin[V], notBefore time.
 	return fetched
 }
 
-// put adds a value that came with another's reply.
+// put adds a value that came in the reply to another request.
 func (c *cache[K, V]) put(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

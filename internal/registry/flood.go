@@ -13,8 +13,9 @@ import (
 	"s3-loader/internal/retry"
 )
 
-// Senders choose the keys, so they can invent any number. Past a burst of lookups that find nothing, and then one
-// for each missInterval, a host is flooded. Its list of schemas then answers for it, or else lookups take turns.
+// Senders choose the schema keys, so they can invent any number. A host is allowed a burst of missBurst lookups that find
+// nothing, and then one for each missInterval. Beyond that it counts as flooded: keys are first checked against its list
+// of schemas, and the remaining lookups are spaced floodInterval apart.
 const (
 	missBurst     = 500
 	missInterval  = 20 * time.Millisecond
@@ -23,39 +24,39 @@ const (
 	maxListBytes = 16 << 20
 )
 
-// pace limits the lookups at one host.
-type pace struct {
+// missLimiter limits the rate of lookups at one host.
+type missLimiter struct {
 	mu sync.Mutex // guards the fields below
-	// paidOff is when the misses so far would have been made, at one for each missInterval.
+	// paidOff is when the misses so far will be paid for, at one for each missInterval.
 	paidOff  time.Time
 	nextTurn time.Time
 }
 
-// admit counts a lookup as a miss, or reports false if the host is flooded.
-func (p *pace) admit() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	owed := max(time.Until(p.paidOff), 0)
+// admit charges a lookup as a miss in advance, or reports false if the host is flooded.
+func (l *missLimiter) admit() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	owed := max(time.Until(l.paidOff), 0)
 	if owed >= missBurst*missInterval {
 		return false
 	}
-	p.paidOff = time.Now().Add(owed + missInterval)
+	l.paidOff = time.Now().Add(owed + missInterval)
 	return true
 }
 
-// refund is for an admitted lookup that was no miss.
-func (p *pace) refund() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.paidOff = p.paidOff.Add(-missInterval)
+// refund takes back the charge for a lookup that was not a miss.
+func (l *missLimiter) refund() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paidOff = l.paidOff.Add(-missInterval)
 }
 
-// awaitTurn is for a lookup that was not admitted. Turns go in order of arrival, so a real schema's comes soon.
-func (p *pace) awaitTurn(ctx context.Context) error {
-	p.mu.Lock()
-	wait := max(time.Until(p.nextTurn), 0)
-	p.nextTurn = time.Now().Add(wait + floodInterval)
-	p.mu.Unlock()
+// awaitTurn delays a lookup that was not admitted. Lookups go in order of arrival, so one for a real schema is not starved.
+func (l *missLimiter) awaitTurn(ctx context.Context) error {
+	l.mu.Lock()
+	wait := max(time.Until(l.nextTurn), 0)
+	l.nextTurn = time.Now().Add(wait + floodInterval)
+	l.mu.Unlock()
 	return retry.Sleep(ctx, wait)
 }
 
@@ -92,8 +93,8 @@ func (r *repository) fetchList(ctx context.Context, apiKey string) ([]byte, erro
 	return text, nil
 }
 
-// unlisted reports whether a list of the host's schemas, from no earlier than since, lacks name.
-func (r *repository) unlisted(ctx context.Context, name string, since time.Time) bool {
+// isUnlisted reports whether name is missing from the host's list of schemas, as fetched at or after since.
+func (r *repository) isUnlisted(ctx context.Context, name string, since time.Time) bool {
 	if oldest := time.Now().Add(-missTTL); since.Before(oldest) {
 		since = oldest
 	}
@@ -105,33 +106,33 @@ func (r *repository) unlisted(ctx context.Context, name string, since time.Time)
 		return false
 	}
 	// A list that lacks a schema that the host has served is not kept up to date.
-	for _, witness := range r.witnesses.list() {
-		if !list[witness] {
+	for _, canary := range r.canaries.list() {
+		if !list[canary] {
 			return false
 		}
 	}
 	return !list[name]
 }
 
-// getPaced is get and confirmMiss, at a rate that spares the host.
-func (r *repository) getPaced(ctx context.Context, name string, since time.Time) ([]byte, error) {
-	if r.pace.admit() {
+// getRateLimited is get and confirmMiss, at a rate that spares the host.
+func (r *repository) getRateLimited(ctx context.Context, name string, since time.Time) ([]byte, error) {
+	if r.limiter.admit() {
 		text, err := r.get(ctx, name)
 		text, err = r.confirmMiss(ctx, name, text, err)
 		if !mayBeAbsent(err) {
-			r.pace.refund()
+			r.limiter.refund()
 		}
 		return text, err
 	}
-	if r.unlisted(ctx, name, since) {
+	if r.isUnlisted(ctx, name, since) {
 		return nil, errUnlisted
 	}
-	if err := r.pace.awaitTurn(ctx); err != nil {
+	if err := r.limiter.awaitTurn(ctx); err != nil {
 		return nil, err
 	}
 	text, err := r.get(ctx, name)
-	// In a flood, misses share one sign that the host is up.
-	if mayBeAbsent(err) && r.witnesses.servedWithin(confirmInterval) {
+	// During a flood, one recent success is proof enough for all misses that the host is up.
+	if mayBeAbsent(err) && r.canaries.servedWithin(confirmInterval) {
 		return nil, errAbsent
 	}
 	return r.confirmMiss(ctx, name, text, err)

@@ -29,14 +29,14 @@ const (
 type Glue struct {
 	client *glue.Client
 	arn    string
-	// members starts the ARN of each schema in the registry. It is empty if arn names a schema.
-	members   string
-	overrides []typed.Override
-	// blank stands for the configured schema of a registry, which has none.
-	blank    *typed.Type
-	versions *cache[uuid.UUID, *typed.Type]
-	latest   *cache[struct{}, uuid.UUID]
-	pace     pace
+	// schemaPrefix starts the ARN of each schema in the registry. It is empty if arn names a schema.
+	schemaPrefix string
+	overrides    []typed.Override
+	// emptyType has no fields. It is the configured schema when arn names a registry.
+	emptyType *typed.Type
+	versions  *cache[uuid.UUID, *typed.Type]
+	latest    *cache[struct{}, uuid.UUID]
+	limiter   missLimiter
 }
 
 // NewGlue takes the ARN of a schema or of a registry, and makes no call.
@@ -48,20 +48,20 @@ func NewGlue(cloud aws.Config, arn string, overrides []typed.Override, observer 
 	cloud = awsclient.OneAttempt(cloud) // the lookups retry by themselves
 	cloud.Region = parts.Region
 	g := &Glue{
-		client: glue.NewFromConfig(cloud), arn: arn, overrides: overrides, blank: &typed.Type{Kind: typed.Struct},
+		client: glue.NewFromConfig(cloud), arn: arn, overrides: overrides, emptyType: &typed.Type{Kind: typed.Struct},
 		versions: newCache[uuid.UUID, *typed.Type](glueCacheSize, 0, observer), latest: newCache[struct{}, uuid.UUID](1, latestTTL, observer),
 	}
-	g.latest.moving = true
+	g.latest.mutable = true
 	if account, name, isRegistry := strings.Cut(arn, ":registry/"); isRegistry {
-		g.members = account + ":schema/" + name + "/"
+		g.schemaPrefix = account + ":schema/" + name + "/"
 	}
 	return g, nil
 }
 
-// Latest is the version for a record that names none. It was the latest at some moment from since on,
-// however long that takes to learn. With a zero since, the cached one serves through an outage.
+// Latest returns the version to use for a record that names none. That version was the latest at some moment at or
+// after since, and Latest waits for as long as it takes to learn it. With a zero since, the cached one is used in an outage.
 func (g *Glue) Latest(ctx context.Context, since time.Time) ([16]byte, error) {
-	if g.members != "" {
+	if g.schemaPrefix != "" {
 		return uuid.Nil, unresolved("the record has no Glue Schema Registry header, and output.good.schema names a registry and no schema")
 	}
 	return g.latest.get(ctx, struct{}{}, since, origin[uuid.UUID]{
@@ -76,14 +76,14 @@ func (g *Glue) Latest(ctx context.Context, since time.Time) ([16]byte, error) {
 // Record fulfils typed.Records.
 func (g *Glue) Record(ctx context.Context, version [16]byte) (record *typed.Type, err error) {
 	if version == uuid.Nil {
-		if g.members != "" {
-			return g.blank, nil
+		if g.schemaPrefix != "" {
+			return g.emptyType, nil
 		}
 		if version, err = g.Latest(ctx, time.Time{}); err != nil {
 			return nil, err
 		}
 	}
-	// Glue makes up the ids, so no record can name a version before it exists, and any miss will do.
+	// Glue chooses the ids, so no record can name a version before it exists. A cached miss of any age is therefore right.
 	return g.versions.get(ctx, version, time.Time{}, origin[*typed.Type]{
 		fetch: func(ctx context.Context) ([]byte, error) { return g.fetchVersion(ctx, version) },
 		build: func(text []byte) (*typed.Type, error) { return recordType(text, g.overrides) },
@@ -98,8 +98,8 @@ func (g *Glue) call(ctx context.Context, input glue.GetSchemaVersionInput) (*glu
 
 // fetchVersion keeps to a rate that spares Glue if senders invent ids.
 func (g *Glue) fetchVersion(ctx context.Context, id uuid.UUID) ([]byte, error) {
-	if !g.pace.admit() {
-		if err := g.pace.awaitTurn(ctx); err != nil {
+	if !g.limiter.admit() {
+		if err := g.limiter.awaitTurn(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +111,7 @@ func (g *Glue) fetchVersion(ctx context.Context, id uuid.UUID) ([]byte, error) {
 		return nil, withoutID{awsclient.Explain(err, versionAction, "* (a version's id names no resource)"), id}
 	}
 	switch owner := aws.ToString(found.SchemaArn); {
-	case owner != g.arn && (g.members == "" || !strings.HasPrefix(owner, g.members)):
+	case owner != g.arn && (g.schemaPrefix == "" || !strings.HasPrefix(owner, g.schemaPrefix)):
 		return nil, unresolved(fmt.Sprintf("it is a version of %s, and output.good.schema is %s", owner, g.arn))
 	case found.DataFormat != types.DataFormatJson:
 		return nil, unresolved(fmt.Sprintf("its format is %s, and only JSON is loaded", found.DataFormat))
@@ -175,7 +175,7 @@ func (g *Glue) explain(err error, action string) error {
 func (g *Glue) Checks() []Check {
 	return []Check{{g.arn, func(ctx context.Context) (err error) {
 		id := uuid.New()
-		if g.members == "" {
+		if g.schemaPrefix == "" {
 			id, err = g.fetchLatest(ctx)
 		} else {
 			_, err = g.client.GetRegistry(ctx, &glue.GetRegistryInput{RegistryId: &types.RegistryId{RegistryArn: &g.arn}})

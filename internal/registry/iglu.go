@@ -19,7 +19,7 @@ import (
 	"s3-loader/internal/typed"
 )
 
-// minCacheSize leaves room for a model's versions, which are all needed to place the last.
+// minCacheSize leaves room for all of a model's versions, since the last one's column depends on them all.
 const minCacheSize = 100
 
 const errAbsent unresolved = "the schema is in no Iglu repository"
@@ -29,8 +29,8 @@ type Iglu struct {
 	repositories []*repository
 	skip         []string
 	entities     *cache[typed.Key, *typed.Entity]
-	// sighted says when a version was found to exist. It serves while the versions before it are looked up.
-	sighted *cache[typed.Key, time.Time]
+	// foundAt caches when a version was found to exist, for use while the versions before it are looked up.
+	foundAt *cache[typed.Key, time.Time]
 }
 
 // NewIglu makes no request. An entity whose URI matches a pattern in skip is not looked up, and gets no column.
@@ -39,18 +39,18 @@ func NewIglu(resolver Resolver, skip []string, observer Observer) *Iglu {
 	return &Iglu{
 		repositories: resolver.repositories, skip: skip,
 		entities: newCache[typed.Key, *typed.Entity](size, resolver.cacheTTL, observer),
-		sighted:  newCache[typed.Key, time.Time](size, 0, observer),
+		foundAt:  newCache[typed.Key, time.Time](size, 0, observer),
 	}
 }
 
-// EntitySince relies on no miss from before since, which may be zero.
+// EntitySince resolves an entity's schema. It does not trust a cached miss from before since, which may be zero.
 func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error) {
 	// A skipped version still has its place among its model's versions, so a later version still fetches it.
 	if r.skips(key) {
 		return &typed.Entity{Key: key}, nil
 	}
 	key.Format = typed.JSONSchemaFormat
-	if entity, found, err := r.entities.held(ctx, key); found {
+	if entity, found, err := r.entities.cached(ctx, key); found {
 		return entity, err
 	}
 	if parsed, safe := typed.ParseKey(key.String()); !safe || parsed != key {
@@ -61,23 +61,23 @@ func (r *Iglu) EntitySince(ctx context.Context, key typed.Key, since time.Time) 
 		return r.entities.get(ctx, key, since, r.origin(key, nil, since))
 	}
 
-	// The version itself is asked for first. An invented one then costs one lookup, and a
-	// gap is believed only of a repository that was up, and had the later version, before it answered.
-	sighted, err := r.sight(ctx, key, since)
+	// Ask for the version itself first, so that an invented one costs only one lookup. It also means that an earlier
+	// version counts as missing only if the repository said so after it had served this later one.
+	foundAt, err := r.confirmExists(ctx, key, since)
 	if err != nil {
 		return nil, err
 	}
-	previous, err := r.versionBefore(ctx, key, sighted)
+	previous, err := r.versionBefore(ctx, key, foundAt)
 	if err != nil {
 		return nil, err
 	}
-	return r.entities.get(ctx, key, sighted, r.origin(key, previous, sighted))
+	return r.entities.get(ctx, key, foundAt, r.origin(key, previous, foundAt))
 }
 
-// sight returns a time at which key was known to exist, and to be usable.
-func (r *Iglu) sight(ctx context.Context, key typed.Key, since time.Time) (time.Time, error) {
+// confirmExists returns a time at which key was known to exist, and to be usable.
+func (r *Iglu) confirmExists(ctx context.Context, key typed.Key, since time.Time) (time.Time, error) {
 	alone := r.origin(key, nil, since)
-	return r.sighted.get(ctx, key, since, origin[time.Time]{
+	return r.foundAt.get(ctx, key, since, origin[time.Time]{
 		fetch: alone.fetch,
 		build: func(text []byte) (time.Time, error) {
 			_, err := alone.build(text)
@@ -113,9 +113,9 @@ func (r *Iglu) origin(key typed.Key, previous *typed.Entity, since time.Time) or
 func (r *Iglu) fetch(ctx context.Context, key typed.Key, since time.Time) ([]byte, error) {
 	var outage error
 	var absence error = errAbsent
-	for _, claimed := range []bool{true, false} {
+	for _, ownsVendor := range []bool{true, false} {
 		for _, repo := range r.repositories {
-			if claimed != slices.ContainsFunc(repo.vendorPrefixes, func(prefix string) bool { return strings.HasPrefix(key.Vendor, prefix) }) {
+			if ownsVendor != slices.ContainsFunc(repo.vendorPrefixes, func(prefix string) bool { return strings.HasPrefix(key.Vendor, prefix) }) {
 				continue
 			}
 			text, err := repo.read(ctx, key, since)
@@ -138,7 +138,7 @@ type Check struct {
 	Run     func(context.Context) error
 }
 
-// Checks try each repository, and its key. One gives ErrUnproven if it can tell nothing.
+// Checks try each repository and its API key. A check returns ErrUnproven if the answer proves nothing.
 func (r *Iglu) Checks() (checks []Check) {
 	for _, repo := range r.repositories {
 		checks = append(checks, Check{repo.String(), repo.check})
@@ -161,7 +161,7 @@ type Resolver struct {
 	repositories []*repository
 }
 
-// Its numbers may be strings, as a substitution of a variable makes them.
+// resolverFile is the resolver as it is written. Its numbers may be strings, as they are when they come from a variable.
 type resolverFile struct {
 	Schema string
 	Data   struct {
@@ -180,7 +180,7 @@ type repositoryEntry struct {
 	}
 }
 
-// NewResolver takes the parsed JSON or HOCON of the named file, beside which relative folders start.
+// NewResolver takes the parsed JSON or HOCON of the named file. Relative folders start at that file's folder.
 // Requests go through transport, and nil means net/http's default.
 func NewResolver(name string, values map[string]any, transport http.RoundTripper) (Resolver, error) {
 	resolver, err := decodeResolver(values, filepath.Dir(name))
@@ -197,7 +197,7 @@ func NewResolver(name string, values map[string]any, transport http.RoundTripper
 		repo.client = &http.Client{Transport: transport, CheckRedirect: guardRedirect}
 		// A list is never waited for, so it needs no observer.
 		repo.lists = newCache[struct{}, schemaList](1, 0, nil)
-		repo.lists.moving = true
+		repo.lists.mutable = true
 	}
 	return resolver, nil
 }
@@ -220,7 +220,8 @@ func decodeResolver(values map[string]any, dir string) (resolver Resolver, err e
 		return resolver, errors.New("cacheSize and cacheTtl take whole numbers from 0")
 	}
 	const longestTTL = 1 << 31
-	resolver.cacheSize, resolver.cacheTTL = int(min(size, maxCacheSize)), time.Duration(min(ttl, longestTTL))*time.Second
+	resolver.cacheSize = int(min(size, maxCacheSize))
+	resolver.cacheTTL = time.Duration(min(ttl, longestTTL)) * time.Second
 
 	if len(file.Data.Repositories) == 0 {
 		return resolver, errors.New("data.repositories is empty; list at least one")
@@ -256,7 +257,7 @@ func (e repositoryEntry) repository(dir string) (repo *repository, err error) {
 	case embedded != nil:
 		repo.folder = embedded.Path
 	default:
-		if err := repo.connect(strings.TrimSpace(web.URI), strings.TrimSpace(web.APIKey)); err != nil {
+		if err := repo.setAddress(strings.TrimSpace(web.URI), strings.TrimSpace(web.APIKey)); err != nil {
 			return nil, err
 		}
 	}
@@ -266,8 +267,8 @@ func (e repositoryEntry) repository(dir string) (repo *repository, err error) {
 	return repo, nil
 }
 
-// connect quotes neither argument, since a URI may hold a password too.
-func (r *repository) connect(uri, apiKey string) error {
+// setAddress quotes neither argument in its errors, since a URI may hold a password too.
+func (r *repository) setAddress(uri, apiKey string) error {
 	base, err := url.Parse(uri)
 	switch {
 	case err == nil && base.Scheme == "file" && (base.Host == "" || base.Host == "localhost") && base.Path+base.Opaque != "":

@@ -35,28 +35,29 @@ type repository struct {
 	name           string
 	priority       int64
 	vendorPrefixes []string
-	// folder is empty for a repository on the web, which has the rest.
-	folder    string
-	base      *url.URL
-	apiKey    string
-	client    *http.Client
-	witnesses witnesses
-	pace      pace
-	lists     *cache[struct{}, schemaList]
+	// folder is empty for a repository on the web. The other fields are only for those.
+	folder   string
+	base     *url.URL
+	apiKey   string
+	client   *http.Client
+	canaries canaries
+	limiter  missLimiter
+	lists    *cache[struct{}, schemaList]
 	// keyChecked is when apiKey was last found good.
 	keyChecked atomic.Pointer[time.Time]
 }
 
 func (r *repository) String() string { return fmt.Sprintf("Iglu repository %q", r.name) }
 
-// read gives up to one byte more than a schema may have, or errAbsent if it was missing at some time from since on.
+// read returns a schema's text, or errAbsent if it was missing at some time at or after since.
+// It reads at most one byte more than a schema may have, so that the caller can tell that it is too large.
 func (r *repository) read(ctx context.Context, key typed.Key, since time.Time) ([]byte, error) {
 	name := path.Join(schemasFolder, key.Vendor, key.Name, key.Format, key.Version())
 	if r.folder != "" {
 		text, err := r.readFile(name)
 		return text, r.explain(err)
 	}
-	text, err := r.getPaced(ctx, name, since)
+	text, err := r.getRateLimited(ctx, name, since)
 	if errors.Is(err, errAbsent) {
 		err = cmp.Or(r.confirmKey(ctx), err)
 	}
@@ -109,7 +110,7 @@ func (r *repository) readFile(name string) ([]byte, error) {
 	return nil, errAbsent
 }
 
-// request gives up to one byte more than limit.
+// request reads at most limit+1 bytes of the reply.
 func (r *repository) request(ctx context.Context, name, apiKey string, limit int64) (status int, body []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -133,14 +134,14 @@ func describeStatus(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("it answers %d %s", status, http.StatusText(status)))
 }
 
-// unclear is an answer that some hosts give for a schema that they lack, and others for every request.
-type unclear struct{ error }
+// ambiguous is an answer that some hosts give for a missing schema, and others for every request.
+type ambiguous struct{ error }
 
-func (u unclear) Unwrap() error { return u.error }
+func (a ambiguous) Unwrap() error { return a.error }
 
 func mayBeAbsent(err error) bool {
-	_, isUnclear := errors.AsType[unclear](err)
-	return isUnclear || errors.Is(err, errAbsent)
+	_, isAmbiguous := errors.AsType[ambiguous](err)
+	return isAmbiguous || errors.Is(err, errAbsent)
 }
 
 // ErrUnproven is a 403 from a host with no key. A bucket gives it for a missing schema, and also if it may not be read.
@@ -156,9 +157,9 @@ func (r *repository) get(ctx context.Context, name string) ([]byte, error) {
 		return nil, r.judgeStatus(status)
 	}
 	if !bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("{")) {
-		return nil, unclear{errors.New("its reply is not JSON; the uri of an Iglu Server ends in /api")}
+		return nil, ambiguous{errors.New("its reply is not JSON; the uri of an Iglu Server ends in /api")}
 	}
-	r.witnesses.served(name)
+	r.canaries.served(name)
 	return text, nil
 }
 
@@ -171,14 +172,14 @@ func (r *repository) judgeStatus(status int) error {
 		return &fault.Mistake{Problem: answer, Remedy: "check its apikey"}
 	case http.StatusForbidden:
 		if r.apiKey == "" {
-			return unclear{ErrUnproven}
+			return ambiguous{ErrUnproven}
 		}
-		return unclear{&fault.Mistake{Problem: answer, Remedy: "check its apikey, or remove it if the host needs none"}}
+		return ambiguous{&fault.Mistake{Problem: answer, Remedy: "check its apikey, or remove it if the host needs none"}}
 	case http.StatusBadRequest:
 		if r.apiKey == "" {
-			return unclear{errors.New(answer)}
+			return ambiguous{errors.New(answer)}
 		}
-		return unclear{&fault.Mistake{Problem: answer, Remedy: "check its apikey, which for an Iglu Server is a UUID"}}
+		return ambiguous{&fault.Mistake{Problem: answer, Remedy: "check its apikey, which for an Iglu Server is a UUID"}}
 	}
 	return errors.New(answer)
 }
@@ -205,8 +206,8 @@ const keyCheckTTL = time.Minute
 
 const keyRemedy = "correct the apikey, or remove it if all the schemas are public"
 
-// checkKey returns a Mistake if the server says that the key gives no permission. told is false if it does not say.
-func (r *repository) checkKey(ctx context.Context) (told bool, err error) {
+// checkKey returns a Mistake if the server says that the key gives no permission. answered is false if it does not say.
+func (r *repository) checkKey(ctx context.Context) (answered bool, err error) {
 	status, text, err := r.request(ctx, "meta/server", r.apiKey, typed.MaxSchemaBytes)
 	if err != nil {
 		return false, err
@@ -220,11 +221,11 @@ func (r *repository) checkKey(ctx context.Context) (told bool, err error) {
 			Key    []string
 		}
 	}
-	told = status == http.StatusOK && json.Unmarshal(text, &info) == nil && info.AuthInfo != nil
-	if told && info.AuthInfo.Schema == "" && len(info.AuthInfo.Key) == 0 {
+	answered = status == http.StatusOK && json.Unmarshal(text, &info) == nil && info.AuthInfo != nil
+	if answered && info.AuthInfo.Schema == "" && len(info.AuthInfo.Key) == 0 {
 		return true, &fault.Mistake{Problem: "the server does not know its apikey, and so hides every private schema", Remedy: keyRemedy}
 	}
-	return told, nil
+	return answered, nil
 }
 
 // confirmKey is checkKey, unless that passed a short while ago.
@@ -240,11 +241,12 @@ func (r *repository) confirmKey(ctx context.Context) error {
 	return nil
 }
 
-// checkKeyAtStart also has a way for a server that shows only its schemas: the key must add to their list.
+// checkKeyAtStart is checkKey with a fallback for a server that does not describe keys:
+// it must list other schemas with the key than without.
 func (r *repository) checkKeyAtStart(ctx context.Context) error {
-	told, err := r.checkKey(ctx)
+	answered, err := r.checkKey(ctx)
 	isServer := path.Base(r.base.Path) == "api"
-	if told || err != nil || !isServer {
+	if answered || err != nil || !isServer {
 		return err
 	}
 	withKey, withoutKey := r.listFor(ctx, r.apiKey), r.listFor(ctx, "")

@@ -11,7 +11,7 @@ import (
 
 // A static host cannot list a model's versions, so they are asked for one by one. These bound that search.
 const (
-	// maxMissingAdditions in a row end a revision.
+	// The search leaves a revision after maxMissingAdditions in a row are missing.
 	maxMissingAdditions = 10
 	// After maxMissingRevisions in a row, the search goes straight to the revision of the version that is wanted.
 	maxMissingRevisions = 3
@@ -30,13 +30,14 @@ type versionSearch struct {
 	found int
 }
 
-// versionBefore gives the last version of key's model before key, or nil if there is none. It relies on no miss from before since.
+// versionBefore returns the last version of key's model before key, or nil if there is none.
+// It does not trust a cached miss from before since.
 func (r *Iglu) versionBefore(ctx context.Context, key typed.Key, since time.Time) (*typed.Entity, error) {
 	search := versionSearch{iglu: r, wanted: key, since: since}
 	missing := 0
 	for revision := 0; revision < key.Revision && missing < maxMissingRevisions; revision++ {
 		foundBefore := search.found
-		if err := search.passRevision(ctx, revision); err != nil {
+		if err := search.searchRevision(ctx, revision); err != nil {
 			return nil, err
 		}
 		missing++
@@ -44,12 +45,12 @@ func (r *Iglu) versionBefore(ctx context.Context, key typed.Key, since time.Time
 			missing = 0
 		}
 	}
-	err := search.passRevision(ctx, key.Revision)
+	err := search.searchRevision(ctx, key.Revision)
 	return search.last, err
 }
 
-// passRevision takes in the versions of one revision that come before the wanted one.
-func (s *versionSearch) passRevision(ctx context.Context, revision int) error {
+// searchRevision looks up the versions of one revision that come before the wanted one.
+func (s *versionSearch) searchRevision(ctx context.Context, revision int) error {
 	at := s.wanted
 	at.Revision, at.Addition = revision, 0
 	for missing := 0; at != s.wanted && missing < maxMissingAdditions; at.Addition++ {

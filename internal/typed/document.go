@@ -65,7 +65,7 @@ func newDocument(root jsonscan.Node) *document {
 		children: map[jsonscan.Node]map[string]jsonscan.Node{},
 	}
 	unknown := d.index(root, &scope{draft: unknownDraft, resource: root, address: &url.URL{Scheme: "file", Path: "/"}}, nil)
-	// An unknown keyword may hold schemas, as OpenAPI's components does. They come last, so that their ids displace no real one.
+	// An unknown keyword may hold schemas, as OpenAPI's components does. Index those last, so that their ids replace no real one.
 	for len(unknown) > 0 {
 		unknown = d.index(unknown[0].value, unknown[0].scope, unknown[1:])
 	}
@@ -87,7 +87,7 @@ func (d *document) index(schema jsonscan.Node, outer *scope, unknown []scopedVal
 	if schema.Kind() != '{' {
 		return unknown
 	}
-	inner := d.enter(schema, *outer)
+	inner := d.newScope(schema, *outer)
 	d.scopes[schema] = inner
 	for keyword, value := range schema.Members() {
 		switch textOf(keyword) {
@@ -107,8 +107,8 @@ func (d *document) index(schema jsonscan.Node, outer *scope, unknown []scopedVal
 	return unknown
 }
 
-// enter takes the scope around a subschema, and returns its own.
-func (d *document) enter(schema jsonscan.Node, s scope) *scope {
+// newScope takes the scope around a subschema, and returns the subschema's own. It also notes its id and anchors.
+func (d *document) newScope(schema jsonscan.Node, s scope) *scope {
 	keywords := d.childrenOf(schema)
 	for i, name := range draftNames {
 		if strings.Contains(textOf(keywords["$schema"]), name) {
@@ -116,8 +116,9 @@ func (d *document) enter(schema jsonscan.Node, s scope) *scope {
 		}
 	}
 	id := textOf(keywords["$id"])
-	switch _, refers := keywords["$ref"]; {
-	case refers && s.draft <= draft7 && schema != d.root:
+	_, hasRef := keywords["$ref"]
+	switch {
+	case hasRef && s.draft <= draft7 && schema != d.root:
 		id = ""
 	case s.draft <= draft4, s.draft == unknownDraft:
 		id = cmp.Or(id, textOf(keywords["id"]))

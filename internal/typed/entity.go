@@ -28,8 +28,8 @@ func (s SourceField) String() string {
 	return [...]string{"contexts", "unstruct_event", "derived_contexts"}[s]
 }
 
-// Entity is where the data of one version of an Iglu schema goes. That depends only on the version
-// and those before it, so replicas agree whatever order they meet them in. It never changes once made.
+// Entity says which columns take the data of one version of an Iglu schema. That depends only on this version and
+// those before it, so replicas agree whatever order they meet them in. It never changes once made.
 type Entity struct {
 	Key Key
 	// Event is for an unstruct_event. Context is for the elements of a list of contexts.
@@ -51,11 +51,11 @@ type Column struct {
 	Serial uint64
 
 	key Key
-	// main is the Merged of the model's own column, which a breaking version passes on unchanged.
+	// main is the Merged of the model's main column. A breaking version goes to a recovery column, and leaves main unchanged.
 	main *Type
 }
 
-// Column picks by where in the event the entity came.
+// Column returns the column for an entity that came in the given field of the event.
 func (e *Entity) Column(source SourceField) *Column {
 	if source == UnstructEvent {
 		return &e.Event
@@ -96,11 +96,14 @@ func NewEntity(key Key, schema *Schema, previous *Entity) (*Entity, error) {
 	column := func(prefix string, own, main *Type) Column {
 		c := Column{Name: columnName(prefix, key), Type: own, IsList: prefix == Contexts.String(), Serial: lastSerial.Add(1), key: key}
 		var compatible bool
-		if c.Merged, compatible = merge(main, own); compatible {
+		c.Merged, compatible = merge(main, own)
+		if compatible {
 			c.main = c.Merged
 		} else {
 			c.Prefix = fmt.Sprintf("%s_recovered_%d_%d_%d_", c.Name, key.Model, key.Revision, key.Addition)
-			c.Name, c.Merged, c.main = c.Prefix+schema.hash(), own, main
+			c.Name = c.Prefix + schema.hash()
+			c.Merged = own
+			c.main = main
 		}
 		if own == nil || len(c.Name) > maxNameLength {
 			c.Type, c.Merged = nil, nil
@@ -148,7 +151,8 @@ func merge(older, newer *Type) (merged *Type, compatible bool) {
 			fields[i].Required = false
 			continue
 		}
-		if field.Type, compatible = merge(old.Type, field.Type); !compatible {
+		field.Type, compatible = merge(old.Type, field.Type)
+		if !compatible {
 			return nil, false
 		}
 		field.Required = field.Required && old.Required

@@ -15,10 +15,10 @@ const (
 	Missing
 	Mismatch
 	OutOfRange
-	// NoZone is a time that has no zone, met by a Walker that has none to give it. A setting mends that, so it is
-	// a fault even where other misfits are left unmapped: the bad row can be replayed.
+	// NoZone is a time that has no zone, when the Walker has no Zone either. It is a fault even where other values that
+	// do not fit are left unmapped, because a setting mends it, and the bad row can then be replayed.
 	NoZone
-	// NoUnit is a number for a Timestamp that was not told what numbers count.
+	// NoUnit is a number in a Timestamp that has no EpochUnit.
 	NoUnit
 )
 

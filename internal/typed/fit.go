@@ -2,9 +2,9 @@ package typed
 
 import "cmp"
 
-// Within returns the type that reads values of t into a column as a table really has it: it has
-// the column's fields, in their order, fed by t's members. A member whose field is absent or
-// of an unfitting type is left unmapped. The result is nil if the column cannot hold t at all.
+// Within returns the type that reads values of t into a column that a table already has. The result has the column's
+// fields, in their order, each filled from t's members. A member is left unmapped if the column lacks its field, or has
+// it with a type that cannot hold it. The result is nil if the column cannot hold t at all.
 //
 // The column decides how a string is spelled, so that its old and new rows agree.
 func (t *Type) Within(column *Type) *Type {
@@ -16,7 +16,8 @@ func (t *Type) Within(column *Type) *Type {
 			fields[i] = Field{Name: target.Name, Type: target.Type, Required: target.Required}
 			if source, declared := own[target.Name]; declared {
 				if fitted := source.Type.Within(target.Type); fitted != nil {
-					source.Type, source.Required = fitted, target.Required
+					source.Type = fitted
+					source.Required = target.Required
 					fields[i] = source
 				}
 			}
@@ -45,8 +46,8 @@ func (t *Type) StoredAsIs(column *Type) bool {
 	return !t.needsRereading && t.storedAsIs(column, false)
 }
 
-// storedAsIs is told whether Encode forgives a misfit here. If so, a column that
-// takes more than t does would hold values that Encode leaves unmapped.
+// In storedAsIs, forgiven says that Encode leaves a value unmapped here if it does not fit t. A column that is
+// wider than t could hold such a value, so the record must then be read again.
 func (t *Type) storedAsIs(column *Type, forgiven bool) bool {
 	requiresAlike := func(own, target bool) bool { return own == target || own && !forgiven }
 	switch {
@@ -78,11 +79,11 @@ func (t *Type) storedAsIs(column *Type, forgiven bool) bool {
 
 // Difference is a field whose column has another type than its schema gives it, where that matters.
 type Difference struct {
-	// Path is as in SQL, where a list's elements are a step named element. Pattern is as in an override.
+	// Path is as in SQL, with a step named element for a list's elements. Pattern is the path as an override writes it.
 	Path, Pattern  string
 	Column, Schema *Type
-	// Conflict is set if the column cannot hold some valid values. Outdated is set in its place if the column suits
-	// the schema as read by a release that ignored ids. With neither, it holds all values, but not as an override asks.
+	// Conflict is set if the column cannot hold some valid values. Outdated is set instead if the column was right for
+	// a release that ignored $id. With neither, the column holds all values, but is not of the type that an override asks for.
 	Conflict, Outdated bool
 
 	// former is Schema as such a release read it, or nil.
@@ -96,9 +97,13 @@ func (t *Type) Differences(column *Type, name string) []Difference {
 }
 
 func appendDifferences(found []Difference, field Difference) []Difference {
-	schema, column, former, path := field.Schema, field.Column, cmp.Or(field.former, &Type{Kind: Unsupported}), field.Path
+	schema, column := field.Schema, field.Column
+	former := cmp.Or(field.former, &Type{Kind: Unsupported})
+	path := field.Path
 	for schema.Kind == List && column.Kind == List {
-		schema, column, former, path = schema.Element, column.Element, cmp.Or(former.Element, former), path+".element"
+		schema, column = schema.Element, column.Element
+		former = cmp.Or(former.Element, former)
+		path += ".element"
 	}
 	if schema.Kind != Struct || column.Kind != Struct {
 		holdsAll := column.holdsAll(schema)
@@ -114,17 +119,17 @@ func appendDifferences(found []Difference, field Difference) []Difference {
 		if target, exists := columns[member.Name]; exists {
 			found = appendDifferences(found, Difference{
 				Path: below(path, member.Name), Pattern: below(field.Pattern, member.Name), Column: target.Type, Schema: member.Type,
-				former: former.typeFedLike(member),
+				former: former.typeOfMember(member),
 			})
 		}
 	}
 	return found
 }
 
-// typeFedLike is the type of the field of t that has the same first member as another struct's field, or nil.
-func (t *Type) typeFedLike(field Field) *Type {
-	if feed := t.members[field.memberName(0)]; feed != nil {
-		return t.Fields[feed.field].Type
+// typeOfMember takes a field of another struct. It returns the type that t has for that field's first member, or nil.
+func (t *Type) typeOfMember(field Field) *Type {
+	if target := t.members[field.memberName(0)]; target != nil {
+		return t.Fields[target.field].Type
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 package typed
 
-// Fold returns a Struct t with its deepest structs as JSON text, so that it adds at most room leaves to the columns.
+// Fold turns the deepest structs of the Struct t into JSON text, so that t adds at most room leaves to the columns.
 // It also lists the paths of those structs. What the columns already have is never folded. No field is left out,
-// so a t that is too wide at the top still passes room.
+// so the result still exceeds room if t has too many fields at the top.
 //
 // Structs are unfolded level by level, and in the order of their fields, each if there is room for all its fields.
 func (t *Type) Fold(columns *Type, room int) (folded *Type, paths []string) {
@@ -19,16 +19,16 @@ func (t *Type) foldToMaxFields() (folded *Type, paths []string) {
 
 type folder struct {
 	room int
-	// freedByUnfolding is 1 where only leaves count: as JSON text a struct is one, and unfolded it is not.
+	// freedByUnfolding is 1 if only leaves count: a folded struct is a leaf, and an unfolded one is not.
 	freedByUnfolding int
 	// levels has, by depth, the structs that the columns lack.
-	levels [MaxDepth + 1][]place
+	levels [MaxDepth + 1][]nestedStruct
 	folded map[*Type]bool
 }
 
 func (f *folder) fold(t, columns *Type) (folded *Type, paths []string) {
 	f.folded = map[*Type]bool{}
-	f.addFields(place{t: t}, columns)
+	f.addFields(nestedStruct{t: t}, columns)
 	// Unfolding a struct appends to the next level.
 	for depth := 0; depth < len(f.levels); depth++ {
 		for _, p := range f.levels[depth] {
@@ -47,22 +47,22 @@ func (f *folder) fold(t, columns *Type) (folded *Type, paths []string) {
 	return f.rebuild(t), paths
 }
 
-// place is a struct, and where it lies in a record. Lists add no step to the path.
-type place struct {
+// nestedStruct is a struct, and where it lies in a record. Lists add no step to the path.
+type nestedStruct struct {
 	t     *Type
 	path  string
 	depth int
 }
 
 // addFields takes one from room for each field that the column lacks, and notes the structs among those.
-func (f *folder) addFields(parent place, column *Type) {
+func (f *folder) addFields(parent nestedStruct, column *Type) {
 	existing := column.fieldsByName()
 	for _, field := range parent.t.Fields {
 		target, exists := existing[field.Name]
 		if !exists {
 			f.room--
 		}
-		p := place{field.Type.Innermost(), below(parent.path, field.Name), parent.depth + 1}
+		p := nestedStruct{field.Type.Innermost(), below(parent.path, field.Name), parent.depth + 1}
 		switch {
 		case p.t.Kind != Struct:
 		case !exists:

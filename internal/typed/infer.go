@@ -44,8 +44,8 @@ func (in *Inference) chosenType(path []fieldNames) *Type {
 	return nil
 }
 
-// Foreseen gives the fields that a table needs before it has seen a record: the event's time, and the sources of its
-// partitions. Those are given by path, each with the kind that it has unless the settings choose another.
+// Foreseen returns the fields that a table needs before it has seen a record: the event's time, and the fields that it
+// is partitioned by. paths names the latter, and kinds has the kind that each gets unless the settings choose another.
 func (in *Inference) Foreseen(paths []string, kinds []Kind) *Type {
 	record := NewStruct(nil)
 	if in.TimeMember != "" {
@@ -83,8 +83,9 @@ func (in *Inference) withField(t *Type, path []fieldNames, steps []string, kind 
 	return NewStruct(fields)
 }
 
-// ReadingOf returns the type that reads records into a table's columns, which are as NamedFor takes them. It has a field for
-// each, in their order, and none is required. The string columns whose paths are in takeAnything hold other values as JSON text.
+// ReadingOf returns the type that reads records into a table's columns. columns is in the form that NamedFor takes.
+// The type has an optional field for each column, in the same order.
+// A string column whose path is in takeAnything holds values of other types as JSON text.
 func (in *Inference) ReadingOf(columns *Type, takeAnything []string) *Type {
 	reading := in.readingOf(columns, nil, "", takeAnything)
 	reading.Serial = lastSerial.Add(1)
@@ -97,11 +98,11 @@ func (in *Inference) readingOf(column *Type, path []fieldNames, columnPath strin
 		return &Type{Kind: List, Element: in.readingOf(column.Element, path, columnPath, nil)}
 	case Struct:
 		fields := make([]Field, len(column.Fields))
-		isFed := map[string]bool{}
+		hasField := map[string]bool{}
 		for i, field := range column.Fields {
 			fields[i] = Field{Name: field.Name, Type: field.Type}
-			if holdsItsSource(field, len(path) == 0) && !isFed[field.Members[0]] {
-				isFed[field.Members[0]] = true
+			if holdsItsSource(field, len(path) == 0) && !hasField[field.Members[0]] {
+				hasField[field.Members[0]] = true
 				fields[i].Members = field.Members
 				fields[i].Type = in.readingOf(field.Type, stepTo(field.Members[0], path), below(columnPath, field.Name), takeAnything)
 			}
@@ -141,7 +142,8 @@ func (in *Inference) overridden(t *Type, path []fieldNames) *Type {
 			if len(field.Members) == 0 {
 				continue
 			}
-			if field.Type = in.overridden(field.Type, stepTo(field.Members[0], path)); field.Type != nil {
+			field.Type = in.overridden(field.Type, stepTo(field.Members[0], path))
+			if field.Type != nil {
 				fields = append(fields, field)
 			}
 		}
@@ -150,8 +152,8 @@ func (in *Inference) overridden(t *Type, path []fieldNames) *Type {
 	return nil
 }
 
-// Extended returns a record's type with a Survey's Additions after its own fields, at every level. Those are only
-// guesses until a table has them, so their values keep all that is needed to read them again for another type.
+// Extended returns a record's type with a Survey's Additions after its own fields, at every level. The added types are
+// guesses until the table has them, so their values keep enough of the original text to be read again as another type.
 func (t *Type) Extended(additions *Type) *Type {
 	extended := t.extended(additions)
 	extended.Serial = lastSerial.Add(1)
@@ -173,7 +175,8 @@ func (t *Type) extended(additions *Type) *Type {
 	return NewStruct(fields)
 }
 
-// Into returns t with the names that another reading gives its members, or nil unless that reading's columns take t's values unchanged.
+// Into returns t with the column names that reading has for the same members.
+// It is nil unless reading's columns can take t's values unchanged.
 func (t *Type) Into(reading *Type) *Type {
 	switch {
 	case t.Kind != reading.Kind || t.Precision != reading.Precision || t.Scale != reading.Scale:
@@ -193,11 +196,11 @@ func (t *Type) Into(reading *Type) *Type {
 			named.Fields[i].Type = &Type{Kind: Unsupported} // it never has a value
 			continue
 		}
-		fed := reading.members[field.Members[0]]
-		if fed == nil {
+		target := reading.members[field.Members[0]]
+		if target == nil {
 			return nil
 		}
-		column := reading.Fields[fed.field]
+		column := reading.Fields[target.field]
 		named.Fields[i] = Field{Name: column.Name, Members: field.Members, Type: field.Type.Into(column.Type)}
 		if named.Fields[i].Type == nil {
 			return nil
@@ -218,9 +221,10 @@ type Inferred struct {
 	HasNulls bool
 }
 
-// ReadInferred is Read for a type from ReadingOf or Extended. A null member is no leftover, since it reads like an absent one.
+// ReadInferred is Read for a type from ReadingOf or Extended. A null member is not unmapped, since it reads like an absent one.
 func (w *Walker) ReadInferred(t *Type, object jsonscan.Node, maxEmptyCells int) Inferred {
-	w.infers, w.sawNull = true, false
+	w.infers = true
+	w.sawNull = false
 	value, unmapped := w.Read(t, object, maxEmptyCells)
 	w.infers = false
 	return Inferred{Value: value, Unmapped: unmapped, Elements: w.elements, HasNewMembers: w.undeclared, HasNulls: w.sawNull}
@@ -234,5 +238,5 @@ func (w *Walker) leaveUnknown(name, value jsonscan.Node) {
 	}
 	isEmpty := string(value.Text()) == "[]" || string(value.Text()) == "{}"
 	w.undeclared = w.undeclared || !isEmpty
-	w.left = jsonscan.AppendMember(w.left, name, value)
+	w.unmapped = jsonscan.AppendMember(w.unmapped, name, value)
 }

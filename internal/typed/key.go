@@ -66,7 +66,7 @@ func ParseKey(uri string) (Key, bool) {
 	return key, true
 }
 
-// URICache remembers what has been made of the JSON of schema members. The zero value is ready. It is for one goroutine.
+// URICache caches a value for each JSON text of a "schema" member. The zero value is ready. It is for one goroutine.
 type URICache[T any] struct{ byMember map[string]T }
 
 // Get calls read for a member that it does not have.

@@ -18,13 +18,15 @@ type Gap struct {
 	steps []int
 }
 
-// PathIn takes Record with the names that a table gives its fields. A list's elements are a step named element.
+// PathIn returns the gap's path in t, which is Record with a table's names. A list's elements are a step named element.
 func (g *Gap) PathIn(t *Type) (path []string) {
 	for _, step := range g.steps {
 		if t.Kind == List {
-			path, t = append(path, "element"), t.Element
+			path = append(path, "element")
+			t = t.Element
 		} else {
-			path, t = append(path, t.Fields[step].Name), t.Fields[step].Type
+			path = append(path, t.Fields[step].Name)
+			t = t.Fields[step].Type
 		}
 	}
 	return path
@@ -34,17 +36,17 @@ func (g *Gap) below(step int) *Gap { return &Gap{g.Record, append(slices.Clip(g.
 
 func (g *Gap) compare(other *Gap) int { return slices.Compare(g.steps, other.steps) }
 
-// leeway says which values are no fault in one place of a JSON record, although its column cannot hold them.
-// With none, as in an entity, every misfit is a fault.
+// leeway has the values that may be valid in one place of a JSON record. Such a value is not a fault even if its column
+// cannot hold it: it is left unmapped. With a nil leeway, as in an entity, every value that does not fit is a fault.
 type leeway struct {
-	allowance
-	// tuple replaces allowance for the first elements of a list.
-	tuple []allowance
+	valueSet
+	// tuple replaces valueSet for the first elements of a list.
+	tuple []valueSet
 	// gap is nil if the place is optional.
 	gap *Gap
 }
 
-// excuses takes the index of an element, or any for other values.
+// excuses reports whether a value may be valid. index matters only for a list's elements.
 func (l *leeway) excuses(value jsonscan.Node, index int) bool {
 	switch {
 	case l == nil:
@@ -58,50 +60,52 @@ func (l *leeway) excuses(value jsonscan.Node, index int) bool {
 // Allows reports whether a value that is no object may be valid under the schema of a record's type.
 func (t *Type) Allows(value jsonscan.Node) bool { return t.leeway.admits(value) }
 
-// giveLeeway completes the type of a record, at all its levels.
+// giveLeeway sets the leeway of a record's type, at all its levels.
 func giveLeeway(record *Type, d *document, describesArray bool) {
-	b := &ruleBook{document: d, rules: map[jsonscan.Node]*rule{}}
-	root := b.read(d.root)
+	cr := &constraintReader{document: d, constraints: map[jsonscan.Node]*constraint{}}
+	root := cr.read(d.root)
 	if describesArray {
 		// An array of objects is loaded as its elements.
-		root = anyOf(root, b.anyElement(root))
+		root = anyOf(root, cr.anyElement(root))
 	}
-	record.leeway = &leeway{allowance: root.allowance().and(ofTypes(anyType))}
-	b.giveLeewayWithin(record, root, &Gap{Record: record})
+	record.leeway = &leeway{valueSet: root.valueSet().and(ofTypes(anyType))}
+	cr.giveLeewayWithin(record, root, &Gap{Record: record})
 }
 
-// giveLeewayWithin takes the rule for the values of t, and their place.
-func (b *ruleBook) giveLeewayWithin(t *Type, r *rule, place *Gap) {
+// giveLeewayWithin does that for the fields or elements of t. r constrains t's values, and place is the path to them.
+func (cr *constraintReader) giveLeewayWithin(t *Type, r *constraint, place *Gap) {
 	if t.Kind == List {
-		element, gap := b.anyElement(r), place.below(0)
+		element := cr.anyElement(r)
+		gap := place.below(0)
 		t.leeway = newLeeway(element, t.ElementRequired, gap)
-		b.judgeByIndex(t.leeway, r)
-		b.giveLeewayWithin(t.Element, element, gap)
+		cr.setTuple(t.leeway, r)
+		cr.giveLeewayWithin(t.Element, element, gap)
 	}
 	for i := range t.Fields {
 		field := &t.Fields[i]
 		if field.tolerant {
 			continue
 		}
-		member, gap := b.member(r, field.Members[0]), place.below(i)
+		member := cr.member(r, field.Members[0])
+		gap := place.below(i)
 		field.leeway = newLeeway(member, field.Required, gap)
-		b.giveLeewayWithin(field.Type, member, gap)
+		cr.giveLeewayWithin(field.Type, member, gap)
 	}
 }
 
-func newLeeway(r *rule, required bool, gap *Gap) *leeway {
+func newLeeway(r *constraint, required bool, gap *Gap) *leeway {
 	if !required {
 		gap = nil
 	}
-	return &leeway{allowance: r.allowance(), gap: gap}
+	return &leeway{valueSet: r.valueSet(), gap: gap}
 }
 
-// judgeByIndex takes the rule for a list. An open tuple allows anything at its end, but not at its start.
-func (b *ruleBook) judgeByIndex(l *leeway, list *rule) {
-	for index := range min(b.longestTuple, maxTupleLeeway) {
-		l.tuple = append(l.tuple, b.element(list, index).allowance())
+// setTuple gives a list's first elements their own leeway. An open tuple allows anything at its end, but not at its start.
+func (cr *constraintReader) setTuple(l *leeway, list *constraint) {
+	for index := range min(cr.longestTuple, maxTupleLeeway) {
+		l.tuple = append(l.tuple, cr.element(list, index).valueSet())
 	}
-	for len(l.tuple) > 0 && l.tuple[len(l.tuple)-1] == l.allowance {
+	for len(l.tuple) > 0 && l.tuple[len(l.tuple)-1] == l.valueSet {
 		l.tuple = l.tuple[:len(l.tuple)-1]
 	}
 }

@@ -11,16 +11,17 @@ type mapper struct {
 	overrides []Override
 	// used marks the overrides that have given a field its type.
 	used []bool
-	// unitless marks those that have made a plain timestamp of a number.
+	// unitless marks the overrides that make a timestamp of a number, and give no unit.
 	unitless []bool
 	fields   int
 	// tooDeep says that an object or an array lay deeper than MaxDepth, and became JSON text.
 	tooDeep bool
 }
 
-// entityType is nil for a schema that has no column. Past a limit it fails, since fewer columns would not be the Lake Loader's.
+// entityType is nil for a schema that has no column. It fails for a schema that exceeds a limit,
+// since a shortened type would not match the Lake Loader's columns.
 func (s *Schema) entityType() (*Type, error) {
-	how := reading{document: newDocument(s.root()), dialect: iglu, levels: maxNesting}
+	how := readOptions{document: newDocument(s.root()), dialect: iglu, levels: maxNesting}
 	if how.root.Kind() != '{' {
 		return nil, errNoObject
 	}
@@ -73,7 +74,8 @@ func (m *mapper) typeOf(s *shape, path []fieldNames, depth int) *Type {
 func (m *mapper) jsonText() *Type { return &Type{Kind: JSON, alwaysJSON: m.dialect == iglu} }
 
 func (m *mapper) scalarType(s *shape) *Type {
-	only, bounds := s.types&^nullType, s.minimum.looser(s.maximum)
+	only := s.types &^ nullType
+	bounds := s.minimum.looser(s.maximum)
 	listed := s.enum.types &^ nullType
 	switch {
 	case only == stringType && s.format == "date-time":
@@ -88,20 +90,20 @@ func (m *mapper) scalarType(s *shape) *Type {
 		if !bounds.given {
 			return &Type{Kind: Long}
 		}
-		return sized(bounds, 0)
+		return numberTypeFor(bounds, 0)
 	case only == numberType && s.step.given && bounds.given:
-		return sized(bounds, s.step.decimals)
+		return numberTypeFor(bounds, s.step.decimals)
 	case only == numberType, only == numericTypes:
 		return &Type{Kind: Double}
 	case listed == stringType:
 		return &Type{Kind: String}
 	case listed != 0 && listed&^numericTypes == 0:
-		return sized(s.enum.numbers, s.enum.numbers.decimals)
+		return numberTypeFor(s.enum.numbers, s.enum.numbers.decimals)
 	}
 	return m.jsonText()
 }
 
-func sized(numbers extent, scale int) *Type {
+func numberTypeFor(numbers extent, scale int) *Type {
 	if scale == 0 && numbers.integers != Decimal {
 		return &Type{Kind: numbers.integers}
 	}

@@ -12,11 +12,11 @@ import (
 const (
 	// maxIDFields is how many names that look like ids can be fields of one struct, as iso8601 or fy2026 may be.
 	maxIDFields = 8
-	// maxSparseLeaves is how far a struct grows while its values are all of one kind, and its objects share few names.
+	// maxSparseLeaves bounds a struct whose values are all of one kind, and whose objects share few names.
 	maxSparseLeaves = 32
 	// An object that has, on average, less than sparseShare of its struct's fields is sparse.
 	sparseShare = 0.25
-	// No object that may be a map gets more than a table's columns divided by mapDivisor.
+	// An object that may be a map gets at most 1/mapDivisor of a table's columns.
 	mapDivisor = 4
 )
 
@@ -39,7 +39,7 @@ func looksLikeID(name []byte) bool {
 }
 
 // countNames counts an object's names, known and new.
-func (seen *sighting) countNames() (ids, others int) {
+func (seen *fieldStats) countNames() (ids, others int) {
 	count := func(name string) {
 		if looksLikeID([]byte(name)) {
 			ids++
@@ -61,13 +61,13 @@ func (seen *sighting) countNames() (ids, others int) {
 }
 
 // hasFewIDs reports whether the names that look like ids are few enough to be fields all the same.
-func (seen *sighting) hasFewIDs() bool {
+func (seen *fieldStats) hasFewIDs() bool {
 	ids, others := seen.countNames()
 	return !seen.hasManyIDs && ids <= min(maxIDFields, others)
 }
 
 // isNumbered reports whether an object's names are all one word with a number set apart, as user_7 and user_31 are.
-func (seen *sighting) isNumbered() bool {
+func (seen *fieldStats) isNumbered() bool {
 	var shared string
 	for _, member := range seen.members {
 		stem := strings.TrimRight(member.member, "0123456789")
@@ -81,7 +81,7 @@ func (seen *sighting) isNumbered() bool {
 }
 
 // looksLikeMap takes the fields that the object would gain.
-func (seen *sighting) looksLikeMap(added []Field, maxColumns int) bool {
+func (seen *fieldStats) looksLikeMap(added []Field, maxColumns int) bool {
 	if seen.isMap {
 		return true
 	}
@@ -100,16 +100,18 @@ func (seen *sighting) looksLikeMap(added []Field, maxColumns int) bool {
 	isAlike := !slices.ContainsFunc(fields, func(f Field) bool { return f.Type.Kind != fields[0].Type.Kind })
 	switch {
 	case isAlike && isSparse:
-		return leaves > min(maxSparseLeaves, share) && !haveOtherFields(fields)
+		return leaves > min(maxSparseLeaves, share) && !haveDistinctFields(fields)
 	case isAlike:
 		return len(fields) > maxSparseLeaves && leaves > share
 	}
 	return isSparse && len(fields) > share
 }
 
-// haveOtherFields reports whether structs differ as those of a union do, where a map's values share their names.
-func haveOtherFields(fields []Field) bool {
-	distinct, all := map[string]bool{}, 0
+// haveDistinctFields reports whether structs mostly have different fields, as the branches of a union do.
+// The values of a map mostly have the same ones.
+func haveDistinctFields(fields []Field) bool {
+	distinct := map[string]bool{}
+	all := 0
 	for _, field := range fields {
 		for name := range field.Type.Innermost().members {
 			distinct[name] = true
@@ -119,12 +121,13 @@ func haveOtherFields(fields []Field) bool {
 	return 2*len(distinct) > all && len(fields) <= maxSparseLeaves
 }
 
-// freeRoom takes the nested object with the most new names for a map, so that it cannot keep other members from being counted.
+// freeRoom treats the nested object with the most new names as a map, and forgets those names.
+// Otherwise it would keep other members from being counted.
 func (s *Survey) freeRoom() {
-	var widest *sighting
+	var widest *fieldStats
 	most := maxSparseLeaves
 	for _, member := range s.root.members {
-		member.each(func(seen *sighting) {
+		member.each(func(seen *fieldStats) {
 			if added := len(seen.members) - seen.countKnown(); added > most {
 				widest, most = seen, added
 			}
@@ -134,11 +137,11 @@ func (s *Survey) freeRoom() {
 		s.isFull = true
 		return
 	}
-	widest.members = slices.DeleteFunc(widest.members, func(member *sighting) bool {
+	widest.members = slices.DeleteFunc(widest.members, func(member *fieldStats) bool {
 		if member.known == nil {
 			delete(widest.byMember, member.member)
 			s.room++
-			member.each(func(seen *sighting) { s.room += len(seen.members) })
+			member.each(func(seen *fieldStats) { s.room += len(seen.members) })
 		}
 		return member.known == nil
 	})
@@ -146,7 +149,7 @@ func (s *Survey) freeRoom() {
 	clear(widest.byField)
 }
 
-func (seen *sighting) countKnown() (known int) {
+func (seen *fieldStats) countKnown() (known int) {
 	for _, member := range seen.members {
 		if member.known != nil {
 			known++
@@ -155,8 +158,8 @@ func (seen *sighting) countKnown() (known int) {
 	return known
 }
 
-// each visits a sighting and all that lie below it.
-func (seen *sighting) each(visit func(*sighting)) {
+// each visits seen and everything below it.
+func (seen *fieldStats) each(visit func(*fieldStats)) {
 	visit(seen)
 	for _, member := range seen.members {
 		member.each(visit)

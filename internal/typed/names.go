@@ -93,7 +93,8 @@ func (h *javaHash) writeSchema(schema jsonscan.Node) {
 		h.writeValue(schema, h.writeSchema)
 		return
 	}
-	keywords, separator := childrenOf(schema), "{"
+	keywords := childrenOf(schema)
+	separator := "{"
 	for _, keyword := range hashedKeywords {
 		h.write(separator + `"` + keyword + `":`)
 		separator = ","

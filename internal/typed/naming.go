@@ -36,7 +36,7 @@ type propertyNames struct {
 	former string
 }
 
-// namesOf is told whether the property is at the top of a record.
+// namesOf returns the names that a property's column can have. atTop says that the property is at the top of a record.
 func namesOf(property string, atTop bool) propertyNames {
 	// Athena takes any text as a column's name, but inside a struct only what Java counts as letters and digits.
 	keeps := func(r rune) bool {
@@ -142,7 +142,7 @@ func nameFields(fields, columns []Field, atTop bool) {
 
 	n.keepColumns(columns, atTop)
 	n.claimFormerColumns()
-	// A property that is spelled as the column is comes first, so t gets t, and T another.
+	// A property that is already spelled like its column goes first. Of t and T, t gets the column t.
 	for _, c := range n.claimants {
 		if c.plain == c.Members[0] {
 			n.offer(c, c.plain)
@@ -158,7 +158,8 @@ func nameFields(fields, columns []Field, atTop bool) {
 	}
 }
 
-// holdsItsSource is false for a column that names no property, and for one that was renamed, since typed columns go by name.
+// holdsItsSource reports whether a column still holds the property that it was made for. It is false if
+// the column names no property, or has been renamed, since typed columns are matched by name.
 func holdsItsSource(column Field, atTop bool) bool {
 	return len(column.Members) > 0 && namesOf(column.Members[0], atTop).include(column.Name)
 }
@@ -177,7 +178,7 @@ func (n *namer) keepColumns(columns []Field, atTop bool) {
 	}
 	for _, c := range n.claimants {
 		c.Name = columnOf[c.Members[0]]
-		// A hashed name says by itself whose it is.
+		// A hashed name can belong to only one property.
 		if _, exists := n.unclaimed[c.hashed]; exists {
 			n.offer(c, c.hashed)
 		}
@@ -214,5 +215,5 @@ func (n *namer) offer(c claimant, name string) {
 	}
 }
 
-// foldCase is equal for names that an engine may take for one, even two in lower case, such as σ and ς.
+// foldCase gives the same text for names that an engine may treat as one, even two in lower case, such as σ and ς.
 func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }

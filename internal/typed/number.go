@@ -99,7 +99,8 @@ func parseNumber(text []byte) (n number, ok bool) {
 	if !ok || point+decimals == 0 {
 		return number{}, false
 	}
-	n.negative, n.loose = sign == '-', sign == '+' || point == 0 || end == point+1
+	n.negative = sign == '-'
+	n.loose = sign == '+' || point == 0 || end == point+1
 	first, last := 0, end-1
 	for first < end && (text[first] == '0' || first == point) {
 		first++
@@ -110,7 +111,9 @@ func parseNumber(text []byte) (n number, ok bool) {
 	for text[last] == '0' || last == point {
 		last--
 	}
-	n.digits, n.count, n.exponent = text[first:last+1], last+1-first, exponent+point-last
+	n.digits = text[first : last+1]
+	n.count = last + 1 - first
+	n.exponent = exponent + point - last
 	if last < point {
 		n.exponent--
 	} else if first < point {
@@ -209,7 +212,8 @@ func (n number) unscaled(precision, scale int) (high, low uint64, ok bool) {
 	push := func(digit byte) {
 		over, product := bits.Mul64(low, 10)
 		sum, carry := bits.Add64(product, uint64(digit), 0)
-		high, low = high*10+over+carry, sum
+		high = high*10 + over + carry
+		low = sum
 	}
 	for _, c := range n.digits {
 		if c != '.' {

@@ -49,7 +49,8 @@ func ParseOverride(match, columnType string) (Override, error) {
 		return o, nil
 	}
 	if unit, known := epochNames[spelling]; known {
-		o.to.Kind, o.to.epoch = Timestamp, unit
+		o.to.Kind = Timestamp
+		o.to.epoch = unit
 		return o, nil
 	}
 	parts := decimalType.FindStringSubmatch(spelling)
@@ -65,7 +66,7 @@ func ParseOverride(match, columnType string) (Override, error) {
 	return o, nil
 }
 
-// String differs between any two overrides that do.
+// String is different for any two overrides that differ.
 func (o Override) String() string { return fmt.Sprintf("%q: %s %d", o.match, &o.to, o.to.epoch) }
 
 // fieldNames are a field's names in the table and in the schema.
@@ -90,7 +91,7 @@ func (o Override) matches(path []fieldNames) bool {
 	written := strings.Split(o.match, ".")
 	var columns, members, formers []string
 	for i, names := range path {
-		// Of t and T, a pattern that spells one means that one.
+		// If an object has both t and T, a pattern that is spelled exactly like one matches only that one.
 		if len(written) == len(path) && names.hasTwin(written[i]) {
 			return false
 		}

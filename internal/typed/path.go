@@ -11,7 +11,7 @@ func (t *Type) ColumnPath(written string) (path string, found bool) {
 	return t.columnPath(written, true)
 }
 
-// At gives the type at a path from ColumnPath. It is Unsupported if structs alone lead to no such field.
+// At gives the type at a path from ColumnPath. It is Unsupported if there is no such field, or the path goes through a list.
 func (t *Type) At(path string) *Type {
 	for step := range strings.SplitSeq(path, ".") {
 		field, found := t.fieldsByName()[step]
@@ -23,7 +23,8 @@ func (t *Type) At(path string) *Type {
 	return t
 }
 
-// ReadsTimes reports whether a field's column has the times that it holds, where numbers count the given unit, if any.
+// ReadsTimes reports whether a field of this type stores its values as times or dates.
+// A unit that is not zero says that the values are numbers, which a Timestamp reads only if it has a unit too.
 func (t *Type) ReadsTimes(unit EpochUnit) bool {
 	return t.Kind == Timestamp && (unit == 0 || t.epoch != 0) || t.Kind == Date
 }
@@ -43,7 +44,8 @@ func (t *Type) columnPath(written string, atTop bool) (path string, found bool) 
 		if count == len(steps) {
 			return field.Name, true
 		}
-		if path, found = field.Type.columnPath(strings.Join(steps[count:], "."), false); found {
+		path, found = field.Type.columnPath(strings.Join(steps[count:], "."), false)
+		if found {
 			return field.Name + "." + path, true
 		}
 	}

@@ -8,12 +8,13 @@ import (
 // Record returns the Struct whose fields are the columns of a table of JSON records. It fails only for
 // a schema that has a mistake. Of one that is too large to expand, the deepest parts become JSON text.
 func (s *Schema) Record(overrides []Override) (*Type, error) {
-	how := reading{document: newDocument(s.root()), dialect: general}
+	how := readOptions{document: newDocument(s.root()), dialect: general}
 	mapped := how.mapRecord(overrides)
 	if mapped.neededIDs {
 		// Earlier releases ignored ids, and the tables that they made must go on loading.
 		how.ignoresIDs = true
-		switch former := how.mapRecord(overrides); {
+		former := how.mapRecord(overrides)
+		switch {
 		case former.isWhole() && !mapped.isWhole():
 			mapped = former
 		case former.isWhole():
@@ -28,7 +29,8 @@ func (s *Schema) Record(overrides []Override) (*Type, error) {
 	record.Serial = lastSerial.Add(1)
 	giveLeeway(record, how.document, mapped.describesArray)
 	reread := *record
-	reread.Serial, reread.needsRereading = lastSerial.Add(1), true
+	reread.Serial = lastSerial.Add(1)
+	reread.needsRereading = true
 	record.reread = &reread
 	return record, nil
 }
@@ -44,7 +46,7 @@ type mappedRecord struct {
 
 func (m mappedRecord) isWhole() bool { return m.err == nil && !m.record.Abridged }
 
-func (how reading) mapRecord(overrides []Override) mappedRecord {
+func (how readOptions) mapRecord(overrides []Override) mappedRecord {
 	root, r := how.runDeepest()
 	if r.err != nil {
 		return mappedRecord{err: r.err, neededIDs: r.neededIDs}
@@ -74,7 +76,7 @@ func (how reading) mapRecord(overrides []Override) mappedRecord {
 }
 
 // runDeepest reads as many levels as the limits on work allow.
-func (how reading) runDeepest() (*shape, *reader) {
+func (how readOptions) runDeepest() (*shape, *reader) {
 	how.levels = maxNesting
 	root, r := how.run()
 	if !errors.Is(r.err, errTooMuchWork) {

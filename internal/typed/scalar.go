@@ -8,14 +8,15 @@ import (
 	"s3-loader/internal/jsonscan"
 )
 
-// scalar appends the value, and keeps its JSON as a leftover too if the column alters it.
+// scalar appends the value to out. If the column cannot hold it exactly, its JSON goes to unmapped too.
 func (w *Walker) scalar(t *Type, node jsonscan.Node) Problem {
-	text, isString := node.Text(), node.Kind() == '"'
+	text := node.Text()
+	isString := node.Kind() == '"'
 	if t.Kind == JSON || t.Kind == String && !isString && t.overridden {
 		w.out = jsonscan.AppendCompact(w.out, text)
 		return Fits
 	}
-	// A TimeReader has its own answer to a number.
+	// A Timestamp takes strings and numbers, and the TimeReader decides which fit.
 	if wantsString := t.Kind == String || t.Kind == Date; isString != wantsString && !t.overridden && t.Kind != Timestamp {
 		return Mismatch
 	}
@@ -44,12 +45,12 @@ func (w *Walker) scalar(t *Type, node jsonscan.Node) Problem {
 		w.out = AppendInt(w.out, n)
 	}
 	if !exact {
-		w.left = append(w.left, node.Text()...)
+		w.unmapped = append(w.unmapped, node.Text()...)
 	}
 	return problem
 }
 
-// keepSpelling follows the value of a guess with its text, in case its column turns out to have another type.
+// keepSpelling appends the original text after a value whose type is a guess, in case its column gets another type.
 func (w *Walker) keepSpelling(t *Type, text []byte) {
 	if t.isGuess {
 		w.out = append(w.out, text...)

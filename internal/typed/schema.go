@@ -25,7 +25,7 @@ const (
 	// maxSteps and maxReadBytes bound the work of following references and merging branches.
 	maxSteps     = 200_000
 	maxReadBytes = 64 << 20
-	// entryBytes is as much text as can be read in the time that a map entry takes.
+	// entryBytes is what one map entry counts for against maxReadBytes: about as much text as takes the same time to read.
 	entryBytes = 64
 )
 
@@ -79,8 +79,8 @@ const (
 	general
 )
 
-// reading says how to read a schema.
-type reading struct {
+// readOptions say how to read a schema.
+type readOptions struct {
 	*document
 	dialect dialect
 	// levels is how many subschemas and references deep to read. What lies deeper allows anything.
@@ -91,9 +91,9 @@ type reading struct {
 
 // reader turns a schema's text into a shape. After its first error it reads nothing more.
 type reader struct {
-	reading
-	// following holds the targets of the references that are being expanded.
-	following map[jsonscan.Node]bool
+	readOptions
+	// expanding holds the targets of the references that are being expanded.
+	expanding map[jsonscan.Node]bool
 
 	nesting, deepest, steps, bytesRead int
 	// stoppedShort says that something lay deeper than levels.
@@ -103,15 +103,15 @@ type reader struct {
 	err       error
 }
 
-// run also returns the reader, which says how that went.
-func (how reading) run() (*shape, *reader) {
-	r := &reader{reading: how, following: map[jsonscan.Node]bool{how.root: true}}
+// run reads the whole schema. It also returns the reader, which has any error and the limits that were reached.
+func (how readOptions) run() (*shape, *reader) {
+	r := &reader{readOptions: how, expanding: map[jsonscan.Node]bool{how.root: true}}
 	return r.read(r.root, "#"), r
 }
 
 func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
-// spend reports whether work may go on.
+// spend counts work against the limits, and reports whether reading may go on.
 func (r *reader) spend(steps, size int) bool {
 	r.steps += steps
 	r.bytesRead += size
@@ -121,7 +121,7 @@ func (r *reader) spend(steps, size int) bool {
 	return r.err == nil
 }
 
-// read takes the subschema's place for messages.
+// read returns the shape of a subschema. place is its JSON pointer, for messages.
 func (r *reader) read(schema jsonscan.Node, place string) *shape {
 	r.nesting++
 	defer func() { r.nesting-- }()
@@ -154,7 +154,7 @@ func (r *reader) read(schema jsonscan.Node, place string) *shape {
 			s = r.both(s, r.read(part, place+"/allOf/"+strconv.Itoa(i)))
 		}
 		if reference := keywords["$ref"]; reference.Kind() == '"' {
-			s = r.both(s, r.follow(schema, textOf(reference), place))
+			s = r.both(s, r.expandRef(schema, textOf(reference), place))
 		}
 		if isNullable(keywords) {
 			s.allowNull()
@@ -272,20 +272,21 @@ func (r *reader) readEither(list jsonscan.Node, place string) (wide *shape) {
 	return wide
 }
 
-// follow allows anything for a reference that is recursive, or leads out of the document.
-func (r *reader) follow(from jsonscan.Node, reference, place string) *shape {
+// expandRef reads the target of a $ref. A reference that is recursive, or leads out of the document, allows anything.
+func (r *reader) expandRef(from jsonscan.Node, reference, place string) *shape {
 	link := r.linkOf(from)
 	target := link.fromTop
 	if !r.ignoresIDs && link.target != link.fromTop && link.target != r.root {
-		target, r.neededIDs = link.target, true
+		target = link.target
+		r.neededIDs = true
 	}
 	if target.Kind() == 0 && isLocalPointer(reference) {
 		r.fail(fmt.Errorf("%s/$ref points to %q, which the schema does not have", place, reference))
 	}
-	if target.Kind() == 0 || r.following[target] {
+	if target.Kind() == 0 || r.expanding[target] {
 		return newShape(anyType)
 	}
-	r.following[target] = true
-	defer delete(r.following, target)
+	r.expanding[target] = true
+	defer delete(r.expanding, target)
 	return r.read(target, reference)
 }

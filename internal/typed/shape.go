@@ -18,7 +18,7 @@ const (
 	stringType
 	objectType
 	arrayType
-	// absentType stands for a member that an object does not have. Only an allowance uses it.
+	// absentType stands for a member that an object does not have. Only a valueSet uses it.
 	absentType
 	anyType      = absentType - 1
 	numericTypes = integerType | numberType
@@ -37,7 +37,7 @@ var typeNames = map[string]typeSet{
 	"string": stringType, "object": objectType, "array": arrayType,
 }
 
-// shape is what of a schema decides its column type, with branches and references folded in.
+// shape is the part of a schema that decides its column type, with its branches and references merged in.
 // Each has one owner, so merging changes it in place.
 type shape struct {
 	types  typeSet
@@ -61,7 +61,7 @@ func newShape(types typeSet) *shape {
 	return &shape{types: types, properties: map[string]property{}, required: map[string]bool{}}
 }
 
-// extent is the room that some numbers need. The zero value stands for none.
+// extent says how many digits some numbers need. The zero value stands for no numbers.
 type extent struct {
 	given                 bool
 	wholeDigits, decimals int
@@ -163,7 +163,9 @@ func (r *reader) either(a, b *shape) *shape {
 		}
 	})
 	widen(numericTypes, func() { a.minimum, a.maximum, a.step = b.minimum, b.maximum, b.step }, func() {
-		a.minimum, a.maximum, a.step = a.minimum.looser(b.minimum), a.maximum.looser(b.maximum), a.step.looser(b.step)
+		a.minimum = a.minimum.looser(b.minimum)
+		a.maximum = a.maximum.looser(b.maximum)
+		a.step = a.step.looser(b.step)
 	})
 	widen(arrayType, func() { a.items = b.items }, func() {
 		if a.items == nil || b.items == nil {
@@ -176,7 +178,8 @@ func (r *reader) either(a, b *shape) *shape {
 
 	listed := func(s *shape) bool { return s.enum.types != 0 || s.types&^nullType == 0 }
 	if !listed(a) || !listed(b) {
-		a.types, a.enum = inA|inB, enum{}
+		a.types = inA | inB
+		a.enum = enum{}
 		return a
 	}
 	a.enum = enum{a.enum.types | b.enum.types | (inA|inB)&nullType, a.enum.numbers.plus(b.enum.numbers)}
@@ -213,7 +216,8 @@ func (r *reader) both(a, b *shape) *shape {
 	if common&numericTypes == 0 && a.types&numericTypes != 0 && b.types&numericTypes != 0 {
 		common |= integerType
 	}
-	a.types, a.closed = common, a.closed || b.closed
+	a.types = common
+	a.closed = a.closed || b.closed
 	a.format = cmp.Or(a.format, b.format)
 	a.minimum, a.maximum = a.minimum.tighter(b.minimum), a.maximum.tighter(b.maximum)
 	if !a.step.given || b.step.given && b.step.decimals < a.step.decimals {

@@ -19,7 +19,7 @@ const (
 // Survey counts what records have in the members that a type does not name, and chooses their types. It is for one goroutine.
 type Survey struct {
 	rules *Inference
-	root  sighting
+	root  fieldStats
 	// room is how many more new members it may keep count of.
 	room int
 	// isFull says that no more room can be freed.
@@ -27,8 +27,8 @@ type Survey struct {
 	name   []byte
 }
 
-// sighting is what has been seen in one place of the records.
-type sighting struct {
+// fieldStats counts the values that have been seen in one place of the records.
+type fieldStats struct {
 	member string
 	// known is the type that the place has already, or nil.
 	known *Type
@@ -36,11 +36,11 @@ type sighting struct {
 	texts, times, bools, numbers, objects, lists int
 	// These say what the numbers need.
 	hasFraction, beyondDouble, beyondLong bool
-	element                               *sighting
+	element                               *fieldStats
 
 	// members are in the order in which they were first seen. memberCount counts those of all objects, known ones too.
-	members     []*sighting
-	byMember    map[string]*sighting
+	members     []*fieldStats
+	byMember    map[string]*fieldStats
 	memberCount int
 	// ids is how many of the new members' names look like ids. hasManyIDs says that more were seen than are kept.
 	ids        int
@@ -48,14 +48,14 @@ type sighting struct {
 	// isMap says that the names have been found to be data, and are no longer kept.
 	isMap bool
 
-	// byField has the sightings for the fields of lastType, which spares AddValue most lookups.
+	// byField has the stats for the fields of lastType, which spares AddValue most lookups.
 	lastType *Type
-	byField  []*sighting
+	byField  []*fieldStats
 }
 
 // NewSurvey takes a type from ReadingOf or Extended, and the most new members to keep count of.
 func (in *Inference) NewSurvey(known *Type, room int) *Survey {
-	return &Survey{rules: in, root: sighting{known: known}, room: room}
+	return &Survey{rules: in, root: fieldStats{known: known}, room: room}
 }
 
 // Add counts a record.
@@ -64,7 +64,7 @@ func (s *Survey) Add(record jsonscan.Node) { s.add(&s.root, record, 0) }
 // AddValue counts a record that a type from Extended has read whole.
 func (s *Survey) AddValue(t *Type, record Value) { s.addValue(&s.root, t, record, 0) }
 
-func (s *Survey) add(seen *sighting, node jsonscan.Node, depth int) {
+func (s *Survey) add(seen *fieldStats, node jsonscan.Node, depth int) {
 	switch kind := node.Kind(); {
 	case kind == '{' && seen.mayBe(Struct):
 		s.addObject(seen, node, depth)
@@ -88,7 +88,7 @@ func (s *Survey) add(seen *sighting, node jsonscan.Node, depth int) {
 	}
 }
 
-func (s *Survey) addObject(seen *sighting, object jsonscan.Node, depth int) {
+func (s *Survey) addObject(seen *fieldStats, object jsonscan.Node, depth int) {
 	seen.objects++
 	if depth > maxInferredDepth {
 		return
@@ -109,7 +109,7 @@ func (s *Survey) addObject(seen *sighting, object jsonscan.Node, depth int) {
 	}
 }
 
-func (s *Survey) addValue(seen *sighting, t *Type, v Value, depth int) {
+func (s *Survey) addValue(seen *fieldStats, t *Type, v Value, depth int) {
 	switch {
 	case v == nil:
 	case t.Kind == Struct && seen.mayBe(Struct):
@@ -140,10 +140,11 @@ func (s *Survey) addValue(seen *sighting, t *Type, v Value, depth int) {
 	}
 }
 
-func (s *Survey) addFields(seen *sighting, t *Type, fields Value, depth int) {
+func (s *Survey) addFields(seen *fieldStats, t *Type, fields Value, depth int) {
 	seen.objects++
 	if seen.lastType != t {
-		seen.lastType, seen.byField = t, make([]*sighting, len(t.Fields))
+		seen.lastType = t
+		seen.byField = make([]*fieldStats, len(t.Fields))
 	}
 	for i, value := range fields.Fields() {
 		seen.memberCount++
@@ -157,11 +158,11 @@ func (s *Survey) addFields(seen *sighting, t *Type, fields Value, depth int) {
 }
 
 // mayBe reports whether the place has that kind, or none yet.
-func (seen *sighting) mayBe(kind Kind) bool { return seen.known == nil || seen.known.Kind == kind }
+func (seen *fieldStats) mayBe(kind Kind) bool { return seen.known == nil || seen.known.Kind == kind }
 
-func (seen *sighting) elements() *sighting {
+func (seen *fieldStats) elements() *fieldStats {
 	if seen.element == nil {
-		seen.element = new(sighting)
+		seen.element = new(fieldStats)
 		if seen.known != nil {
 			seen.element.known = seen.known.Element
 		}
@@ -169,7 +170,7 @@ func (seen *sighting) elements() *sighting {
 	return seen.element
 }
 
-func (seen *sighting) addNumber(text []byte) {
+func (seen *fieldStats) addNumber(text []byte) {
 	seen.numbers++
 	if bytes.ContainsAny(text, ".eE") {
 		seen.hasFraction = true
@@ -180,31 +181,31 @@ func (seen *sighting) addNumber(text []byte) {
 	seen.beyondDouble = seen.beyondDouble || problem != Fits || whole > maxExactWhole || whole < -maxExactWhole
 }
 
-// member gives the sighting of an object's member, or nil if that can get no column.
-func (s *Survey) member(object *sighting, name []byte) *sighting {
+// member returns the stats of an object's member, or nil if that can get no column.
+func (s *Survey) member(object *fieldStats, name []byte) *fieldStats {
 	if member := object.byMember[string(name)]; member != nil {
 		return member
 	}
 	var known *Type
 	if object.known != nil {
-		if fed := object.known.feedOf(name); fed != nil {
-			known = object.known.Fields[fed.field].Type
+		if target := object.known.targetOf(name); target != nil {
+			known = object.known.Fields[target.field].Type
 		}
 	}
 	if known == nil && !s.admit(object, name) {
 		return nil
 	}
-	member := &sighting{member: string(name), known: known}
+	member := &fieldStats{member: string(name), known: known}
 	if object.byMember == nil {
-		object.byMember = map[string]*sighting{}
+		object.byMember = map[string]*fieldStats{}
 	}
 	object.byMember[member.member] = member
 	object.members = append(object.members, member)
 	return member
 }
 
-// admit takes room for a new member, if it may have any.
-func (s *Survey) admit(object *sighting, name []byte) bool {
+// admit reports whether to keep count of a new member, and if so takes room for it.
+func (s *Survey) admit(object *fieldStats, name []byte) bool {
 	if s.room == 0 && !s.isFull {
 		s.freeRoom()
 	}
@@ -226,7 +227,7 @@ func (s *Survey) admit(object *sighting, name []byte) bool {
 func (s *Survey) Additions() *Type { return s.structFor(&s.root, nil, 0) }
 
 // typeFor is nil for a place that needs no new column, or whose values do not yet show a type.
-func (s *Survey) typeFor(seen *sighting, path []fieldNames, depth int) *Type {
+func (s *Survey) typeFor(seen *fieldStats, path []fieldNames, depth int) *Type {
 	if seen.known != nil {
 		return s.nestedFor(seen, seen.known.Kind, path, depth)
 	}
@@ -247,7 +248,7 @@ func (s *Survey) typeFor(seen *sighting, path []fieldNames, depth int) *Type {
 	return &Type{Kind: kind, inferred: true, isGuess: true}
 }
 
-func (s *Survey) nestedFor(seen *sighting, kind Kind, path []fieldNames, depth int) *Type {
+func (s *Survey) nestedFor(seen *fieldStats, kind Kind, path []fieldNames, depth int) *Type {
 	switch {
 	case kind == Struct:
 		return s.structFor(seen, path, depth)
@@ -260,7 +261,7 @@ func (s *Survey) nestedFor(seen *sighting, kind Kind, path []fieldNames, depth i
 }
 
 // kind is Unsupported if the place has had no value.
-func (seen *sighting) kind() Kind {
+func (seen *fieldStats) kind() Kind {
 	all := seen.texts + seen.times + seen.bools + seen.numbers + seen.objects + seen.lists
 	dominates := func(count int) bool { return float64(count) >= dominantShare*float64(all) }
 	switch {
@@ -283,7 +284,7 @@ func (seen *sighting) kind() Kind {
 }
 
 // numberKind is Double for whole numbers too, since 10.5 may follow 10 and Iceberg cannot widen a long to hold that.
-func (seen *sighting) numberKind() Kind {
+func (seen *fieldStats) numberKind() Kind {
 	switch {
 	case seen.hasFraction || !seen.beyondDouble:
 		return Double
@@ -294,7 +295,7 @@ func (seen *sighting) numberKind() Kind {
 }
 
 // structFor gives JSON text for a new object that is a map. A struct that turns out to be one gets no more fields.
-func (s *Survey) structFor(seen *sighting, path []fieldNames, depth int) *Type {
+func (s *Survey) structFor(seen *fieldStats, path []fieldNames, depth int) *Type {
 	var fields, added, inKnown []Field
 	takesIDs := seen.hasFewIDs()
 	for _, member := range seen.members {

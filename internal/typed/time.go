@@ -13,7 +13,7 @@ const (
 	// Readers fail on a timestamp outside the years 1 to 9999.
 	firstMicro, lastMicro = -62135596800_000000, 253402300799_999999
 
-	// toTheMinute is the least that a time has.
+	// toTheMinute is the shortest form of a time.
 	toTheMinute = "2024-01-02 03:04"
 )
 
@@ -32,7 +32,7 @@ func (r TimeReader) Read(text []byte) (micros int64, problem Problem) {
 	case !isClock:
 		micros, problem = r.Unit.read(text)
 	case string(zone) != "Z": // the usual zone needs no work
-		micros, problem = r.place(micros, zone)
+		micros, problem = r.applyZone(micros, zone)
 	}
 	if micros < firstMicro || micros > lastMicro {
 		return 0, OutOfRange
@@ -40,8 +40,8 @@ func (r TimeReader) Read(text []byte) (micros int64, problem Problem) {
 	return micros, problem
 }
 
-// place turns what a clock shows into an instant. zone is the text that follows the clock.
-func (r TimeReader) place(clock int64, zone []byte) (micros int64, _ Problem) {
+// applyZone turns what a clock shows into an instant. zone is the text that follows the clock.
+func (r TimeReader) applyZone(clock int64, zone []byte) (micros int64, _ Problem) {
 	switch {
 	case len(zone) > 0:
 		if offset, ok := parseZone(zone); ok {
@@ -142,7 +142,8 @@ var zoneName = regexp.MustCompile(`^(\[[\w/:+-]+\]| ([A-Za-z]{3,5}|[+-]\d{2,4})(
 func parseZone(text []byte) (offset time.Duration, ok bool) {
 	text = bytes.TrimPrefix(text, []byte(" "))
 	if bytes.HasPrefix(text, []byte("UTC")) || bytes.HasPrefix(text, []byte("GMT")) {
-		if text = text[len("UTC"):]; len(text) == 0 {
+		text = text[len("UTC"):]
+		if len(text) == 0 {
 			return 0, true
 		}
 	}
@@ -160,14 +161,16 @@ func cutOffset(text []byte) (offset time.Duration, rest []byte, ok bool) {
 	if sign == 0 || hours > 23 {
 		return 0, nil, false
 	}
-	offset, rest = time.Duration(hours)*time.Hour, rest[2:]
+	offset = time.Duration(hours) * time.Hour
+	rest = rest[2:]
 	for _, unit := range [...]time.Duration{time.Minute, time.Second} {
 		digits := bytes.TrimPrefix(rest, []byte(":"))
 		count := twoDigits(digits)
 		if count > 59 {
 			break
 		}
-		offset, rest = offset+time.Duration(count)*unit, digits[2:]
+		offset += time.Duration(count) * unit
+		rest = digits[2:]
 	}
 	if sign == '-' {
 		offset = -offset

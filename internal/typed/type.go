@@ -59,7 +59,7 @@ type Type struct {
 	// Element and ElementRequired are a List's.
 	Element         *Type
 	ElementRequired bool
-	// Serial and IdleOverrides are a whole record's. Those are the patterns that gave no field its type.
+	// Serial and IdleOverrides are set only on a whole record. IdleOverrides are the patterns that gave no field its type.
 	Serial        uint64
 	IdleOverrides []string
 	// UnitlessOverrides are the patterns that make a Timestamp of numbers, and do not say what those count.
@@ -67,9 +67,9 @@ type Type struct {
 	// Abridged says of a whole record that a limit has turned the deepest parts of its schema into JSON text.
 	Abridged bool
 
-	// members are by JSON name. likely has most of them too, at the index that likelyIndex gives, which is quicker.
-	members map[string]*feed
-	likely  []*feed
+	// members says which field each JSON name fills. likely is a faster cache of most of them, indexed by likelyIndex.
+	members map[string]*memberTarget
+	likely  []*memberTarget
 	// always has a bit for each field that is required or constant.
 	always []uint64
 	// leaves is what Leaves returns, if NewStruct has counted them.
@@ -78,7 +78,7 @@ type Type struct {
 	nullable bool
 	// leeway is for a List's elements, or for a whole record.
 	leeway *leeway
-	// reread is a record's type again, for the records that needed leeway. It has needsRereading, and a Serial of its own.
+	// reread is a copy of a record's type, for the records that needed leeway. It has needsRereading, and a Serial of its own.
 	reread         *Type
 	needsRereading bool
 	// former is a record's type if ids and anchors are ignored, where that differs.
@@ -87,7 +87,7 @@ type Type struct {
 	overridden bool
 	// exact marks a Double that stands in for a Decimal, whose digits must survive.
 	exact bool
-	// alwaysJSON marks an entity's JSON text. It is that in a String column too, as in the Lake Loader's tables.
+	// alwaysJSON marks an entity's JSON text. It stays JSON text in a String column too, as in the Lake Loader's tables.
 	alwaysJSON bool
 	// inferred marks a scalar of an inferred table. Such a Double takes no whole number past 2^53.
 	inferred bool
@@ -107,7 +107,7 @@ type Field struct {
 	Required bool
 	// tolerant fields are declared by only some branches of a schema, so a value of another type may be valid.
 	tolerant bool
-	// Members are the JSON names that feed the field. The first that has a value wins.
+	// Members are the JSON names that fill the field. The first that has a value wins.
 	Members []string
 	// Constant, if set, is the field's value in every row.
 	Constant string
@@ -117,8 +117,8 @@ type Field struct {
 	leeway *leeway
 }
 
-// feed says which field a JSON name feeds, and its place among that field's Members.
-type feed struct {
+// memberTarget says which field a JSON name fills. rank is the name's index in that field's Members.
+type memberTarget struct {
 	name  string
 	field uint32
 	rank  int32
@@ -126,12 +126,12 @@ type feed struct {
 
 // NewStruct returns a Struct that a Walker can use. It keeps fields.
 func NewStruct(fields []Field) *Type {
-	t := &Type{Kind: Struct, Fields: fields, members: make(map[string]*feed, len(fields))}
-	t.likely = make([]*feed, 1<<bits.Len(uint(4*len(fields))))
+	t := &Type{Kind: Struct, Fields: fields, members: make(map[string]*memberTarget, len(fields))}
+	t.likely = make([]*memberTarget, 1<<bits.Len(uint(4*len(fields))))
 	t.always = make([]uint64, (len(fields)+63)/64)
 	for i, field := range fields {
 		for rank, name := range field.Members {
-			t.members[name] = &feed{name, uint32(i), int32(rank)}
+			t.members[name] = &memberTarget{name, uint32(i), int32(rank)}
 			t.likely[t.likelyIndex([]byte(name))] = t.members[name]
 		}
 		if field.Required || field.Constant != "" {
@@ -142,8 +142,8 @@ func NewStruct(fields []Field) *Type {
 	return t
 }
 
-// feedOf is nil for a name that t does not declare.
-func (t *Type) feedOf(name []byte) *feed {
+// targetOf is nil for a name that t does not declare.
+func (t *Type) targetOf(name []byte) *memberTarget {
 	if likely := t.likely[t.likelyIndex(name)]; likely != nil && likely.name == string(name) {
 		return likely
 	}

@@ -41,7 +41,8 @@ func (v Value) Fields() iter.Seq2[int, Value] {
 		for rest := v; len(rest) > 0; {
 			index, size := binary.Uvarint(rest)
 			var field Value
-			if field, rest = rest[size:].cut(); !yield(int(index), field) {
+			field, rest = rest[size:].cut()
+			if !yield(int(index), field) {
 				return
 			}
 		}
@@ -53,7 +54,8 @@ func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		for rest := v; len(rest) > 0; {
 			var element Value
-			if element, rest = rest.cut(); !yield(element) {
+			element, rest = rest.cut()
+			if !yield(element) {
 				return
 			}
 		}
@@ -67,7 +69,8 @@ func (v Value) Seek(index int) (field, rest Value) {
 		if int(at) > index {
 			break
 		}
-		if field, rest = v[size:].cut(); int(at) == index {
+		field, rest = v[size:].cut()
+		if int(at) == index {
 			return field, v
 		}
 		v = rest
@@ -93,8 +96,8 @@ func AppendElement(list, element Value) Value {
 	return append(list, element...)
 }
 
-// seal makes an element of all that follows the byte at start, which was kept free for its length.
-func (v Value) seal(start int) Value {
+// setLength finishes an element: it writes the length of all that follows start into the byte reserved there.
+func (v Value) setLength(start int) Value {
 	length := len(v) - start - 1
 	if length+1 < longLength {
 		v[start] = byte(length + 1)

@@ -13,28 +13,28 @@ import (
 	"s3-loader/internal/jsonscan"
 )
 
-// maxKeptBytes is the most room that a Walker keeps between calls, so that one huge record does not stay in memory.
+// maxKeptBytes bounds the buffers that a Walker keeps between calls, so that one huge record does not stay in memory.
 const maxKeptBytes = 1 << 18
 
 // NoCellLimit lets Read leave any number of cells empty.
 const NoCellLimit = math.MaxInt
 
-// Walker walks JSON values against types, in room that it reuses. It is for one goroutine,
+// Walker walks JSON values against types, in buffers that it reuses. It is for one goroutine,
 // and its results are valid until its next call. The JSON must be in UTF-8.
 type Walker struct {
 	// Zone is the zone of times that have none. If it is nil, they do not fit.
 	Zone *time.Location
 
 	out Value
-	// left is the JSON of what out does not hold.
-	left []byte
+	// unmapped is the JSON of what out does not hold.
+	unmapped []byte
 	// unquoted holds the last string that had escapes.
 	unquoted []byte
-	// levels has room for each object that is being walked, from the root down to depth.
+	// levels has scratch space for each object that is being walked, from the root down to depth.
 	levels []*level
 	depth  int
 
-	// lenient is set where a value that does not fit goes to left, and is no fault.
+	// lenient is set where a value that does not fit goes to unmapped. Where it is not, the walk is strict and gives a fault.
 	lenient    bool
 	undeclared bool
 	elements   int
@@ -42,11 +42,12 @@ type Walker struct {
 	infers, sawNull bool
 	// emptyCells counts the nulls that the lists in out need in a table's leaf columns.
 	emptyCells, maxEmptyCells int
-	// passedLimit says that the list of the field at hand has too many of those.
+	// passedLimit says that the current field's list has taken emptyCells past maxEmptyCells.
 	passedLimit bool
 	// fault is what ended a strict walk. Each level above adds its step to the path, such as .price or [2].
 	fault *Fault
-	// excused says that a strict walk has met a misfit that may be valid. gaps has those that were required.
+	// excused says that a strict walk has met a value that does not fit, but may be valid.
+	// gaps has the required fields that such values left null.
 	excused bool
 	gaps    map[*Gap]bool
 }
@@ -58,7 +59,7 @@ type level struct {
 	filled []uint64
 }
 
-// slot is the member that feeds a field.
+// slot is the member that fills a field.
 type slot struct {
 	name, value jsonscan.Node
 	// rank is the name's place in the field's Members.
@@ -67,7 +68,7 @@ type slot struct {
 
 // Encoded is a value that fits its type, or that may be valid although it does not.
 type Encoded struct {
-	// Type is the one to store the value by. For a valid record with a misfit it is a copy that is never
+	// Type is the one to store the value by. If the record is valid but does not fit, it is a copy that is never
 	// StoredAsIs, since a table's column may hold what the schema's own type cannot.
 	Type *Type
 	// Gaps are the required fields that the value leaves null, each once.
@@ -82,16 +83,19 @@ type Encoded struct {
 	Undeclared bool
 }
 
-// Encode returns what Read would with no limit once the Gaps are optional, or else the first reason why node does not fit t.
-// In a JSON record, a misfit is a fault only if its schema surely forbids it, or if it is a time that needs a zone.
+// Encode returns node as a value of t, or else the first reason why it does not fit. The value is what Read would give
+// with NoCellLimit, if the Gaps were optional. In a JSON record, a value that does not fit its column is a fault only if
+// the schema certainly forbids it, or if it is a time that needs a zone.
 func (w *Walker) Encode(t *Type, node jsonscan.Node) (Encoded, *Fault) {
-	w.lenient, w.maxEmptyCells = t.nullable && node.Kind() == 'n', NoCellLimit
-	w.excused, w.gaps = false, nil
+	w.lenient = t.nullable && node.Kind() == 'n'
+	w.maxEmptyCells = NoCellLimit
+	w.excused = false
+	w.gaps = nil
 	isRecord := t.reread != nil
 	switch {
 	case !isRecord:
 	case node.Kind() != '{' && t.Allows(node):
-		return w.encodeWhole(t, node), nil
+		return w.encodeNonObject(t, node), nil
 	case node.Kind() == '{' && t.leeway.types&objectType == 0, node.Kind() != '{' && len(t.Fields) == 0:
 		return Encoded{}, &Fault{Problem: Mismatch, Expected: "a value that the schema allows", Value: node.Text()}
 	}
@@ -105,7 +109,8 @@ func (w *Walker) Encode(t *Type, node jsonscan.Node) (Encoded, *Fault) {
 	}
 	var gaps []*Gap
 	if w.excused {
-		t, gaps = t.reread, w.sortedGaps()
+		t = t.reread
+		gaps = w.sortedGaps()
 	}
 	return Encoded{Type: t, Gaps: gaps, Value: value, Unmapped: unmapped, Elements: w.elements, Undeclared: w.undeclared}, nil
 }
@@ -113,8 +118,8 @@ func (w *Walker) Encode(t *Type, node jsonscan.Node) (Encoded, *Fault) {
 // sortedGaps lists them in the order of the fields.
 func (w *Walker) sortedGaps() []*Gap { return slices.SortedFunc(maps.Keys(w.gaps), (*Gap).compare) }
 
-// encodeWhole takes a valid record that is no object. All of it is unmapped, and all its columns are null.
-func (w *Walker) encodeWhole(t *Type, node jsonscan.Node) Encoded {
+// encodeNonObject takes a valid record that is not an object. All of it is unmapped, and all its columns are null.
+func (w *Walker) encodeNonObject(t *Type, node jsonscan.Node) Encoded {
 	var gaps []*Gap
 	for i := range t.Fields {
 		if field := &t.Fields[i]; field.Required {
@@ -125,14 +130,15 @@ func (w *Walker) encodeWhole(t *Type, node jsonscan.Node) Encoded {
 	return Encoded{Type: t.reread, Gaps: gaps, Value: Value{}, Unmapped: unmapped}
 }
 
-// Read returns what of node fits t, and as JSON whatever does not, or nil. That JSON mirrors node,
-// with an array's elements in an object, by index. A misfit is null in value, and if it was
-// required then so is what holds it, up to the root.
+// Read returns the part of node that fits t, and the rest as JSON, or nil if there is no rest. That JSON has node's
+// structure, but an array becomes an object keyed by index. What does not fit is null in value. If it was required,
+// then its parent is null too, and so on up to the root.
 //
-// Each element of a list takes a cell in each of its type's leaves, even where it has no value.
-// A list is a misfit if it would take the empty cells of all lists past maxEmptyCells. If it is required, it is left empty.
+// Each element of a list takes a cell in each of its type's leaves, even where it has no value. A list does not fit
+// if it would take the empty cells of all lists past maxEmptyCells. If such a list is required, it is left empty.
 func (w *Walker) Read(t *Type, node jsonscan.Node, maxEmptyCells int) (value Value, unmapped []byte) {
-	w.lenient, w.maxEmptyCells = true, maxEmptyCells
+	w.lenient = true
+	w.maxEmptyCells = maxEmptyCells
 	return w.walk(t, node)
 }
 
@@ -140,23 +146,24 @@ func (w *Walker) walk(t *Type, node jsonscan.Node) (value Value, unmapped []byte
 	if w.out == nil {
 		w.out = Value{}
 	}
-	w.out, w.left = w.out[:0], w.left[:0]
-	w.undeclared, w.elements, w.emptyCells = false, 0, 0
+	w.out, w.unmapped = w.out[:0], w.unmapped[:0]
+	w.undeclared = false
+	w.elements, w.emptyCells = 0, 0
 	if w.value(t, node) {
 		value = w.out
 	} else {
-		w.leave(node, 0)
+		w.leaveUnmapped(node, 0)
 	}
-	if len(w.left) > 0 {
-		unmapped = w.left
+	if len(w.unmapped) > 0 {
+		unmapped = w.unmapped
 	}
-	if cap(w.out)+cap(w.left)+cap(w.unquoted) > maxKeptBytes {
-		w.out, w.left, w.unquoted = nil, nil, nil
+	if cap(w.out)+cap(w.unmapped)+cap(w.unquoted) > maxKeptBytes {
+		w.out, w.unmapped, w.unquoted = nil, nil, nil
 	}
 	return value, unmapped
 }
 
-// value appends to out and left. If it fails, the caller takes back what it appended.
+// value appends to out and unmapped. If it fails, the caller takes back what it appended.
 func (w *Walker) value(t *Type, node jsonscan.Node) bool {
 	problem := Mismatch
 	switch kind := node.Kind(); {
@@ -177,36 +184,39 @@ func (w *Walker) value(t *Type, node jsonscan.Node) bool {
 
 // child appends a field or an element with its length. If it does not fit, it appends a null.
 func (w *Walker) child(t *Type, node jsonscan.Node) bool {
-	outStart, leftStart, emptyCells := len(w.out), len(w.left), w.emptyCells
+	outStart, unmappedStart := len(w.out), len(w.unmapped)
+	emptyCells := w.emptyCells
 	w.out = append(w.out, nullLength)
 	if w.value(t, node) {
-		w.out = w.out.seal(outStart)
+		w.out = w.out.setLength(outStart)
 		return true
 	}
-	w.out, w.emptyCells = w.out[:outStart+1], emptyCells
-	w.leave(node, leftStart)
+	w.out = w.out[:outStart+1]
+	w.emptyCells = emptyCells
+	w.leaveUnmapped(node, unmappedStart)
 	return false
 }
 
-// leave puts the whole of a misfit in place of what its parts have left since start.
-func (w *Walker) leave(node jsonscan.Node, start int) {
+// leaveUnmapped puts all of a value that does not fit in unmapped, in place of what its parts have put there since start.
+func (w *Walker) leaveUnmapped(node jsonscan.Node, start int) {
 	if w.lenient {
-		w.left = jsonscan.AppendCompact(w.left[:start], node.Text())
+		w.unmapped = jsonscan.AppendCompact(w.unmapped[:start], node.Text())
 	}
 }
 
-// excuse is for a value that has just ended a strict walk. If the value may be valid, it takes back
-// the fault, and leaves the value in place of what its parts have left since start.
+// excuse is called when a value has just caused a fault in a strict walk. If the value may be valid, excuse clears the
+// fault, and puts the value in unmapped in place of what its parts have put there since start.
 func (w *Walker) excuse(l *leeway, node jsonscan.Node, index, start int) bool {
 	// A fault with a path lies further down, where it was not excused.
 	if w.fault.Path != "" || w.fault.Problem == NoZone || !l.excuses(node, index) {
 		return false
 	}
-	w.left = w.left[:start]
+	w.unmapped = w.unmapped[:start]
 	if w.fault.Problem != Missing {
-		w.left = jsonscan.AppendCompact(w.left, node.Text())
+		w.unmapped = jsonscan.AppendCompact(w.unmapped, node.Text())
 	}
-	w.fault, w.excused = nil, true
+	w.fault = nil
+	w.excused = true
 	if l.gap == nil {
 		return true
 	}
@@ -217,27 +227,29 @@ func (w *Walker) excuse(l *leeway, node jsonscan.Node, index, start int) bool {
 	return true
 }
 
-// nameLeftover puts a member's name before what its value has left since start.
-func (w *Walker) nameLeftover(start int, name []byte) { w.left = slices.Insert(w.left, start, name...) }
+// insertName puts a member's name before the unmapped JSON of its value, which begins at start.
+func (w *Walker) insertName(start int, name []byte) {
+	w.unmapped = slices.Insert(w.unmapped, start, name...)
+}
 
 func (w *Walker) array(t *Type, array jsonscan.Node) bool {
-	leftStart := len(w.left)
+	unmappedStart := len(w.unmapped)
 	for i, element := range array.Elements() {
 		w.elements++
-		outStart, leftover := len(w.out), len(w.left)
+		outStart, valueStart := len(w.out), len(w.unmapped)
 		if element.Kind() == 'n' && !t.ElementRequired {
 			w.out = append(w.out, nullLength)
 		} else if !w.child(t.Element, element) {
 			if w.lenient && t.ElementRequired {
 				return false
 			}
-			if !w.lenient && !w.excuse(t.leeway, element, i, leftover) {
+			if !w.lenient && !w.excuse(t.leeway, element, i, valueStart) {
 				w.fault.Path = "[" + strconv.Itoa(i) + "]" + w.fault.Path
 				return false
 			}
 		}
-		if len(w.left) > leftover {
-			w.nameLeftover(leftover, jsonscan.AppendIndex(make([]byte, 0, 32), i))
+		if len(w.unmapped) > valueStart {
+			w.insertName(valueStart, jsonscan.AppendIndex(make([]byte, 0, 32), i))
 		}
 		if w.maxEmptyCells != NoCellLimit {
 			written, _ := w.out[outStart:].cut()
@@ -248,11 +260,12 @@ func (w *Walker) array(t *Type, array jsonscan.Node) bool {
 			}
 		}
 	}
-	w.left = jsonscan.CloseObject(w.left, leftStart)
+	w.unmapped = jsonscan.CloseObject(w.unmapped, unmappedStart)
 	return true
 }
 
-// leavesWithValues counts all the leaves of a list that has elements, since that list counts its own empty cells.
+// leavesWithValues counts the leaves of t that have a value in v.
+// A list with elements counts in full, since it has already counted its own empty cells.
 func (t *Type) leavesWithValues(v Value) (leaves int) {
 	switch {
 	case v == nil, t.Kind == List && len(v) == 0:
@@ -272,18 +285,19 @@ func (w *Walker) object(t *Type, object jsonscan.Node) bool {
 	}
 	level := w.levels[w.depth]
 	if len(level.slots) < len(t.Fields) {
-		level.slots, level.filled = make([]slot, len(t.Fields)), make([]uint64, len(t.always))
+		level.slots = make([]slot, len(t.Fields))
+		level.filled = make([]uint64, len(t.always))
 	}
-	leftStart := len(w.left)
+	unmappedStart := len(w.unmapped)
 	w.depth++
 	w.assign(t, object, level)
 	fits := w.fields(t, level)
 	w.depth--
-	w.left = jsonscan.CloseObject(w.left, leftStart)
+	w.unmapped = jsonscan.CloseObject(w.unmapped, unmappedStart)
 	return fits
 }
 
-// fields writes the members of a level in the order of t's fields, and empties all their slots even after a misfit.
+// fields writes the members of a level in the order of t's fields. It empties all their slots, even if one does not fit.
 // It visits only the fields that have a member, are required or are constant, so a wide type costs little.
 func (w *Walker) fields(t *Type, level *level) bool {
 	fits := true
@@ -308,40 +322,40 @@ func (w *Walker) fields(t *Type, level *level) bool {
 	return fits
 }
 
-// assign puts each member in its field's slot, and leaves over the members that get none.
+// assign puts each member in its field's slot. The members that get no slot are unmapped.
 func (w *Walker) assign(t *Type, object jsonscan.Node, level *level) {
 	for name, value := range object.Members() {
 		text, exact := name.Plain()
 		if !exact {
 			text, exact = w.unescape(name)
 		}
-		feed := t.feedOf(text)
-		if feed == nil && w.infers {
+		target := t.targetOf(text)
+		if target == nil && w.infers {
 			w.leaveUnknown(name, value)
 			continue
 		}
-		if feed == nil || !exact {
-			w.undeclared = w.undeclared || feed == nil
-			w.left = jsonscan.AppendMember(w.left, name, value)
+		if target == nil || !exact {
+			w.undeclared = w.undeclared || target == nil
+			w.unmapped = jsonscan.AppendMember(w.unmapped, name, value)
 			continue
 		}
-		holder := &level.slots[feed.field]
+		holder := &level.slots[target.field]
 		if holder.value.Kind() == 0 {
-			holder.name, holder.value, holder.rank = name, value, feed.rank
-			level.filled[feed.field/64] |= 1 << (feed.field % 64)
+			holder.name, holder.value, holder.rank = name, value, target.rank
+			level.filled[target.field/64] |= 1 << (target.field % 64)
 			continue
 		}
-		member := slot{name, value, feed.rank}
+		member := slot{name, value, target.rank}
 		if member.displaces(*holder) {
 			*holder, member = member, *holder
 		}
 		if member.value.Kind() != 'n' {
-			w.left = jsonscan.AppendMember(w.left, member.name, member.value)
+			w.unmapped = jsonscan.AppendMember(w.unmapped, member.name, member.value)
 		}
 	}
 }
 
-// displaces lets the last of one name win, as most readers of JSON do.
+// displaces reports whether s takes a slot from its holder. Of two with one name the last wins, as in most readers of JSON.
 func (s slot) displaces(holder slot) bool {
 	return s.rank == holder.rank || holder.value.Kind() == 'n' || s.rank < holder.rank && s.value.Kind() != 'n'
 }
@@ -362,13 +376,14 @@ func (w *Walker) field(field *Field, index int, s *slot) bool {
 		return true
 	}
 
-	outStart, leftover, wasLenient := len(w.out), len(w.left), w.lenient
+	outStart, valueStart := len(w.out), len(w.unmapped)
+	wasLenient := w.lenient
 	w.out = binary.AppendUvarint(w.out, uint64(index))
 	w.lenient = wasLenient || field.forgives(s.rank)
 	w.passedLimit = false
 	fits := w.child(field.Type, s.value)
 	if !fits && w.passedLimit && field.Required {
-		// A null would take what holds the list with it, up to the whole row.
+		// A null here would make the list's parent null too, and perhaps the whole row.
 		w.out = AppendField(w.out[:outStart], index, Value{})
 		fits = true
 	}
@@ -378,7 +393,7 @@ func (w *Walker) field(field *Field, index int, s *slot) bool {
 		if w.lenient {
 			fits = !field.Required
 		} else {
-			fits = w.excuse(field.leeway, s.value, 0, leftover)
+			fits = w.excuse(field.leeway, s.value, 0, valueStart)
 		}
 	}
 	w.lenient = wasLenient
@@ -386,8 +401,8 @@ func (w *Walker) field(field *Field, index int, s *slot) bool {
 	if !fits && !w.lenient {
 		w.fault.Path = "." + field.memberName(s.rank) + w.fault.Path
 	}
-	if fits && len(w.left) > leftover {
-		w.nameLeftover(leftover, jsonscan.AppendName(make([]byte, 0, 64), s.name.Text()))
+	if fits && len(w.unmapped) > valueStart {
+		w.insertName(valueStart, jsonscan.AppendName(make([]byte, 0, 64), s.name.Text()))
 	}
 	return fits
 }

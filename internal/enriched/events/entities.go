@@ -45,7 +45,8 @@ func (s *source) parse(text []byte) (err error) {
 
 func (s *source) reset() {
 	s.tree.Release()
-	s.envelope, s.extras = jsonscan.Node{}, nil
+	s.envelope = jsonscan.Node{}
+	s.extras = nil
 }
 
 // Reopen takes the JSON fields of an event that Encode has accepted, so that Entities and Unmapped can be called again.
@@ -62,7 +63,7 @@ func (p *Parser) Reopen(contexts, unstructEvent, derivedContexts []byte) error {
 	return nil
 }
 
-// Entities finds those of the last event, in order. That event was reopened, or encoded with EntitiesApart.
+// Entities lists the entities of the last event, in order. That event must have been reopened, or encoded with EntitiesApart.
 func (p *Parser) Entities() ([]Instance, *typed.Fault) {
 	p.instances = p.instances[:0]
 	for _, field := range typed.SourceFields {
@@ -118,7 +119,7 @@ func (p *Parser) add(instance Instance) (fault *typed.Fault) {
 	return nil
 }
 
-// identify gives a fault's path from the object down.
+// identify returns the schema key of a self-describing object. A fault's path is relative to that object.
 func (p *Parser) identify(object, schema, data jsonscan.Node) (typed.Key, *typed.Fault) {
 	const uri = "an Iglu URI such as iglu:com.acme/click/jsonschema/1-0-0"
 	switch {
@@ -146,16 +147,17 @@ func mismatch(path, expected string, value jsonscan.Node) *typed.Fault {
 	return &typed.Fault{Problem: typed.Mismatch, Path: path, Expected: expected, Value: value.Text()}
 }
 
-// Unmapped returns the JSON that mirrors what no column took of the event, or nil.
-// For each instance that Entities gave, parts has what is left of its Data, or nil.
+// Unmapped returns, as JSON in the event's own structure, whatever went into no column. It is nil if there is nothing.
+// parts has an entry for each instance that Entities gave: the unmapped part of its Data, or nil.
 func (p *Parser) Unmapped(parts [][]byte) []byte {
-	text, next := p.unmapped[:0], 0
+	text := p.unmapped[:0]
+	next := 0
 	for _, field := range typed.SourceFields {
-		named := len(text)
+		fieldStart := len(text)
 		text = append(append(append(text, `,"`...), field.String()...), `":`...)
 		envelope := len(text)
 		text = append(text, p.sources[field].extras...)
-		dataNamed := len(text)
+		dataNameStart := len(text)
 		text = append(text, `,"data":`...)
 		data := len(text)
 		for ; next < len(p.instances) && p.instances[next].Source == field; next++ {
@@ -164,13 +166,13 @@ func (p *Parser) Unmapped(parts [][]byte) []byte {
 			}
 		}
 		if len(text) == data {
-			text = text[:dataNamed]
+			text = text[:dataNameStart]
 		} else if field != typed.UnstructEvent {
 			text = jsonscan.CloseObject(text, data)
 		}
 		text = jsonscan.CloseObject(text, envelope)
 		if len(text) == envelope {
-			text = text[:named]
+			text = text[:fieldStart]
 		}
 	}
 	p.unmapped = jsonscan.CloseObject(text, 0)

@@ -11,7 +11,7 @@ import (
 	"s3-loader/internal/typed"
 )
 
-// A Parser keeps no more room than this for the next event, so that a huge one does not stay in memory.
+// A Parser keeps buffers of at most this size for the next event, so that a huge one does not stay in memory.
 const (
 	maxKeptBytes     = 1 << 18
 	maxKeptInstances = 1024
@@ -28,7 +28,7 @@ const (
 	EntitiesApart
 )
 
-// Parser encodes events, in room that it reuses. The zero value is ready. It is for one goroutine,
+// Parser encodes events, in buffers that it reuses. The zero value is ready. It is for one goroutine,
 // and its results are valid until the next Encode, Reopen or Release.
 type Parser struct {
 	// Fields are those of the last event that Encode was given, if it had FieldCount of them.
@@ -46,7 +46,8 @@ type Parser struct {
 // Encode returns an event as a value of enriched.Type, or else the first thing wrong with it.
 func (p *Parser) Encode(line []byte, mode Mode) (typed.Value, *badrow.Failure) {
 	p.reset()
-	count, isUTF8 := p.Fields.Split(line), utf8.Valid(line)
+	count := p.Fields.Split(line)
+	isUTF8 := utf8.Valid(line)
 	switch {
 	case !isUTF8 && count != enriched.FieldCount:
 		return nil, &badrow.Failure{Cause: badrow.CauseInvalidUTF8, Path: badrow.WholeRecord}
@@ -58,14 +59,16 @@ func (p *Parser) Encode(line []byte, mode Mode) (typed.Value, *badrow.Failure) {
 	}
 	out := p.out[:0]
 	for i, text := range &p.Fields {
-		column, value, ok := &enriched.Columns[i], typed.Value(text), true
+		column := &enriched.Columns[i]
+		value, ok := typed.Value(text), true
 		switch {
 		case len(text) == 0 && column.Required:
 			return nil, &badrow.Failure{Cause: badrow.CauseMissingValue, Path: column.Name, Message: "a value is required"}
 		case len(text) == 0:
 			continue
 		case column.Kind == enriched.JSON && mode == EntitiesApart:
-			value, ok = nil, p.sources[slices.Index(enriched.SourcePositions[:], i)].parse(text) == nil
+			value = nil
+			ok = p.sources[slices.Index(enriched.SourcePositions[:], i)].parse(text) == nil
 		case column.Kind != enriched.String:
 			value, ok = column.Kind.Parse(text, p.scalar[:0])
 		}

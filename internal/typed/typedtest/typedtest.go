@@ -37,7 +37,8 @@ func Case() *rapid.Generator[Sample] {
 		}
 		for range rapid.IntRange(1, 6).Draw(t, "records") {
 			sent, want := root.draw(t)
-			sample.Records, sample.Want = append(sample.Records, marshal(t, sent)), append(sample.Want, want)
+			sample.Records = append(sample.Records, marshal(t, sent))
+			sample.Want = append(sample.Want, want)
 		}
 		return sample
 	})
@@ -108,11 +109,13 @@ var names = [][2]string{
 
 func object(t *rapid.T, depth int) node {
 	chosen := rapid.SliceOfNDistinct(rapid.SampledFrom(names), 1, 5, rapid.ID).Draw(t, "names")
-	properties, required := keywords{}, []string{}
+	properties := keywords{}
+	required := []string{}
 	var children []node
 	for _, name := range chosen {
 		child := anyNode(t, depth)
-		properties[name[0]], children = child.schema, append(children, child)
+		properties[name[0]] = child.schema
+		children = append(children, child)
 		if rapid.Bool().Draw(t, "required") {
 			required = append(required, name[0])
 		}
@@ -122,7 +125,8 @@ func object(t *rapid.T, depth int) node {
 		for i, name := range chosen {
 			if slices.Contains(required, name[0]) || !rarely(t, "absent") {
 				var value any
-				if sent[name[0]], value = children[i].draw(t); value != nil {
+				sent[name[0]], value = children[i].draw(t)
+				if value != nil {
 					want[name[1]] = value
 				}
 			}
@@ -204,7 +208,8 @@ var scalars = []node{
 		return day.Format(time.DateOnly), day
 	}},
 	{keywords{"type": "string", "format": "date-time"}, func(t *rapid.T) (any, any) {
-		moment, zone := moments.Draw(t, "moment"), time.FixedZone("", 900*rapid.IntRange(-48, 56).Draw(t, "zone"))
+		moment := moments.Draw(t, "moment")
+		zone := time.FixedZone("", 900*rapid.IntRange(-48, 56).Draw(t, "zone"))
 		return moment.In(zone).Format(time.RFC3339Nano), moment
 	}},
 	{keywords{"type": []string{"string", "integer", "object"}}, func(t *rapid.T) (any, any) {

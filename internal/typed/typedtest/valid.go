@@ -122,10 +122,10 @@ func (g *generator) vary(model any) any {
 	return model
 }
 
-// decoy is a schema that need hold for nothing.
+// decoy returns a random schema, which the values need not satisfy.
 func (g *generator) decoy(depth int) keywords { return g.plain([]any{g.value(1)}, min(depth, 1)) }
 
-// schema holds for all the values.
+// schema returns a schema under which all the values are valid.
 func (g *generator) schema(values []any, depth int) any {
 	switch choice := g.IntN(16); {
 	case len(values) == 0:
@@ -177,7 +177,8 @@ func (g *generator) reference(values []any, depth int) keywords {
 		g.definitions = keywords{}
 		target := g.plain(values, depth)
 		target[g.draft.id], target["definitions"] = s["$ref"], g.definitions
-		outer[name], g.definitions = target, outer
+		outer[name] = target
+		g.definitions = outer
 	}
 	return s
 }

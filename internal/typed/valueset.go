@@ -8,9 +8,9 @@ import (
 	"s3-loader/internal/jsonscan"
 )
 
-// allowance sums up the values that may be valid in one place of a record. It errs on one side only:
-// a value that it does not admit is invalid for certain.
-type allowance struct {
+// valueSet describes the values that may be valid in one place of a record. It may include too many, but never too few:
+// a value that it does not admit is certainly invalid.
+type valueSet struct {
 	// types has numberType for any number, and never integerType alone.
 	types typeSet
 	// least and greatest bound the numbers, unless they are nil.
@@ -19,25 +19,26 @@ type allowance struct {
 }
 
 // ofTypes allows all values of some types.
-func ofTypes(types typeSet) allowance {
+func ofTypes(types typeSet) valueSet {
 	if types&numericTypes == integerType {
-		return allowance{types: types | numberType}
+		return valueSet{types: types | numberType}
 	}
-	return allowance{types: types, decimals: math.MaxInt}
+	return valueSet{types: types, decimals: math.MaxInt}
 }
 
 var anything = ofTypes(anyType | absentType)
 
-// like allows a number, or all values of the type of any other value.
-func like(value jsonscan.Node) allowance {
+// like admits exactly the given number or, for any other value, all values of its type.
+func like(value jsonscan.Node) valueSet {
 	a := ofTypes(typeOfValue(value))
 	if n := numberOf(value); n != nil {
-		a.least, a.greatest, a.decimals = n, n, n.decimals()
+		a.least, a.greatest = n, n
+		a.decimals = n.decimals()
 	}
 	return a
 }
 
-// numberOf is nil for any other value. The result does not keep the schema's text in memory.
+// numberOf is nil for a value that is not a number. The result does not keep the schema's text in memory.
 func numberOf(value jsonscan.Node) *number {
 	n, ok := parseNumber(value.Text())
 	if !ok {
@@ -47,7 +48,7 @@ func numberOf(value jsonscan.Node) *number {
 	return &n
 }
 
-func (a allowance) admits(value jsonscan.Node) bool {
+func (a valueSet) admits(value jsonscan.Node) bool {
 	if a.types&typeOfValue(value) == 0 {
 		return false
 	}
@@ -61,7 +62,7 @@ func (a allowance) admits(value jsonscan.Node) bool {
 }
 
 // and admits what both do.
-func (a allowance) and(b allowance) allowance {
+func (a valueSet) and(b valueSet) valueSet {
 	if a.least == nil || b.least != nil && b.least.compare(*a.least) > 0 {
 		a.least = b.least
 	}
@@ -74,7 +75,7 @@ func (a allowance) and(b allowance) allowance {
 }
 
 // or admits what either does, and the numbers between theirs.
-func (a allowance) or(b allowance) allowance {
+func (a valueSet) or(b valueSet) valueSet {
 	if a.types&numberType == 0 {
 		a, b = b, a
 	}
