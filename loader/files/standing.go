@@ -8,28 +8,35 @@ import (
 	"s3-loader/loader/decode"
 )
 
-// Whether a bad row still stands, or its table has got the record in some other way.
+// Before a replay loads the record of a bad row, it must know that the table still lacks that record. The table may
+// have been given it again since: by the stream after a crash or a rewind, or by a load of the archive. A table notes
+// ranges and not single records, so the answer is worked out from the ranges, and is sometimes "uncertain".
+//
+// "Given" means that the record was offered to the table, which either stored it or rejected it.
+// provenance.Holding has a table's ranges of a shard, and provenance.List has its ranges of files.
 
-// standing is what has become of a row's refusal.
+// standing says whether a table still lacks the record of a bad row.
+// The order matters: of several tables' answers, isStillWanted takes the greatest.
 type standing int
 
 const (
+	// stands: the table lacks the record, so the replay loads it.
 	stands standing = iota
-	// superseded says that the table has been given the record again. It took it, or made another bad row.
+	// superseded: the table has been given the record again. It stored it, or made a newer bad row.
 	superseded
-	// awaited says that a load from the archive is to give it the record again.
+	// awaited: an unfinished load of the archive will give the table the record.
 	awaited
-	// unloaded says that the record is a line of an object which the table has not been given.
+	// unloaded: the record is a line of an object that the table has not been given. Loading that object would repeat it.
 	unloaded
-	// uncertain says that the stream has given it the record again, and there is no telling what it did.
+	// uncertain: the table may have been given the record again, and may have stored it.
 	uncertain
 )
 
-// standingIn judges a row by the table that its record goes to now.
+// standingIn answers for one table, which is the one that the row's record goes to now.
 func (row *badRow) standingIn(table provenance.Account, list *provenance.List) standing {
 	switch {
 	case row.place != row.source && list.ViaObjects(row.content).Whole.Contains(row.number):
-		return superseded // by the object that an earlier replay wrote
+		return superseded // an earlier replay wrote the record to an object, and the table has been given that object
 	case row.isOfKnownFile():
 		return row.standingInFile(table, list)
 	case row.isOfStream():
@@ -38,39 +45,51 @@ func (row *badRow) standingIn(table provenance.Account, list *provenance.List) s
 	return stands
 }
 
+// standingInFile is for a record that was rejected while a file was being loaded.
 func (row *badRow) standingInFile(table provenance.Account, list *provenance.List) standing {
 	file, number := row.source.content, row.source.number
-	// A record of a batch that gave no row at all is replayed at its own place, and the caller has looked there already.
-	isAtOwnPlace := row.place == row.source
-	isGiven := !isAtOwnPlace && list.Given(file).Contains(number)
+	// If a batch gave the table no row at all, its records are replayed under their own file and number.
+	// The caller has already checked the list for those.
+	isReplayedAsFile := row.place == row.source
+	isGiven := !isReplayedAsFile && list.Given(file).Contains(number)
 	if isGiven && !list.Given(provenance.RefusedContent(file)).Contains(number) {
-		return superseded
+		return superseded // given and not rejected, so stored
 	}
-	switch inOtherForm := row.standingInOtherForm(list, isGiven); {
+	inOtherForm := row.standingInOtherForm(list, isGiven)
+	switch {
 	case inOtherForm != stands && list.IsOfOtherRule:
-		return uncertain // or each of the record's two bad rows could be skipped for the other
+		// The record may have a bad row in each form. If each were skipped in favour of the other, it would be lost.
+		return uncertain
 	case inOtherForm != stands:
 		return inOtherForm
-	case row.Within == nil:
+	case row.Within == nil: // no label ties the record to a range of a shard
 		return stands
 	}
-	if ofLine := row.standingOfLine(table); ofLine != stands || isGiven || isAtOwnPlace {
+	if ofLine := row.standingOfLine(table); ofLine != stands || isGiven || isReplayedAsFile {
 		return ofLine
 	}
 	return unloaded
 }
 
-// standingInOtherForm goes by the objects that were made of the row's file, and by the file that its object was made of.
+// standingInOtherForm allows for a record that exists twice: in an original file, and in an object that a load made of
+// that file. The table may have been given the copy that the row is not about.
 func (row *badRow) standingInOtherForm(list *provenance.List, isGiven bool) standing {
 	file, number := row.source.content, row.source.number
-	switch via := list.ViaObjects(file); {
-	case !row.TableOnly, list.Loaded(file).Contains(number): // a table that has the file leaves out its objects
+
+	// The row may be about the original, and the table has been given objects.
+	via := list.ViaObjects(file)
+	switch {
+	case !row.TableOnly: // no object has the record
+	case list.Loaded(file).Contains(number): // a table that has the file skips the objects made of it
 	case via.Whole.Contains(number) && !isGiven:
 		return superseded
 	case via.InPart.Contains(number):
 		return unloaded
 	}
-	switch in := row.Within; {
+
+	// The row may be about an object, and the table has been given the original.
+	in := row.Within
+	switch {
 	case !row.isOfOriginal():
 	case list.Loaded(in.Shard).Covers(originalRecords(in.Records)):
 		return superseded
@@ -80,11 +99,13 @@ func (row *badRow) standingInOtherForm(list *provenance.List, isGiven bool) stan
 	return stands
 }
 
-// standingOfLine is for a line of an object, whose record the table may have from the stream.
+// standingOfLine is for a line of an archived object. The table may have got the same record from the stream.
+// Only the line's range is known, so it counts as stored only if the table stored that whole range.
 func (row *badRow) standingOfLine(table provenance.Account) standing {
 	in := row.Within
 	hasFromStream := func(h provenance.Holding) bool { return h.FromStream().Meets(in.Records) }
-	switch h := table.Holding(laneOf(in)); {
+	h := table.Holding(laneOf(in))
+	switch {
 	case h.FromStream().Covers(in.Records) && !h.Refusing.Meets(in.Records) && !table.HadFormat1:
 		return superseded
 	case hasFromStream(h), slices.ContainsFunc(h.OtherRules, hasFromStream):
@@ -93,15 +114,19 @@ func (row *badRow) standingOfLine(table provenance.Account) standing {
 	return stands
 }
 
+// standingInStream is for a record that was rejected as it came from the stream.
 func (row *badRow) standingInStream(table provenance.Account) standing {
-	h, at := table.Holding(row.lane()), row.Origin.Position
-	// Another rule may have sent the record to another table. So what it did is certain only if it made this very row.
-	var mayHaveTaken bool
+	h := table.Holding(row.lane())
+	at := row.Origin.Position
+
+	// Another routing rule may have sent the record to this table or to a different one.
+	// We know that this table did not store it only if that rule made this very bad row.
+	var mayHaveStored bool
 	for _, other := range h.OtherRules {
 		if other.FromStream().Contains(at) && other.Refusing.Contains(at) {
-			return row.standingOnceGiven(table, other)
+			return row.standingAfterRejections(table, other)
 		}
-		mayHaveTaken = mayHaveTaken || other.FromStream().Contains(at) || row.standingInArchive(other) != stands
+		mayHaveStored = mayHaveStored || other.FromStream().Contains(at) || row.standingInArchive(other) != stands
 	}
 	switch {
 	case row.standingInArchive(h) != stands:
@@ -109,36 +134,46 @@ func (row *badRow) standingInStream(table provenance.Account) standing {
 	case h.Unsure.Contains(at):
 		return uncertain
 	case h.FromStream().Contains(at) && !h.Refusing.Contains(at) && !table.HadFormat1:
-		return superseded
-	case mayHaveTaken:
+		return superseded // the table rejected nothing in this range, so it stored the record
+	case mayHaveStored:
 		return uncertain
 	case h.FromStream().Contains(at):
-		return row.standingOnceGiven(table, h)
+		return row.standingAfterRejections(table, h)
 	}
 	return stands
 }
 
-// standingOnceGiven is for a record that the stream has given the table, in a range where the table may have refused some.
-func (row *badRow) standingOnceGiven(table provenance.Account, h provenance.Holding) standing {
+// standingAfterRejections is for a record that the stream has given the table, in a range where the table may have
+// rejected some records. The row stands if it was made by that very reading, or if a second reading must have rejected
+// the record too. A judge is a fingerprint of the settings that decide what is rejected.
+func (row *badRow) standingAfterRejections(table provenance.Account, h provenance.Holding) standing {
 	at := row.Origin.Position
-	byAnother := row.TableUUID != "" && row.TableUUID != table.UUID
+	isOfAnotherTable := row.TableUUID != "" && row.TableUUID != table.UUID
 	hadNoTable := row.TableOnly && row.Table == ""
-	sameJudge, anyJudge := h.Refusals.JudgedBy(row.Judge, at)
-	wasGivenAgain := byAnother || h.Reread.Contains(at)
+	isSameJudge, isJudgeUnknown := h.Refusals.JudgedBy(row.Judge, at)
+	wasGivenAgain := isOfAnotherTable || h.Reread.Contains(at)
 	switch {
-	case hadNoTable, !sameJudge && !anyJudge:
+	case hadNoTable:
 		return uncertain
-	case sameJudge && provenance.IsSteady(row.Judge), !wasGivenAgain:
+	case !isSameJudge && !isJudgeUnknown:
+		return uncertain // the table read the record under other settings, which may have accepted it
+	case isSameJudge && provenance.IsSteady(row.Judge):
+		return stands // these settings reject the record every time
+	case !wasGivenAgain:
 		return stands
 	}
 	return uncertain
 }
 
-// standingInArchive is for a row of the stream. A load of the archive judges its line again, and makes a bad row of its own.
+// standingInArchive says whether a load of the archive covers a record from the stream.
+// Such a load judges the record again, and makes a bad row of its own if it rejects it.
 func (row *badRow) standingInArchive(h provenance.Holding) standing {
-	switch at := row.Origin.Position; {
-	case !h.Reserved.Contains(at), !row.TableOnly && !row.MayBeArchived:
-		return stands
+	at := row.Origin.Position
+	switch {
+	case !h.Reserved.Contains(at):
+		return stands // no load covers the record
+	case !row.TableOnly && !row.MayBeArchived:
+		return stands // the archive lacks the record
 	case !row.TableOnly:
 		return uncertain // the archive may or may not have its line
 	case h.Whole.Contains(at):
@@ -147,7 +182,7 @@ func (row *badRow) standingInArchive(h provenance.Holding) standing {
 	return awaited
 }
 
-// isStillWanted counts a row whose record has reached its table in another way, or may have.
+// isStillWanted reports whether to load a row's record. If not, it counts the row as skipped or as refused.
 func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
 	worst := stands
 	for _, unit := range output.Units {
@@ -172,12 +207,13 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
 	return false
 }
 
+// standingOf is standingIn, with a further check of the ranges that a routing rule's tables share.
 func (p *replay) standingOf(row badRow, table provenance.Account) standing {
 	own := row.standingIn(table, p.list)
 	if own != stands || !row.isOfStream() || table.Holding(row.lane()).Whole.Contains(row.Origin.Position) {
 		return own
 	}
-	// A table that did not exist when its rule was given the archive has no reservation of its own.
+	// A table that did not exist when the archive was loaded has no reservation of its own, so the rule's ranges decide.
 	rule := p.accounts.All.Holding(row.lane())
 	if p.accounts.IsOfRule && row.TableOnly && rule.Reread.Contains(row.Origin.Position) {
 		return unloaded
