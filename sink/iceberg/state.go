@@ -21,7 +21,7 @@ import (
 	"s3-loader/sink/iceberg/scan"
 )
 
-// state is the table at one moment, with an account that its rows bear out.
+// state is one version of the table, with its ledger. The ledger has been corrected for any rollback.
 type state struct {
 	table   *table.Table
 	history ledger.History
@@ -30,7 +30,7 @@ type state struct {
 
 func (now *state) uuid() string { return now.table.Metadata().TableUUID().String() }
 
-// freeStamp is the first load_tstamp from the given time on that no recent commit has.
+// freeStamp returns the first load_tstamp, at or after from, that no recent commit has used.
 func (now *state) freeStamp(from time.Time) time.Time {
 	stamp := from.UTC().Truncate(time.Millisecond)
 	for now.ledger.StampTaken(now.history, stamp) {
@@ -39,8 +39,8 @@ func (now *state) freeStamp(from time.Time) time.Time {
 	return stamp
 }
 
-// asLastCommit is what the ledger is to say of a change that adds so many rows.
-// An audit may have to look for the last commit's rows, so one with none keeps the stamp before it.
+// asLastCommit describes a change for the ledger, which keeps it as the last commit.
+// An audit may have to find that commit's rows by their stamp, so a change with no rows keeps the previous stamp.
 func (now *state) asLastCommit(change *commit.Change, stamp time.Time, rows int64) ledger.Commit {
 	if last := ledger.LastCommit(now.table.Properties()); last != nil && rows == 0 {
 		stamp = last.Stamp
@@ -56,7 +56,7 @@ func (s *Sink) load(ctx context.Context) (*state, error) {
 	return s.audit(ctx, tbl)
 }
 
-// audit reads a table's account, and corrects it after a rollback.
+// audit reads a table's ledger, and corrects it if the table was rolled back.
 func (s *Sink) audit(ctx context.Context, tbl *table.Table) (*state, error) {
 	now := &state{table: tbl, history: historyOf(tbl), ledger: ledger.Read(tbl.Properties())}
 	rollback, err := now.ledger.Audit(now.history, func(stamp time.Time) (bool, error) { return s.hasRowStamped(ctx, tbl, stamp) })
@@ -142,8 +142,8 @@ func (s *Sink) doubtAbout(records string, account *ledger.Ledger) error {
 	}
 }
 
-// MayFill reports whether a gap in the table's positions is to be loaded, given the arrival of its first record.
-// If the table may have those records all the same, it asks the operator, and fails until there is an answer.
+// MayFill reports whether to load a gap in the table's positions. arrival is when the gap's first record arrived.
+// If the table may have got those records in another way, it asks the operator, and fails until there is an answer.
 // forgotten says that the table lacks positions that it is known to have had.
 func (s *Sink) MayFill(ctx context.Context, lane batching.Lane, arrival time.Time, forgotten bool) (may bool, err error) {
 	err = s.inTurn(ctx, func() error {
@@ -186,7 +186,7 @@ func (s *Sink) inspect(ctx context.Context) (*state, error) {
 	return s.audit(ctx, tbl)
 }
 
-// Exists reports whether the catalog has the table. For a routed table, another's under the same name does not count.
+// Exists reports whether the catalog has the table. A routed table does not count if it belongs to someone else.
 func (s *Sink) Exists(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogAllowance)
 	defer cancel()
@@ -207,7 +207,7 @@ func (s *Sink) find(ctx context.Context) (*table.Table, error) {
 	return tbl, nil
 }
 
-// Positions returns the table's account, or nil if the table is absent. It changes nothing.
+// Positions returns the table's ledger, or nil if the table is absent. It changes nothing.
 func (s *Sink) Positions(ctx context.Context) (account *ledger.Ledger, err error) {
 	err = s.inTurn(ctx, func() error {
 		now, err := s.inspect(ctx)
@@ -224,11 +224,12 @@ func (s *Sink) Settle(ctx context.Context, verdict ledger.Verdict) (doubts int, 
 	var now *state
 	var verdicts map[string]string
 	reload := func() (settled bool, err error) {
-		if now, err = s.inspect(ctx); now == nil {
+		now, err = s.inspect(ctx)
+		if now == nil {
 			return err == nil, err
 		}
 		verdicts = now.ledger.Settle(verdict)
-		doubts = max(doubts, len(verdicts)) // an earlier try may have landed
+		doubts = max(doubts, len(verdicts)) // an earlier try may have been committed
 		return len(verdicts) == 0, nil
 	}
 	err = s.inTurn(ctx, func() error {

@@ -49,7 +49,7 @@ var (
 	ErrConflict = errors.New("another commit came first")
 )
 
-// ManifestUpkeep is the table properties that keep the cost of a commit level. Manifests are merged
+// ManifestUpkeep is the table properties that keep commits from getting slower. Manifests are merged
 // while they are small, because a merge holds all their entries in memory.
 func ManifestUpkeep() iceberg.Properties {
 	return iceberg.Properties{
@@ -73,7 +73,7 @@ type backend interface {
 	LoadNamespaceProperties(context.Context, table.Identifier) (iceberg.Properties, error)
 }
 
-// connection is a backend that has answered once.
+// connection is a backend that has been opened.
 type connection struct {
 	backend
 	close func() error
@@ -97,8 +97,9 @@ func New(opts Options) (*Catalog, error) {
 	if err := opts.resolve(); err != nil {
 		return nil, err
 	}
-	c := &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(wholeTurn)}}
-	c.rehearsed.tables, c.rehearsed.files = map[string]*table.Table{}, map[string][]byte{}
+	c := &Catalog{opts: opts, turns: Turns{room: semaphore.NewWeighted(exclusive)}}
+	c.rehearsed.tables = map[string]*table.Table{}
+	c.rehearsed.files = map[string][]byte{}
 	return c, nil
 }
 
@@ -158,8 +159,9 @@ func (c *Catalog) load(ctx context.Context, id table.Identifier) (loaded *table.
 			return nil, nil, c.explain(ErrNoSuchTable, "LoadTable", id)
 		}
 	}
-	err = c.patiently(ctx, func(ctx context.Context, b backend) (err error) {
-		if loaded, err = b.LoadTable(ctx, id); err == nil && c.ServerWritesMetadata() {
+	err = c.callWithRetries(ctx, func(ctx context.Context, b backend) (err error) {
+		loaded, err = b.LoadTable(ctx, id)
+		if err == nil && c.ServerWritesMetadata() {
 			settings, err = settingsSentWith(ctx, loaded)
 		}
 		return err
@@ -183,7 +185,7 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 	}
 	err := c.ensureNamespace(ctx, id[:len(id)-1])
 	if err == nil {
-		err = c.patiently(ctx, func(ctx context.Context, b backend) error {
+		err = c.callWithRetries(ctx, func(ctx context.Context, b backend) error {
 			location, err := c.locationFor(ctx, b, id)
 			if err == nil {
 				_, err = b.CreateTable(ctx, id, schema, icecatalog.WithPartitionSpec(&spec),
@@ -198,10 +200,10 @@ func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, schema *
 	return c.LoadTable(ctx, id)
 }
 
-// ensureNamespace asks first, since a role may have no right to create one that exists, and some
-// servers never recover from a table that is created in one that does not. It creates the parents too.
+// ensureNamespace creates a namespace and its parents, if it is absent. It checks first, since a role may lack the right
+// to create namespaces. It cannot wait for CreateTable to fail: some servers never recover from that in an absent namespace.
 func (c *Catalog) ensureNamespace(ctx context.Context, namespace table.Identifier) error {
-	err := c.patiently(ctx, func(ctx context.Context, b backend) error {
+	err := c.callWithRetries(ctx, func(ctx context.Context, b backend) error {
 		_, err := b.LoadNamespaceProperties(ctx, namespace)
 		return err
 	})
@@ -213,7 +215,7 @@ func (c *Catalog) ensureNamespace(ctx context.Context, namespace table.Identifie
 		return err
 	}
 	for depth := range namespace {
-		err := c.patiently(ctx, func(ctx context.Context, b backend) error {
+		err := c.callWithRetries(ctx, func(ctx context.Context, b backend) error {
 			return b.CreateNamespace(ctx, namespace[:depth+1], iceberg.Properties{})
 		})
 		// A role may lack the right to a parent that exists, so only the last level decides.
@@ -233,7 +235,7 @@ func (c *Catalog) CommitTable(ctx context.Context, id table.Identifier, requirem
 	if !c.ServerWritesMetadata() {
 		requirements = []table.Requirement{stillCurrent{requirements, updates}}
 	}
-	err = c.once(ctx, func(ctx context.Context, b backend) (err error) {
+	err = c.callOnce(ctx, func(ctx context.Context, b backend) (err error) {
 		metadata, location, err = b.CommitTable(ctx, id, requirements, updates)
 		return err
 	})
@@ -253,11 +255,11 @@ func (c *Catalog) CommitTable(ctx context.Context, id table.Identifier, requirem
 	return metadata, location, c.explain(err, "UpdateTable", id)
 }
 
-// patiently repeats a call that is safe to repeat: while it is throttled, and once with a new token.
-func (c *Catalog) patiently(ctx context.Context, call func(context.Context, backend) error) error {
+// callWithRetries is for a call that is safe to repeat. It retries while the call is throttled, and once with a new token.
+func (c *Catalog) callWithRetries(ctx context.Context, call func(context.Context, backend) error) error {
 	first := true
 	return retry.Backoff{Min: 200 * time.Millisecond, Max: 5 * time.Second, Tries: throttledAttempts}.Do(ctx, func() error {
-		err := c.once(ctx, call)
+		err := c.callOnce(ctx, call)
 		again := isThrottled(err) || first && errors.Is(err, errStaleToken)
 		first = false
 		if err != nil && !again {
@@ -276,7 +278,7 @@ type callState struct {
 
 type callStateKey struct{}
 
-func (c *Catalog) once(ctx context.Context, call func(context.Context, backend) error) error {
+func (c *Catalog) callOnce(ctx context.Context, call func(context.Context, backend) error) error {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, callStateKey{}, &callState{catalog: c}), callTimeout)
 	defer cancel()
 	open := c.current.Load()
@@ -294,8 +296,8 @@ func (c *Catalog) once(ctx context.Context, call func(context.Context, backend) 
 
 // locationFor is empty where a server chooses a new table's place. Glue's REST endpoint does not.
 //
-// A table that is renamed keeps its folder. If the next of its name shared it, another engine's
-// orphan removal on either would delete the other's files; hence the suffix.
+// The folder gets a random suffix, because a table that is renamed keeps its folder. If a new table of the old name
+// shared it, another engine's orphan removal on either table would delete the other's files.
 func (c *Catalog) locationFor(ctx context.Context, b backend, id table.Identifier) (string, error) {
 	if c.MaintainsItself() || c.opts.Type == REST && c.opts.Properties[keySigningName] != "glue" {
 		return "", nil

@@ -8,8 +8,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// stillCurrent stands for a commit's requirements in the library's Glue and SQL catalogs.
-// Those check them in this process, and have no error value for a stale commit.
+// stillCurrent wraps a commit's requirements for the library's Glue and SQL catalogs. Those check requirements in this
+// process, and have no error value for a stale commit. Validate gives them table.ErrCommitFailed.
 type stillCurrent struct {
 	requirements []table.Requirement
 	updates      []table.Update
@@ -35,7 +35,7 @@ func (s stillCurrent) Validate(current table.Metadata) error {
 
 // overtaken reports whether a table has changed since a commit was prepared for it.
 func overtaken(current table.Metadata, requirements []table.Requirement, updates []table.Update) bool {
-	// A commit that adds no snapshot shows only in the time.
+	// If the other commit added no snapshot, only the time of the table's last update shows it.
 	return stillCurrent{requirements, updates}.Validate(current) != nil || slices.ContainsFunc(updates, func(update table.Update) bool {
 		snapshot := snapshotAddedBy(update)
 		return snapshot != nil && snapshot.TimestampMs < current.LastUpdatedMillis()
@@ -55,8 +55,8 @@ func snapshotAddedBy(update table.Update) *table.Snapshot {
 	return added.Snapshot
 }
 
-// NeverLanded reports whether a table shows that it has not taken a snapshot that was sent with this
-// sequence number. Absence alone does not: the snapshot may have been rolled back and expired, files and all.
+// NeverLanded reports whether the metadata proves that a snapshot, sent with this sequence number, was never committed.
+// Its absence is no proof: it may have been committed, rolled back and expired, along with its files.
 func NeverLanded(metadata table.Metadata, snapshotID, sequence int64) bool {
 	return metadata.LastSequenceNumber() < sequence || slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
 		return other.SequenceNumber == sequence && other.SnapshotID != snapshotID

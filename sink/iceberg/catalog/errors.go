@@ -35,14 +35,14 @@ func (c *Catalog) explain(err error, action string, id table.Identifier) error {
 	subject := action + " on " + name
 	remedy := ""
 	refused, _ := errors.AsType[*refusal](err)
-	// The library has no sentinel for the errors that are told by their text.
+	// Some errors are recognised by their text, since the library has no sentinel for them.
 	switch text := err.Error(); {
 	case fault.IsMistake(err):
 	case refused != nil && refused.status < http.StatusBadRequest:
 		remedy = "set iceberg.catalog.uri to the address that it redirects to"
 	case c.ServerWritesMetadata() && awsclient.NamesLakeFormation(err):
 		remedy = awsclient.LakeFormationRemedy + "; to reach the table's files, " + lakeFormationVending
-	case refused != nil && c.opts.signs():
+	case refused != nil && c.opts.usesSigV4():
 		remedy = "check the AWS credentials, the policy of the loader's role and any Lake Formation grants"
 	case refused != nil:
 		remedy = "check token or credential in iceberg.catalog.properties, and that principal's rights"

@@ -40,7 +40,7 @@ func Create(ctx context.Context, tbl *table.Table, name string) (File, error) {
 	return created.(File), nil
 }
 
-// files is a store as the library's WriteFileIO and ListableIO. Those pass no context, so one is bound here.
+// files adapts a store to the library's WriteFileIO and ListableIO. Their methods take no context, so it holds one.
 type files struct {
 	ctx   context.Context
 	store *store

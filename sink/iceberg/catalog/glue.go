@@ -23,8 +23,9 @@ func (c *Catalog) connectGlue() (*connection, error) {
 	cfg := c.opts.AWS
 	cfg.Region = cmp.Or(c.opts.Properties[iceglue.Region], cfg.Region)
 	if endpoint := cmp.Or(c.opts.URI, c.opts.Properties[iceglue.Endpoint]); endpoint != "" {
-		// Without its sources, the SDK cannot prefer AWS_ENDPOINT_URL_GLUE.
-		cfg.BaseEndpoint, cfg.ConfigSources = &endpoint, nil
+		// Drop the SDK's sources of settings, or it would prefer AWS_ENDPOINT_URL_GLUE to this endpoint.
+		cfg.ConfigSources = nil
+		cfg.BaseEndpoint = &endpoint
 	}
 	// An update that is sent again after a lost reply is answered with a conflict, although it was applied.
 	cfg = awsclient.OneAttempt(cfg)
@@ -137,7 +138,8 @@ func fitToGlue(input *types.TableInput) {
 	input.StorageDescriptor.Columns = fitColumns(columns, maxGlueBytes-jsonSize(input.Parameters))
 }
 
-// fitColumns gives up the former columns, each column's parameters and the loader's own comments before it gives up the last columns.
+// fitColumns shrinks the list of columns to room bytes. It first drops the columns of earlier schemas,
+// then each column's parameters and the loader's own comments, and only then columns from the end.
 func fitColumns(columns []types.Column, room int) []types.Column {
 	if countThatFit(columns, room) == len(columns) {
 		return columns

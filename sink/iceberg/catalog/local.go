@@ -117,8 +117,10 @@ func (f *diskFile) Close() error {
 
 func (f *diskFile) Abort() {
 	if !f.closed {
-		f.closed, f.failure = true, fs.ErrClosed
+		f.closed = true
+		f.failure = fs.ErrClosed
 		// What cannot be removed now is an orphan, and is removed later.
-		_, _ = f.file.Close(), os.Remove(f.file.Name())
+		_ = f.file.Close()
+		_ = os.Remove(f.file.Name())
 	}
 }

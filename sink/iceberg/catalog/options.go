@@ -77,7 +77,7 @@ func (o *Options) isS3Tables() bool {
 	return tableBucketARN.MatchString(o.Warehouse) || tableBucketGlue.MatchString(o.Warehouse)
 }
 
-func (o *Options) signs() bool { return strings.EqualFold(o.Properties[keySigV4], "true") }
+func (o *Options) usesSigV4() bool { return strings.EqualFold(o.Properties[keySigV4], "true") }
 
 // resolve checks the options and fills in what follows from them.
 func (o *Options) resolve() error {
@@ -104,9 +104,9 @@ func (o *Options) resolve() error {
 }
 
 // resolveStorage leaves encryption and ACLs to a table bucket, which refuses any but its own.
-// Those of output.good are for the objects beside the tables.
+// The settings in output.good then apply only to the objects beside the tables.
 func (o *Options) resolveStorage() error {
-	asked, err := overridden(Storage{}, o.Properties)
+	asked, err := withProperties(Storage{}, o.Properties)
 	switch {
 	case err != nil || !o.isS3Tables():
 		return err
@@ -140,14 +140,16 @@ func (o *Options) resolveS3Tables() error {
 	// Whoever sends all of AWS to an emulator does not mean this one service to reach the real thing.
 	endpoint := cmp.Or(awsclient.Endpoint(o.AWS, service), "https://"+service+"."+region+"."+domain)
 	o.URI = cmp.Or(o.URI, strings.TrimRight(endpoint, "/")+"/iceberg")
-	o.Properties[keySigV4], o.Properties[keySigningName], o.Properties[keySigningRegion] = "true", service, region
+	o.Properties[keySigV4] = "true"
+	o.Properties[keySigningName] = service
+	o.Properties[keySigningRegion] = region
 	o.AWS.Region = region
 	return o.resolveREST()
 }
 
 func (o *Options) resolveREST() error {
 	o.URI = strings.TrimSuffix(strings.TrimRight(o.URI, "/"), "/v1")
-	if o.signs() && o.Properties[keyToken]+o.Properties[keyCredential] != "" {
+	if o.usesSigV4() && o.Properties[keyToken]+o.Properties[keyCredential] != "" {
 		return mistake("the catalog is to be called with both SigV4 and a token", "remove token and credential from iceberg.catalog.properties")
 	}
 	return nil
@@ -180,16 +182,16 @@ func (o *Options) checkWarehouseSpelling() error {
 // Identifier splits "namespace.name", and refuses a name that this catalog cannot hold.
 func (c *Catalog) Identifier(name string) (table.Identifier, error) {
 	id := strings.Split(name, ".")
-	pattern, rule, nests := anyName, "letters, digits, _ and -", true
+	pattern, rule, allowsNesting := anyName, "letters, digits, _ and -", true
 	switch {
 	case c.opts.isS3Tables():
-		pattern, rule, nests = s3TablesName, "lower-case letters, digits and _, with no _ at either end", false
+		pattern, rule, allowsNesting = s3TablesName, "lower-case letters, digits and _, with no _ at either end", false
 	case c.opts.Type == Glue:
-		pattern, rule, nests = glueName, "lower-case letters, digits, _ and -", false
+		pattern, rule, allowsNesting = glueName, "lower-case letters, digits, _ and -", false
 	}
 	problem := fmt.Sprintf("the %s catalog cannot hold a table named %q", c.opts.Type, name)
 	switch {
-	case len(id) < 2 || len(id) > 2 && !nests:
+	case len(id) < 2 || len(id) > 2 && !allowsNesting:
 		return nil, mistake(problem, "write it as namespace.name, with one dot")
 	case slices.ContainsFunc(id, func(part string) bool { return !pattern.MatchString(part) }):
 		return nil, mistake(problem, "give each part 1 to 255 "+rule)

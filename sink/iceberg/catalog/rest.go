@@ -50,7 +50,7 @@ func (c *Catalog) connectREST(ctx context.Context) (*connection, error) {
 		rest.WithCustomTransport(transport), rest.WithAdditionalProps(properties), rest.WithAwsConfig(c.opts.AWS),
 		rest.WithWarehouseLocation(c.opts.Warehouse),
 	}
-	if c.opts.signs() {
+	if c.opts.usesSigV4() {
 		options = append(options, rest.WithSigV4RegionSvc(cmp.Or(properties[keySigningRegion], c.opts.AWS.Region), properties[keySigningName]))
 	}
 	opened, err := rest.NewCatalog(ctx, string(c.opts.Type), c.opts.URI, options...)
@@ -72,7 +72,7 @@ func secretsIn(properties map[string]string) (secrets []string) {
 	return secrets
 }
 
-// refusal is a reply that turns the caller away.
+// refusal is a reply that denies access, redirects, or says that there is no such catalog.
 type refusal struct {
 	status int
 	text   string
@@ -118,7 +118,8 @@ func (t *restTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if err := t.classify(request, reply, string(body)); err != nil {
 		return nil, err
 	}
-	reply.Body, reply.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	reply.Body = io.NopCloser(bytes.NewReader(body))
+	reply.ContentLength = int64(len(body))
 	return reply, nil
 }
 

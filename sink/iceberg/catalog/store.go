@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// The attempts at a request share one deadline, which is why it allows for so slow a link.
+	// All attempts at a request share one deadline, so minBytesPerSecond is set very low.
 	s3Attempts        = 4
 	minBytesPerSecond = 64 << 10
 	// Vended credentials are renewed renewalMargin before they end, or half way if that is later.
@@ -37,10 +37,11 @@ type store struct {
 	objects *objectstore.Store
 }
 
-// overridden applies the catalog's properties to the storage settings.
-func overridden(s Storage, properties map[string]string) (Storage, error) {
+// withProperties applies the catalog's properties to the storage settings.
+func withProperties(s Storage, properties map[string]string) (Storage, error) {
 	if endpoint := properties[iceio.S3EndpointURL]; endpoint != "" {
-		s.Endpoint, s.PathStyle = endpoint, true
+		s.Endpoint = endpoint
+		s.PathStyle = true
 	}
 	if virtual, err := strconv.ParseBool(properties[iceio.S3ForceVirtualAddressing]); err == nil {
 		s.PathStyle = !virtual
@@ -60,7 +61,8 @@ func overridden(s Storage, properties map[string]string) (Storage, error) {
 	case "dsse-kms":
 		s.Encryption = types.ServerSideEncryptionAwsKmsDsse
 	case "s3":
-		s.Encryption, s.KMSKeyID = types.ServerSideEncryptionAes256, ""
+		s.Encryption = types.ServerSideEncryptionAes256
+		s.KMSKeyID = ""
 	case "none":
 		s.KMSKeyID = ""
 	default:
@@ -78,14 +80,14 @@ func (c *Catalog) newStore(sent map[string]string, id table.Identifier, attemptF
 		delete(settings, "s3.sse.key")
 	}
 	maps.Copy(settings, c.opts.Properties)
-	resolved, err := overridden(c.opts.Storage, settings)
+	resolved, err := withProperties(c.opts.Storage, settings)
 	if err != nil {
 		return nil, err
 	}
 	cfg := c.opts.AWS
 	cfg.Region = cmp.Or(settings[iceio.S3Region], settings[iceio.S3ClientRegion], cfg.Region)
 	if vended := credentialsIn(sent); vended.HasKeys() {
-		cfg.Credentials = c.renewing(vended, id)
+		cfg.Credentials = c.renewingCredentials(vended, id)
 	} else if fixed := credentialsIn(settings); fixed.HasKeys() {
 		fixed.CanExpire = false
 		cfg.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return fixed, nil })
@@ -107,9 +109,9 @@ func credentialsIn(settings map[string]string) aws.Credentials {
 	}
 }
 
-// renewing renews vended credentials by loading the table again, which every server supports. It is asked
-// for each request, so an upload outlives the credentials that began it.
-func (c *Catalog) renewing(first aws.Credentials, id table.Identifier) aws.CredentialsProviderFunc {
+// renewingCredentials renews vended credentials by loading the table again, which every server supports.
+// The SDK calls it for each request, so an upload can outlast the credentials that it began with.
+func (c *Catalog) renewingCredentials(first aws.Credentials, id table.Identifier) aws.CredentialsProviderFunc {
 	var latest atomic.Pointer[aws.Credentials]
 	latest.Store(&first)
 	return func(ctx context.Context) (aws.Credentials, error) {
@@ -140,7 +142,7 @@ func (s *store) object(name string) (_ objectstore.Object, onS3 bool) {
 	}), onS3
 }
 
-// registerSchemes has the library's catalogs do their own reading and writing through files.
+// registerSchemes makes the library's catalogs read and write through our type files.
 // They take no file system as an option, only from a global registry, so the context says which Catalog is asking.
 var registerSchemes = sync.OnceFunc(func() {
 	for _, scheme := range []string{"s3", "s3a", "s3n", "file", ""} {

@@ -25,7 +25,8 @@ func Leaves(fields []iceberg.NestedField) (ids []int) {
 	return ids
 }
 
-// MetricsModes is the table's metrics properties, with the limit on inferred columns, which the library ignores, spelt out.
+// MetricsModes returns the table's metrics properties. The library ignores max-inferred-column-defaults,
+// so that limit is turned into a mode for each column.
 func MetricsModes(tbl *table.Table) iceberg.Properties {
 	modes := iceberg.Properties{}
 	maps.Copy(modes, tbl.Properties())
@@ -33,15 +34,16 @@ func MetricsModes(tbl *table.Table) iceberg.Properties {
 	if _, hasDefault := modes[table.DefaultWriteMetricsModeKey]; hasDefault {
 		return modes
 	}
-	spelt, schema := iceberg.Properties{table.DefaultWriteMetricsModeKey: "none"}, tbl.Schema()
+	explicit := iceberg.Properties{table.DefaultWriteMetricsModeKey: "none"}
+	schema := tbl.Schema()
 	inferred := modes.GetInt("write.metadata.metrics.max-inferred-column-defaults", 100)
 	for i, id := range Leaves(schema.Fields()) {
 		if name, _ := schema.FindColumnName(id); i < inferred {
-			spelt[table.MetricsModeColumnConfPrefix+"."+name] = table.DefaultWriteMetricsModeDefault
+			explicit[table.MetricsModeColumnConfPrefix+"."+name] = table.DefaultWriteMetricsModeDefault
 		}
 	}
-	maps.Copy(spelt, modes)
-	return spelt
+	maps.Copy(explicit, modes)
+	return explicit
 }
 
 // DataFolder is where the loader writes a table's data files, with no slash at the end.

@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// maxBatchWait is for a merge that is stuck on its storage. The batch then goes ahead beside it.
+	// maxBatchWait bounds a batch's wait for a merge that is stuck on its storage. The batch is then written anyway.
 	maxBatchWait = 5 * time.Second
 	// leastMergeTurn keeps compaction moving while batches follow each other without a pause.
 	leastMergeTurn = time.Second
-	wholeTurn      = math.MaxInt32
+	// A batch takes 1 from the semaphore, and a merge takes all of it.
+	exclusive = math.MaxInt32
 )
 
 // Turns keeps a merge from writing Parquet while a batch or another merge does, so that their memory does not add up.
@@ -32,34 +33,37 @@ func (t *Turns) Batch(ctx context.Context, write func() error) error {
 	defer cancel()
 	t.waiting.Add(1)
 	err := t.room.Acquire(ctx, 1)
-	if t.waiting.Add(-1); err == nil {
+	t.waiting.Add(-1)
+	if err == nil {
 		defer t.room.Release(1)
 	}
 	return write()
 }
 
-// Merge runs write in a turn of its own. Write calls pause often. If a batch is waiting, pause
-// calls shed to free the merge's memory, and returns once the batch is written.
-func (t *Turns) Merge(ctx context.Context, write func(pause func(shed func() error) error) error) error {
-	if err := t.room.Acquire(ctx, wholeTurn); err != nil {
+// Merge runs write while no batch or other merge does. write must call pause often. If a batch is waiting,
+// pause calls freeMemory, lets the batch go first, and returns once it is written.
+func (t *Turns) Merge(ctx context.Context, write func(pause func(freeMemory func() error) error) error) error {
+	if err := t.room.Acquire(ctx, exclusive); err != nil {
 		return err
 	}
-	held, since := true, time.Now()
+	held := true
+	since := time.Now()
 	defer func() {
 		if held {
-			t.room.Release(wholeTurn)
+			t.room.Release(exclusive)
 		}
 	}()
-	return write(func(shed func() error) error {
+	return write(func(freeMemory func() error) error {
 		if t.waiting.Load() == 0 || time.Since(since) < leastMergeTurn {
 			return nil
 		}
-		if err := shed(); err != nil {
+		if err := freeMemory(); err != nil {
 			return err
 		}
-		t.room.Release(wholeTurn)
-		err := t.room.Acquire(ctx, wholeTurn)
-		held, since = err == nil, time.Now()
+		t.room.Release(exclusive)
+		err := t.room.Acquire(ctx, exclusive)
+		held = err == nil
+		since = time.Now()
 		return err
 	})
 }

@@ -10,7 +10,8 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// reservedSuffix makes the name under which a stream's reserved ranges are positions, so that a rollback rewinds them too.
+// A load from the archive reserves each range that it begins. Reserved ranges are stored as the positions of
+// a stream whose ARN ends in reservedSuffix, so that a rollback undoes them as it does other positions.
 const reservedSuffix = " from objects"
 
 func reservedOf(source stream.Identity) stream.Identity {
@@ -18,7 +19,7 @@ func reservedOf(source stream.Identity) stream.Identity {
 	return source
 }
 
-// knownKey names a shard under an appName that has loaded its stream. It reports false if there is none.
+// knownKey returns a shard's key under any appName that has loaded its stream. It reports false if none has.
 func (l *Ledger) knownKey(source stream.Identity, shard string) (Key, bool) {
 	for _, hash := range slices.Sorted(maps.Keys(l.streams)) {
 		if l.streams[hash] == source.ARN {
@@ -28,8 +29,8 @@ func (l *Ledger) knownKey(source stream.Identity, shard string) (Key, bool) {
 	return "", false
 }
 
-// anyKey is knownKey for a writer that has no appName of its own.
-func (l *Ledger) anyKey(source stream.Identity, shard string) Key {
+// ensureKey is knownKey, but adds a key with an empty appName if there is none. It serves writers that have no appName.
+func (l *Ledger) ensureKey(source stream.Identity, shard string) Key {
 	if key, known := l.knownKey(source, shard); known {
 		return key
 	}
@@ -40,7 +41,7 @@ func (l *Ledger) anyKey(source stream.Identity, shard string) Key {
 // Holding says what the table has of a shard, also of records that have left the stream.
 func (l *Ledger) Holding(source stream.Identity, shard string) (h provenance.Holding) {
 	if key, known := l.knownKey(source, shard); known {
-		h.Whole = l.ever(key)
+		h.Whole = l.everLoaded(key)
 		h.Unsure = l.Doubtful(key)
 		h.Replayed = l.noted(replayedProperty, key)
 		h.Refusals = l.refusalsOf(key)
@@ -49,7 +50,7 @@ func (l *Ledger) Holding(source stream.Identity, shard string) (h provenance.Hol
 		h.Contested = l.noted(contestedProperty, key)
 	}
 	if key, known := l.knownKey(reservedOf(source), shard); known {
-		h.Reserved = l.ever(key)
+		h.Reserved = l.everLoaded(key)
 	}
 	return h
 }
@@ -64,10 +65,10 @@ func (l *Ledger) Unfinished(key Key) stream.Set {
 	if len(open) == 0 {
 		return nil
 	}
-	return open.Minus(l.ever(key))
+	return open.Minus(l.everLoaded(key))
 }
 
-// Reservations has Unfinished for each key that has any.
+// Reservations returns the Unfinished ranges of every shard that has some.
 func (l *Ledger) Reservations() Stretches {
 	open := Stretches{}
 	for _, reserved := range l.Keys() {
@@ -113,17 +114,18 @@ func (l *Ledger) release(key Key, ranges stream.Set) {
 	l.hasReleased = true
 }
 
-// Enter notes a claim, and returns what it adds to the positions. named gives the name that the table has for a stream.
+// Enter notes a claim, and returns the ranges that the commit must add to the positions.
+// named gives the identity under which this table keeps a stream's positions.
 func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stream.Identity) Stretches {
 	added := Stretches{}
 	add := func(source stream.Identity, shard string, ranges stream.Set) {
 		if len(ranges) > 0 {
-			added[l.anyKey(source, shard)] = ranges
+			added[l.ensureKey(source, shard)] = ranges
 		}
 	}
 	for lane, ranges := range claim.Reserved {
 		source := named(lane.Stream)
-		l.anyKey(source, lane.Shard)
+		l.ensureKey(source, lane.Shard)
 		h := l.Holding(source, lane.Shard)
 		add(reservedOf(source), lane.Shard, ranges.Minus(h.Whole).Minus(h.Reserved))
 	}
@@ -137,20 +139,20 @@ func (l *Ledger) Enter(claim *provenance.Claim, named func(stream.Identity) stre
 		}
 	}
 	for lane, ranges := range claim.Contested {
-		l.note(contestedProperty, l.anyKey(named(lane.Stream), lane.Shard), ranges)
+		l.note(contestedProperty, l.ensureKey(named(lane.Stream), lane.Shard), ranges)
 	}
 	for lane, ranges := range claim.Replayed {
 		source := named(lane.Stream)
 		h := l.Holding(source, lane.Shard)
 		if ahead := ranges.Minus(h.Whole); len(ahead) > 0 {
-			l.note(replayedProperty, l.anyKey(source, lane.Shard), ahead.Plus(h.Replayed...).Span())
+			l.note(replayedProperty, l.ensureKey(source, lane.Shard), ahead.Plus(h.Replayed...).Span())
 		}
 	}
 	return added
 }
 
-// NoteOfferedAgain is for a rule's own ledger, which reserves no range that it has from the stream.
-// A load may yet reject records of such a range for a table that is absent.
+// NoteOfferedAgain notes that a load is reading ranges which a routing rule has already had from the stream.
+// The rule's own ledger does not reserve those, but the load may still reject some of their records for a missing table.
 func (l *Ledger) NoteOfferedAgain(ranges provenance.Ranges) {
 	for lane, offered := range ranges {
 		if key, known := l.knownKey(lane.Stream, lane.Shard); known {
@@ -162,7 +164,8 @@ func (l *Ledger) NoteOfferedAgain(ranges provenance.Ranges) {
 // Replayed spans the records of a shard that the table got from bad rows before it was given their ranges.
 func (l *Ledger) Replayed(key Key) stream.Set { return l.noted(replayedProperty, key) }
 
-// Fed is when a stream last moved the positions, or zero. A load from objects counts until the stream next does.
+// Fed is when a stream last moved the positions, or zero.
+// A load from objects counts too, if it was the last to change a shard that the stream has also loaded.
 func (l *Ledger) Fed() (last time.Time) {
 	for key, p := range l.positions {
 		if key.IsTickets() || l.IsReservation(key) || !p.Updated.After(last) {

@@ -10,13 +10,13 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// A verdict has a property of its own, which no loader sets. So it needs no fence against their commits.
+// A verdict has a property of its own, which only the operator's command sets. So it cannot conflict with a loader's commit.
 const (
 	doubtPrefix   = "s3-loader.doubt."
 	verdictPrefix = "s3-loader.verdict."
 )
 
-// Doubt is records that the table may or may not have.
+// Doubt stands for records that the table may or may not have. Only the operator can settle it.
 type Doubt struct {
 	Cause string `json:"cause"`
 	// Stamp is about when the doubt arose.
@@ -53,7 +53,7 @@ func (l *Ledger) verdict(id string) Verdict {
 	return Open
 }
 
-// inDoubts is a shard's records in the doubts that have the given verdict.
+// inDoubts returns those of a shard's records that are in a doubt with the given verdict.
 func (l *Ledger) inDoubts(key Key, verdict Verdict) (records stream.Set) {
 	for id, doubt := range l.doubts {
 		if l.verdict(id) != verdict {
@@ -104,8 +104,8 @@ const (
 )
 
 // JudgeGap says what to do with a gap in the positions whose first record arrived at the given time:
-// Forget to load it, Keep to skip it, and Open to wait for the operator. Any question that is new
-// comes with the properties that store it.
+// Forget to load it, Keep to skip it, and Open to wait for the operator. If it raises a new doubt,
+// question has the table properties that store it.
 //
 // forgotten says that the table lacks positions that it is known to have had.
 func (l *Ledger) JudgeGap(arrival, now time.Time, forgotten bool) (verdict Verdict, question map[string]string) {
@@ -114,7 +114,7 @@ func (l *Ledger) JudgeGap(arrival, now time.Time, forgotten bool) (verdict Verdi
 		return Forget, nil
 	}
 
-	// The first answer since the record arrived stands, unless it was to load and files have been added since.
+	// Use the first answer given since the record arrived, unless it was to load and files have been added since.
 	var answer *Doubt
 	for id, doubt := range l.doubts {
 		outdated := l.verdict(id) == Forget && doubt.Stamp.Before(lastLoad)
@@ -122,7 +122,8 @@ func (l *Ledger) JudgeGap(arrival, now time.Time, forgotten bool) (verdict Verdi
 			continue
 		}
 		if answer == nil || doubt.Stamp.Before(answer.Stamp) {
-			answer, verdict = &doubt, l.verdict(id)
+			answer = &doubt
+			verdict = l.verdict(id)
 		}
 	}
 	if answer != nil {
@@ -143,22 +144,23 @@ func (l *Ledger) JudgeGap(arrival, now time.Time, forgotten bool) (verdict Verdi
 	return Open, map[string]string{doubtPrefix + doubt.id(): string(encode(doubt))}
 }
 
-// identifiedProperty keeps a load of records whose places are known from casting doubt on the gaps.
+// identifiedProperty marks a load of files in which each record's stream position is known.
+// Such a load cannot have filled a gap unnoticed, so it raises no doubt.
 const identifiedProperty = "s3-loader.identified-load"
 
-// identifiedLoad is a commit of such records.
+// identifiedLoad is the commit of such a load.
 type identifiedLoad struct {
 	Stamp time.Time `json:"load-tstamp"`
 	// LastOther is what lastLoad was before it.
 	LastOther time.Time `json:"last-other-load"`
 }
 
-// NoteIdentified precedes the Add of a commit from files, if the place of each of its records in a stream is known.
+// NoteIdentified marks a commit from files as one whose records all have known stream positions. Call it before Add.
 func (l *Ledger) NoteIdentified(stamp time.Time) {
 	l.identified = identifiedLoad{Stamp: stamp.UTC(), LastOther: l.lastLoad()}
 }
 
-// lastLoad is when the table was last given files that may hold any records, or zero.
+// lastLoad is when the table was last given files whose records have no known stream positions, or zero.
 func (l *Ledger) lastLoad() (last time.Time) {
 	for key, p := range l.positions {
 		if key.IsTickets() && p.Updated.After(last) {

@@ -33,7 +33,7 @@ func (h History) beginsAfter(lineage map[int64]bool, sequence int64) bool {
 	return len(lineage) > 0
 }
 
-// lastPositions is the positions as the lineage's last commit by a loader left them, or nil if that is unknown.
+// lastPositions returns the positions after the last commit by a loader in the lineage, or nil if they are unknown.
 func (h History) lastPositions(lineage map[int64]bool) Stretches {
 	return unpack(h.lastOfOurs(lineage).Summary[positionsEntry])
 }
@@ -59,7 +59,8 @@ func (h History) addedIn(lineage map[int64]bool) Stretches {
 
 // addedSince gathers what our snapshots added on the way from the lineage to head. It is nil if any step is unknown.
 func (h History) addedSince(lineage map[int64]bool, head int64) Stretches {
-	all, id := Stretches{}, head
+	all := Stretches{}
+	id := head
 	for range len(h.Snapshots) {
 		snapshot, known := h.Snapshots[id]
 		if !known || snapshot.Parent == nil {

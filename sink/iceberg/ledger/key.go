@@ -34,7 +34,7 @@ func hashOf(app string, source stream.Identity) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// parts takes a shard's key apart. A key of tickets has no creation time and no shard.
+// parts takes a shard's key apart. A TicketKey has no creation time and no shard.
 func (k Key) parts() (hash string, created int64, shard string) {
 	hash, rest, _ := strings.Cut(string(k), ".")
 	digits, shard, _ := strings.Cut(rest, ".")
@@ -53,19 +53,19 @@ func (l *Ledger) Use(app string, source stream.Identity) {
 	l.streams[hashOf(app, source)] = source.ARN
 }
 
-// Adopt notes that a key, and so every key with its hash, is of the given stream.
+// Adopt notes that a key belongs to the given stream, and so does every key with the same hash.
 func (l *Ledger) Adopt(key Key, source stream.Identity) {
 	hash, _, _ := key.parts()
 	l.streams[hash] = source.ARN
 }
 
-// Source is the stream that a shard's key is of. Its ARN is empty if the hash is of unknown origin.
+// Source is the stream that a shard's key belongs to. Its ARN is empty if no property names the stream of the key's hash.
 func (l *Ledger) Source(key Key) stream.Identity {
 	hash, created, _ := key.parts()
 	return stream.Identity{ARN: l.streams[hash], Created: time.UnixMilli(created).UTC()}
 }
 
-// Stranger is a key whose hash is of unknown origin.
+// Stranger is a key whose stream is unknown, because format 1 stored only its hash.
 type Stranger struct {
 	Key  Key
 	Last stream.Position
@@ -73,8 +73,8 @@ type Stranger struct {
 	Newest bool
 }
 
-// Strangers lists the keys that may be of the stream, since their creation time is the stream's.
-// Two streams can share that time. The keys that were written last come first.
+// Strangers lists the keys that may belong to the stream, since they have its creation time.
+// That is no proof, as two streams can share that time. The keys that were written last come first.
 func (l *Ledger) Strangers(source stream.Identity) (strangers []Stranger) {
 	for key, set := range l.positionsAndDoubts() {
 		hash, created, _ := key.parts()
@@ -94,7 +94,7 @@ func (l *Ledger) Strangers(source stream.Identity) (strangers []Stranger) {
 	return strangers
 }
 
-// OfStrangers is the ranges that keys of unknown origin have for a shard that may be the given one.
+// OfStrangers returns the ranges of the Strangers that have the given stream's creation time and the given shard id.
 func (l *Ledger) OfStrangers(source stream.Identity, shard string) (ranges stream.Set) {
 	for key, p := range l.positions {
 		hash, created, itsShard := key.parts()
@@ -130,16 +130,17 @@ func (l *Ledger) aliases(key Key) []Key {
 	return keys
 }
 
-// ticketPrefix begins a key whose positions are not a shard's, but the tickets of a list of loaded files: see package filelog.
+// ticketPrefix begins a key whose positions are tickets, and not records of a shard.
+// A ticket is the number of one batch in a list of loaded files: see package filelog.
 const ticketPrefix = "backfill."
 
 // TicketKey names the tickets of one list, by its UUID.
 func TicketKey(list string) Key { return Key(ticketPrefix + list) }
 
-// IsTickets tells a key of tickets from a shard's. Tickets are never forgotten, since files have no retention period.
+// IsTickets reports whether k is a TicketKey. Tickets are never forgotten, since files have no retention period.
 func (k Key) IsTickets() bool { return strings.HasPrefix(string(k), ticketPrefix) }
 
-// Tickets are those that the table has, of every list.
+// Tickets returns the tickets that the table has committed, for every list.
 func (l *Ledger) Tickets() Stretches {
 	tickets := Stretches{}
 	for key := range l.positions {
@@ -150,7 +151,7 @@ func (l *Ledger) Tickets() Stretches {
 	return tickets
 }
 
-// HasAll reports whether the table has been given all the stretches.
+// HasAll reports whether the table has been given all these ranges.
 func (l *Ledger) HasAll(stretches Stretches) bool {
 	for key, set := range stretches {
 		if len(set.Minus(l.Loaded(key))) > 0 {

@@ -1,8 +1,8 @@
-// Package ledger is a table's account of which records it has been given. The account lives in
-// the table's properties. It never claims a record that the table lacks, and where it cannot tell,
-// it says so.
+// Package ledger keeps track of which records a table has been given, whether it stored or rejected them.
+// The ledger lives in the table's properties. It never claims a record that the table lacks, and where
+// it cannot tell, it says so.
 //
-// Format 1 is what the first release stored. That release can be rolled back to, so it must understand the positions.
+// Format 1 is what the first release stored. Operators may go back to that release, so it must still understand the positions.
 package ledger
 
 import (
@@ -20,11 +20,11 @@ import (
 const (
 	positionPrefix = "s3-loader.position."
 	headProperty   = "s3-loader.last-commit"
-	// upgradedProperty is the load_tstamp of the first later commit to a table that format 1 has loaded.
+	// upgradedProperty is the load_tstamp of the first commit in this format to a table that was in format 1.
 	upgradedProperty = "s3-loader.upgraded"
 )
 
-// Stretches is a set of records for each of some shards.
+// Stretches has ranges of records, by shard.
 type Stretches map[Key]stream.Set
 
 // Add joins more into s.
@@ -42,23 +42,23 @@ type Commit struct {
 	Stamp time.Time `json:"load-tstamp"`
 }
 
-// Ledger is the account in one version of a table, and any changes made to it since.
+// Ledger is what one version of a table says that it has been given, with any changes made since it was read.
 type Ledger struct {
 	stored    map[string]string
 	positions map[Key]position
 	// streams gives the stream's ARN for each hash whose origin is known.
 	streams map[string]string
 	doubts  map[string]Doubt
-	// notes has the properties that hold packed ranges, as far as they have been unpacked.
+	// notes caches, by property name, the compressed ranges that have been unpacked so far.
 	notes        map[string]Stretches
 	changedNotes map[string]bool
 	hasReleased  bool
 	// refusals is nil until it has been unpacked. If it cannot be, the table may have refused any record.
 	refusals        map[Key]provenance.Refusals
 	refusalsDamaged bool
-	// past has the names of some of those, each with the sequence number in it.
+	// past has the name of each property that starts with pastPrefix, and the sequence number that ends the name.
 	past map[string]int64
-	// identified is the zero value unless the last load was of records whose places in a stream are known.
+	// identified is zero unless the last load was of records with known stream positions.
 	identified identifiedLoad
 	// head is the last commit by any loader, or nil.
 	head *Commit
@@ -71,13 +71,13 @@ type position struct {
 	Loaded  stream.Set `json:"loaded"`
 }
 
-// Read takes the account from a table's properties. It is to be trusted only after Audit.
+// Read takes the ledger from a table's properties. Trust it only after Audit.
 func Read(properties map[string]string) *Ledger {
 	l := &Ledger{
 		stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{},
 		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{},
 	}
-	_ = json.Unmarshal([]byte(properties[identifiedProperty]), &l.identified) // without it, every load counts as one of any records
+	_ = json.Unmarshal([]byte(properties[identifiedProperty]), &l.identified) // if it is missing, no load counts as identified
 	for name, value := range properties {
 		var p position
 		if key, ours := strings.CutPrefix(name, positionPrefix); ours && json.Unmarshal([]byte(value), &p) == nil {
@@ -101,7 +101,7 @@ func Read(properties map[string]string) *Ledger {
 	return l
 }
 
-// Upgraded is when the table was taken over from format 1, which may be now. It is zero if that never loaded it.
+// Upgraded is when the table left format 1, or now if it is still in it. It is zero if the table never had format 1.
 func (l *Ledger) Upgraded(now time.Time) time.Time {
 	if l.onlyFormat1 {
 		return now
@@ -128,12 +128,12 @@ func (l *Ledger) Loaded(key Key) stream.Set {
 	return loaded
 }
 
-// Given is the records of a stream that the table has been given, by shard. Those in doubt, and reserved ones, are among them.
+// Given returns, by shard, the records of a stream that the table has been given. It includes those in doubt and those reserved.
 func (l *Ledger) Given(source stream.Identity) map[string]stream.Set {
 	shards := map[string]stream.Set{}
 	for _, key := range l.everyKey() {
 		if of, _ := l.reservedFor(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
-			shards[key.Shard()] = shards[key.Shard()].Plus(l.ever(key)...).Plus(l.Doubtful(key)...)
+			shards[key.Shard()] = shards[key.Shard()].Plus(l.everLoaded(key)...).Plus(l.Doubtful(key)...)
 		}
 	}
 	return shards
@@ -176,8 +176,8 @@ func (l *Ledger) positionsByKey() Stretches {
 // that the commit's snapshot must carry.
 func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 	keys := slices.AppendSeq(l.Keys(), maps.Keys(stretches))
-	// Format 1 reads only the key of its own appName, and knows of no verdict. So each name's key
-	// gets all that the shard has, the records of kept doubts too.
+	// Format 1 reads only the key of its own appName, and knows nothing of verdicts. So the key of every
+	// appName gets all the shard's ranges, including those of doubts that were answered with Keep.
 	added := Stretches{}
 	for _, key := range keys {
 		loaded := l.Loaded(key).Plus(stretches[key]...)
@@ -205,7 +205,7 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 	for id, doubt := range l.doubts {
 		verdict := l.verdict(id)
 		if verdict == Forget && !doubt.isAboutGaps() {
-			continue // nothing is left of it
+			continue // its records count as not loaded, so the doubt can be removed
 		}
 		wanted[doubtPrefix+id] = string(encode(doubt))
 		if verdict != Open {
@@ -233,7 +233,7 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 	}
 
 	for name := range l.stored {
-		if _, kept := wanted[name]; !kept && isOurs(name) {
+		if _, kept := wanted[name]; !kept && isRemovable(name) {
 			remove = append(remove, name)
 		}
 	}
@@ -248,8 +248,8 @@ func (l *Ledger) ChangesWithoutRows() (set map[string]string, remove []string) {
 	return set, remove
 }
 
-// isOurs reports whether a property goes when the account no longer needs it.
-func isOurs(property string) bool {
+// isRemovable reports whether a property is removed once the ledger no longer needs it.
+func isRemovable(property string) bool {
 	return strings.HasPrefix(property, positionPrefix) ||
 		strings.HasPrefix(property, pastPrefix) ||
 		strings.HasPrefix(property, doubtPrefix) ||

@@ -40,7 +40,8 @@ func (l *Ledger) note(property string, key Key, ranges stream.Set) {
 // maxReread is for each shard. Beyond it, the oldest ranges are joined.
 const maxReread = 64
 
-// NoteReread notes ranges that may have bad rows from a reading which the table's positions do not stand for.
+// NoteReread notes ranges that were read before, or will be again. A bad row in them may come from a reading
+// other than the one that the table committed.
 func (l *Ledger) NoteReread(key Key, ranges stream.Set) {
 	l.note(rereadProperty, key, ranges)
 	all := l.noted(rereadProperty, key)
@@ -49,5 +50,5 @@ func (l *Ledger) NoteReread(key Key, ranges stream.Set) {
 	}
 }
 
-// HasOtherChanges reports whether Enter has done more than what it returns.
+// HasOtherChanges reports whether the ledger has changes to commit beside the ranges that Enter returned.
 func (l *Ledger) HasOtherChanges() bool { return len(l.changedNotes) > 0 || l.hasReleased }

@@ -10,18 +10,19 @@ import (
 	"s3-loader/internal/stream"
 )
 
-// The positions of records that have left the stream matter only to a load from the archive. So a large account packs them away.
+// The positions of records that have left the stream matter only to a load from the archive.
+// So a large ledger packs them away: it moves them to compressed properties, which are unpacked only when needed.
 const (
 	// pastPrefix begins the property of the positions that one commit packed away. It ends in the sequence number of the commit before.
 	pastPrefix = "s3-loader.past."
 	// manyPositions and manyRanges are where it becomes worth asking Kinesis what has expired.
 	manyPositions = 1000
 	manyRanges    = 32
-	// settled is how long a position is kept at least, since a listing may not yet show a new shard.
-	settled = 24 * time.Hour
+	// minPositionAge is how long a shard's position stays unpacked at least, since a listing may not yet show a new shard.
+	minPositionAge = 24 * time.Hour
 )
 
-// Crowded reports whether Thin is worth a description of the stream.
+// Crowded reports whether there are so many positions that it is worth describing the stream, in order to call Thin.
 func (l *Ledger) Crowded() bool { return len(l.positions) > manyPositions }
 
 // Thin packs away the shards that have left a stream, and those of an earlier stream of its name.
@@ -34,14 +35,14 @@ func (l *Ledger) Thin(described stream.Description, now time.Time) {
 	for key, p := range l.positions {
 		hash, created, shard := key.parts()
 		gone := created < current || created == current && !listed[shard]
-		if gone && strings.TrimSuffix(l.streams[hash], reservedSuffix) == described.ARN && now.Sub(p.Updated) >= settled {
+		if gone && strings.TrimSuffix(l.streams[hash], reservedSuffix) == described.ARN && now.Sub(p.Updated) >= minPositionAge {
 			l.packAway(key, p.Loaded)
 			delete(l.positions, key)
 		}
 	}
 }
 
-// Fragmented reports whether a shard has so many ranges that Trim is worth a read from it.
+// Fragmented reports whether a shard has so many ranges that it is worth reading its oldest record, in order to call Trim.
 func (l *Ledger) Fragmented(key Key) bool { return len(l.positions[key].Loaded) > manyRanges }
 
 // Trim packs away a shard's ranges that end before its oldest record.
@@ -66,8 +67,8 @@ func (l *Ledger) packAway(key Key, ranges stream.Set) {
 	l.note(property, key, ranges)
 }
 
-// ever is Loaded with the ranges that have been packed away.
-func (l *Ledger) ever(key Key) stream.Set {
+// everLoaded is Loaded with the ranges that have been packed away.
+func (l *Ledger) everLoaded(key Key) stream.Set {
 	loaded := l.Loaded(key)
 	for property := range l.past {
 		loaded = loaded.Plus(l.noted(property, key)...)
@@ -84,7 +85,7 @@ func (l *Ledger) everyKey() []Key {
 	return keys
 }
 
-// unpackSince makes positions again of what was packed away after the commit with the given sequence number.
+// unpackSince restores the positions that were packed away after the commit with the given sequence number.
 func (l *Ledger) unpackSince(sequence int64) {
 	for property, before := range l.past {
 		if before < sequence {

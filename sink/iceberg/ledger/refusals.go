@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// refusingProperty holds provenance.Holding's Refusals. Too few ranges in it would lose rows.
+	// refusingProperty holds the ranges in which the table may have rejected records: see provenance.Refusal.
+	// Too few ranges in it would lose rows.
 	refusingProperty = "s3-loader.refusing"
 	// maxRefusals is for each shard. Beyond it, the oldest are joined.
 	maxRefusals = 16
@@ -53,8 +54,9 @@ func (l *Ledger) setRefusals(key Key, refusals provenance.Refusals) {
 	l.changedNotes[refusingProperty] = true
 }
 
-// NoteRefusals precedes the Add of some ranges in which a judge may have refused records.
-// If the judge is known, a range at the shard's end stays open, so that further refusals change nothing.
+// NoteRefusals notes that records in some ranges may have been rejected. Call it before Add.
+// judge is the fingerprint of the settings that rejected them, or empty if that is unknown.
+// With a known judge, a range at the end of the shard's positions is left open, so that further rejections change nothing.
 func (l *Ledger) NoteRefusals(key Key, judge string, ranges stream.Set) {
 	refusals := l.refusalsOf(key)
 	own, others := refusals.Divide(judge)
@@ -70,46 +72,48 @@ func (l *Ledger) NoteRefusals(key Key, judge string, ranges stream.Set) {
 	l.setRefusals(key, others)
 }
 
-// NoteJudged precedes the Add of some ranges that are new to the table, whether or not the judge refused any of their records.
+// NoteJudged notes which judge read some ranges that are new to the table, whether or not it rejected any record.
+// Other judges' refusals in them no longer apply. Call it before Add.
 func (l *Ledger) NoteJudged(key Key, judge string, ranges stream.Set) {
 	refusals := l.refusalsOf(key)
 	if len(refusals) == 0 || len(ranges) == 0 {
 		return
 	}
 	l.setRefusals(key, without(refusals, ranges, func(r provenance.Refusal) bool { return r.Judge != judge }))
-	// A steady judge has made no bad row of the records that it takes. So a rewind can leave one range, and not many.
+	// A steady judge always gives the same answer, so no record that it accepts has a bad row from it.
+	// Its range can therefore grow over these records, and a rewind leaves one range and not many.
 	if own, _ := refusals.Divide(judge); provenance.IsSteady(judge) && own.Contains(ranges[0].After) {
 		l.NoteRefusals(key, judge, ranges)
 	}
 }
 
-// CloseRefusals ends the open ranges where the shard's positions do, apart from those of the judge that goes on.
-// Any other may take records that the last one has made bad rows of, and never committed.
-func (l *Ledger) CloseRefusals(key Key, goesOn string) {
+// CloseRefusals ends each open range at the shard's last position, except those of currentJudge.
+// A new judge may accept records for which the previous one made bad rows but never committed.
+func (l *Ledger) CloseRefusals(key Key, currentJudge string) {
 	refusals := l.refusalsOf(key)
 	isOpen := func(r provenance.Refusal) bool {
-		return r.Records.Last == stream.PastAllRecords && (goesOn == "" || r.Judge != goesOn)
+		return r.Records.Last == stream.PastAllRecords && (currentJudge == "" || r.Judge != currentJudge)
 	}
 	if !slices.ContainsFunc(refusals, isOpen) {
 		return
 	}
-	if given := l.ever(key).Plus(l.inDoubts(key, Open)...); len(given) > 0 {
+	if given := l.everLoaded(key).Plus(l.inDoubts(key, Open)...); len(given) > 0 {
 		l.setRefusals(key, without(refusals, beyond(given[len(given)-1].Last), isOpen))
 	}
 }
 
-// noteLost follows a rollback that has surely taken some ranges from the table, and its refusals in them.
+// noteLost notes ranges that a rollback has certainly removed from the table, and drops the refusals in them.
 func (l *Ledger) noteLost(key Key, lost stream.Set) {
 	lost = lost.Minus(l.Loaded(key)) // the first commit under a new appName adds all that the table has
 	l.NoteReread(key, lost)
 	l.setRefusals(key, without(l.refusalsOf(key), lost, func(provenance.Refusal) bool { return true }))
 }
 
-// without takes some ranges out of the refusals that are picked.
-func without(refusals provenance.Refusals, ranges stream.Set, picks func(provenance.Refusal) bool) (rest provenance.Refusals) {
+// without takes some ranges out of each refusal for which applies is true.
+func without(refusals provenance.Refusals, ranges stream.Set, applies func(provenance.Refusal) bool) (rest provenance.Refusals) {
 	for _, r := range refusals {
 		left := stream.Set{r.Records}
-		if picks(r) {
+		if applies(r) {
 			left = left.Minus(ranges)
 		}
 		for _, in := range left {

@@ -16,13 +16,13 @@ type Rollback struct {
 	Abandoned Commit
 	// kept is what the table is known to have still.
 	kept Stretches
-	// cause says why there is no telling whether it has the rest. It is empty if the rest is known to be lost.
+	// cause says why it is unknown whether the table has the other records. It is empty if they are known to be lost.
 	cause string
 }
 
-// Audit returns nil if the last commit is still part of the table. Every commit repairs the account
-// first, so all that it claims is then true. Where expiry has cut the lineage, the data decides:
-// hasRows is asked whether the table holds a row with that load_tstamp.
+// Audit returns nil if the loader's last commit is still part of the table. That is enough to trust the whole ledger,
+// because each commit first corrects it. If expiry has removed the snapshots that would tell, the data decides:
+// hasRows is asked whether the table holds a row with that commit's load_tstamp.
 func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, error)) (*Rollback, error) {
 	lineage := history.Lineage()
 	if l.head == nil && len(l.positions) == 0 || l.head != nil && lineage[l.head.Snapshot] {
@@ -53,7 +53,7 @@ func (l *Ledger) Audit(history History, hasRows func(stamp time.Time) (bool, err
 		rollback.cause = causeUnknownRollback
 		return rollback, nil
 	}
-	// The history may only have been cut short.
+	// There may have been no rollback, only an expiry of old snapshots.
 	survived, err := hasRows(l.head.Stamp)
 	if err != nil || survived {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 // The entries that our snapshots have in their summaries.
 const (
 	stampEntry = "s3-loader.load-tstamp"
-	// addedEntry is what the commit added to the positions. It undoes the commit.
+	// addedEntry is what the commit added to the positions, so that a rollback can take it out again.
 	addedEntry = "s3-loader.added"
 	// positionsEntry is all the positions after the commit. It restores them even when later snapshots have expired.
 	positionsEntry = "s3-loader.positions"
@@ -42,8 +42,8 @@ func summarize(added, all Stretches, stamp time.Time) map[string]string {
 // AddedIn gives the records that a snapshot's commit added to the positions, or nil if its summary does not say.
 func AddedIn(summary map[string]string) Stretches { return unpack(summary[addedEntry]) }
 
-// AccountsFor reports whether the positions, or the doubts, stand for the rows that a snapshot added.
-// They do not for another writer's, nor for those whose positions have been forgotten.
+// AccountsFor reports whether the positions or the doubts cover the records that a snapshot added.
+// They do not for another writer's snapshot, nor for one whose positions have been forgotten.
 func (l *Ledger) AccountsFor(snapshot Snapshot) bool {
 	added := AddedIn(snapshot.Summary)
 	for key, set := range added {
@@ -72,7 +72,7 @@ func unpack(text string) Stretches {
 	return stretches
 }
 
-func unpackInto(text string, value any) (isSound bool) {
+func unpackInto(text string, value any) (ok bool) {
 	reader, err := zlib.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
 	return err == nil && json.NewDecoder(io.LimitReader(reader, maxInflatedBytes)).Decode(value) == nil
 }

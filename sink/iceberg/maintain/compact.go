@@ -14,7 +14,7 @@ import (
 const (
 	// maxUncommitted is the oldest that a merged file may be when it is committed. It is far below leastOrphanAge.
 	maxUncommitted = 6 * time.Hour
-	// maxFailedMerges ends a round in an outage, yet lets it pass a damaged file.
+	// maxFailedMerges ends a round during an outage, but lets it continue past a damaged file.
 	maxFailedMerges = 5
 )
 
@@ -54,7 +54,7 @@ func (m *Maintainer) compact(ctx context.Context, tbl *table.Table, report *Repo
 				merges = nil
 				break
 			}
-			if err := m.contain(func() error { return m.merge(ctx, tbl, merges[0], change) }); err != nil {
+			if err := m.recoverPanic(func() error { return m.merge(ctx, tbl, merges[0], change) }); err != nil {
 				failures = append(failures, err)
 			}
 			merges = merges[1:]
@@ -78,9 +78,9 @@ func (m *Maintainer) compact(ctx context.Context, tbl *table.Table, report *Repo
 
 // merge writes one file, and adds it to a change.
 func (m *Maintainer) merge(ctx context.Context, tbl *table.Table, files merge, change *replacement) error {
-	return m.catalog.Turns().Merge(ctx, func(pause func(shed func() error) error) error {
+	return m.catalog.Turns().Merge(ctx, func(pause func(freeMemory func() error) error) error {
 		if len(files) == 1 {
-			if worn, err := m.isWorn(ctx, tbl, files[0].File); !worn {
+			if isWorthRewriting, err := m.hasManyDeletes(ctx, tbl, files[0].File); !isWorthRewriting {
 				return err
 			}
 		}
@@ -103,13 +103,13 @@ func (m *Maintainer) merge(ctx context.Context, tbl *table.Table, files merge, c
 	})
 }
 
-// replace commits r. If its files do not make it, the sweep finds them.
+// replace commits r. If that fails, the sweep later deletes r's new files.
 func (m *Maintainer) replace(ctx context.Context, tbl *table.Table, r *replacement) error {
 	// The timeout covers a process that freezes after send has checked the deadline.
 	ctx, cancel := context.WithTimeout(ctx, r.deadline.Sub(m.opts.Now()))
 	defer cancel()
 	var fresh *table.Table
-	reload := func() (landed bool, err error) {
+	reload := func() (isCommitted bool, err error) {
 		if fresh, err = m.reload(ctx, tbl); err != nil {
 			return false, err
 		}

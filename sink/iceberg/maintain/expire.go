@@ -26,7 +26,7 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 	var sent, gone []table.Snapshot
 	accepted := false
 	// The table, and not the reply, says which snapshots are gone.
-	reload := func() (landed bool, err error) {
+	reload := func() (isCommitted bool, err error) {
 		if len(sent) == 0 {
 			return false, nil
 		}
@@ -59,16 +59,16 @@ func (m *Maintainer) expire(ctx context.Context, tbl *table.Table, report *Repor
 	return m.deleteFilesOf(ctx, tbl, gone, report)
 }
 
-// overdue returns the snapshots that are past a limit. It allows them 1% more than the age.
+// overdue returns the snapshots that are past a limit. It allows 1% more than the maximum age.
 func (m *Maintainer) overdue(tbl *table.Table) []table.Snapshot {
 	r := m.retentionOf(tbl)
 	return r.expirable(tbl.Metadata(), m.opts.Now().Add(-r.maxAge/100))
 }
 
 // removals gives a server one update for each snapshot, since older Java servers refuse one that names several.
-func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) {
-	ids := make([]int64, len(doomed))
-	for i, snapshot := range doomed {
+func (m *Maintainer) removals(expiring []table.Snapshot) (updates []table.Update) {
+	ids := make([]int64, len(expiring))
+	for i, snapshot := range expiring {
 		ids[i] = snapshot.SnapshotID
 	}
 	each := len(ids)
@@ -81,7 +81,7 @@ func (m *Maintainer) removals(doomed []table.Snapshot) (updates []table.Update) 
 	return updates
 }
 
-// refsUnchanged fails the commit after a rollback, or when a tag is made, since either may need a doomed snapshot.
+// refsUnchanged fails the commit after a rollback, or when a tag is made, since either may need an expiring snapshot.
 func (m *Maintainer) refsUnchanged(tbl *table.Table) (requirements []table.Requirement) {
 	known := onlyRefs{}
 	for name, ref := range tbl.Metadata().Refs() {
@@ -115,17 +115,18 @@ func (m *Maintainer) deleteFilesOf(ctx context.Context, tbl *table.Table, gone [
 	if err != nil {
 		return err
 	}
-	live := newReach()
+	live := newReachableFiles()
 	if err := live.add(ctx, tbl); err != nil {
 		return err
 	}
 	folders := []string{strings.TrimRight(tbl.Location(), "/"), catalog.DataFolder(tbl), commit.MetadataFolder(tbl)}
 	var data, lists, manifests []string
-	condemn := func(kind *[]string, name string) bool {
+	// queueIfUnused reports whether this is the first sight of a file that tbl does not use.
+	queueIfUnused := func(queue *[]string, name string) bool {
 		unused := !live.has(name)
 		live.mark(name)
 		if unused && slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(name, folder+"/") }) {
-			*kind = append(*kind, name)
+			*queue = append(*queue, name)
 		}
 		return unused
 	}
@@ -135,24 +136,24 @@ func (m *Maintainer) deleteFilesOf(ctx context.Context, tbl *table.Table, gone [
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		condemn(&lists, snapshot.ManifestList)
+		queueIfUnused(&lists, snapshot.ManifestList)
 		for _, manifest := range listed {
-			if !condemn(&manifests, manifest.FilePath()) {
+			if !queueIfUnused(&manifests, manifest.FilePath()) {
 				continue
 			}
-			err := commit.EachLiveFile(files, manifest, func(entry iceberg.ManifestEntry) { condemn(&data, entry.DataFile().FilePath()) })
+			err := commit.EachLiveFile(files, manifest, func(entry iceberg.ManifestEntry) { queueIfUnused(&data, entry.DataFile().FilePath()) })
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
 	}
-	// If this is cut short, the sweep finishes it. It needs a list's manifests to tell that the list is ours.
+	// If this is cut short, the sweep finishes it. Manifests go last, since the sweep needs them to tell that a manifest list is ours.
 	deleted, err := commit.DeleteFiles(ctx, tbl, slices.Concat(data, lists, manifests))
 	report.FilesDeleted += deleted
 	return err
 }
 
-// These limits spare most tables a commit that older REST servers do not know.
+// Schemas are removed only past these limits, because older REST servers do not know that kind of update.
 const (
 	maxUnusedSchemas     = 20
 	maxUnusedSchemaBytes = 1_000_000
@@ -161,7 +162,8 @@ const (
 // dropSchemas removes the old schemas that no snapshot has. Each change of schema adds a whole
 // copy to the metadata that every commit reads and writes, so a table that grows a column at a time would slow down.
 func (m *Maintainer) dropSchemas(ctx context.Context, tbl *table.Table, _ *Report) error {
-	metadata, current := tbl.Metadata(), tbl.Schema()
+	metadata := tbl.Metadata()
+	current := tbl.Schema()
 	used := map[int]bool{}
 	for _, snapshot := range metadata.Snapshots() {
 		if snapshot.SchemaID != nil {
@@ -177,7 +179,7 @@ func (m *Maintainer) dropSchemas(ctx context.Context, tbl *table.Table, _ *Repor
 			unusedBytes += jsonSize(schema)
 		}
 	}
-	// Only an old schema has the type of a partition's source that was dropped.
+	// If a partition's source column was dropped, only an old schema has its type.
 	needsOld := slices.ContainsFunc(metadata.PartitionSpecs(), func(spec iceberg.PartitionSpec) bool { return !commit.Writable(&spec, current) })
 	few := len(unused) <= maxUnusedSchemas && unusedBytes <= maxUnusedSchemaBytes
 	if few || needsOld || m.scopeIn(tbl) != allSnapshots {

@@ -17,9 +17,9 @@ import (
 // Finding is something about a table that the loader leaves to its operator, such as a part that keeps growing.
 type Finding struct {
 	Problem, Remedy string
-	// Warning is false for what does no harm if it is meant, or if another engine sees to it.
+	// Warning is false for something that is harmless if it is intended, or if another engine takes care of it.
 	Warning bool
-	// urgent has it logged every hour, and not once a day.
+	// urgent findings are logged every hour, and others once a day.
 	urgent bool
 }
 
@@ -37,8 +37,8 @@ func (m *Maintainer) Check(ctx context.Context) ([]Finding, error) {
 	return m.findings(tbl), nil
 }
 
-// watch takes the place of a round where maintenance is off. The table's writer reports an outage.
-func (m *Maintainer) watch(ctx context.Context) {
+// logFindingsOnly replaces a round when maintenance is off. It ignores an outage, which the table's writer reports.
+func (m *Maintainer) logFindingsOnly(ctx context.Context) {
 	if tbl, err := m.catalog.LoadTable(ctx, m.id); err == nil {
 		m.logFindings(tbl)
 	}
@@ -50,10 +50,11 @@ func (m *Maintainer) logFindings(tbl *table.Table) {
 		if now.Before(m.nextLogged[finding.Remedy]) {
 			continue
 		}
-		level, pause := zap.InfoLevel, 24*time.Hour
+		level := zap.InfoLevel
 		if finding.Warning {
 			level = zap.WarnLevel
 		}
+		pause := 24 * time.Hour
 		if finding.urgent {
 			pause = time.Hour
 		}
@@ -64,7 +65,7 @@ func (m *Maintainer) logFindings(tbl *table.Table) {
 
 func (m *Maintainer) findings(tbl *table.Table) []Finding {
 	if m.catalog.MaintainsItself() {
-		return slices.Concat(m.ignoredSettings(), leftToAWS(tbl), m.excess(tbl))
+		return slices.Concat(m.ignoredSettings(), missedByS3Tables(tbl), m.excess(tbl))
 	}
 	return slices.Concat(m.leftToOthers(tbl), m.excess(tbl))
 }
@@ -80,7 +81,7 @@ func (m *Maintainer) ignoredSettings() []Finding {
 	}}
 }
 
-// leftToOthers says what grows unless another engine sees to it.
+// leftToOthers lists what keeps growing unless another engine cleans it up.
 func (m *Maintainer) leftToOthers(tbl *table.Table) (findings []Finding) {
 	r := m.retentionOf(tbl)
 	if r.scope == noSnapshots {
@@ -106,7 +107,8 @@ func (m *Maintainer) leftToOthers(tbl *table.Table) (findings []Finding) {
 	return findings
 }
 
-// leftInAdopted warns once another writer's snapshot is past its age, since no engine then seems to be expiring any.
+// leftInAdopted is for a table that the loader did not create. It warns once another writer's snapshot is past
+// the maximum age, since no engine then seems to be expiring any.
 func (m *Maintainer) leftInAdopted(metadata table.Metadata, r retention) Finding {
 	maxAgeMs := r.maxAgeMs(metadata)
 	foreign := oldestForeign(metadata)
@@ -126,8 +128,8 @@ func (m *Maintainer) leftInAdopted(metadata table.Metadata, r retention) Finding
 	}
 }
 
-// leftToAWS says what S3 Tables does not see to.
-func leftToAWS(tbl *table.Table) (findings []Finding) {
+// missedByS3Tables lists what the maintenance of S3 Tables does not cover.
+func missedByS3Tables(tbl *table.Table) (findings []Finding) {
 	properties := tbl.Properties()
 	ownRetention := properties[table.MaxSnapshotAgeMsKey] != "" || properties[table.MinSnapshotsToKeepKey] != ""
 	for name := range tbl.Metadata().Refs() {
@@ -161,7 +163,7 @@ func (m *Maintainer) excess(tbl *table.Table) []Finding {
 	})
 	finding := Finding{Remedy: m.remedyForExcess(tbl), Warning: true}
 	switch {
-	case len(beyond(tbl.Metadata(), staying, maxSnapshotBytes)) > 0:
+	case len(overBudget(tbl.Metadata(), staying, maxSnapshotBytes)) > 0:
 		finding.urgent = true
 		finding.Problem = fmt.Sprintf("the table's %d snapshots take over 8 MB of its metadata, so commits get slower "+
 			"and need more memory, and the catalog may come to refuse them", len(staying))

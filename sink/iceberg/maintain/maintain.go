@@ -1,7 +1,7 @@
 // Package maintain compacts a table, expires its snapshots and removes its orphaned files.
 //
-// One replica is meant to do this at a time, but nothing rests on that. Each commit is conditional
-// on what it was planned from, and a file is deleted only when freshly loaded metadata does not reach it.
+// One replica is meant to do this at a time, but it is safe if several do. Each commit is conditional on the
+// state that it was planned from, and a file is deleted only if freshly loaded metadata does not refer to it.
 package maintain
 
 import (
@@ -38,7 +38,7 @@ const (
 )
 
 const (
-	// leastOrphanAge lies far beyond the age at which any writer of ours still commits a file.
+	// leastOrphanAge is much longer than any writer of ours takes from writing a file to committing it.
 	leastOrphanAge = 24 * time.Hour
 	// sweepInterval is long because a sweep lists every file of the table.
 	sweepInterval = 24 * time.Hour
@@ -66,7 +66,7 @@ type Options struct {
 	// Leader reports whether it is this replica's turn. It must not block.
 	Leader func() bool
 	Log    *zap.Logger
-	// Observe hears of each round that Tend makes as the leader.
+	// Observe is called after each round that Tend makes as the leader.
 	Observe func(Report)
 	// Now decides the age of files and snapshots.
 	Now func() time.Time
@@ -92,7 +92,7 @@ type Maintainer struct {
 	settled     map[string]bool
 	plannedAsOf int64
 	lister      scan.Lister
-	// counted has, by path, the files whose deleted rows had to be counted and were too few.
+	// counted remembers, by path, the files that were found to have too few deleted rows for a rewrite.
 	counted map[string]deletedRows
 
 	nextSweep, nextAbort time.Time
@@ -131,7 +131,7 @@ func (m *Maintainer) Run(ctx context.Context) {
 // Tend makes a round if it is this replica's turn. A failure is logged and waits for the next round.
 func (m *Maintainer) Tend(ctx context.Context) {
 	if m.opts.Mode == Off && m.opts.Leader() {
-		m.watch(ctx)
+		m.logFindingsOnly(ctx)
 	}
 	if !m.active() {
 		return
@@ -184,7 +184,7 @@ func (m *Maintainer) Round(ctx context.Context) (Report, error) {
 		}
 		if err == nil {
 			latest = tbl
-			err = m.contain(func() error { return step.run(ctx, tbl, &report) })
+			err = m.recoverPanic(func() error { return step.run(ctx, tbl, &report) })
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", step.name, err))
@@ -208,9 +208,9 @@ func (m *Maintainer) mergeManifests(ctx context.Context, tbl *table.Table, _ *Re
 	return m.commit(ctx, tbl, nil, table.NewSetPropertiesUpdate(lacking))
 }
 
-// contain keeps the loader alive when the Parquet library panics, as it does on a damaged file.
-// The panic's value may quote a row.
-func (m *Maintainer) contain(step func() error) (err error) {
+// recoverPanic keeps the loader alive when the Parquet library panics, as it does on a damaged file.
+// The panic's value may quote a row, so only its type is reported.
+func (m *Maintainer) recoverPanic(step func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			m.opts.Log.Debug("table maintenance panicked", zap.ByteString("stack", debug.Stack()))

@@ -15,8 +15,8 @@ import (
 	"s3-loader/sink/iceberg/scan"
 )
 
-// A merge must multiply the rows of its largest file by a growth factor, so a row is rewritten only
-// a few times however long the loader runs. A partition that is still filling can wait for a larger one.
+// A merged file must have at least this many times the rows of its largest input. So a row is rewritten only a few
+// times, however long the loader runs. The factor is larger while a partition is still filling, as more files will come.
 const (
 	fillingGrowth = 4
 	finalGrowth   = 1.5
@@ -37,7 +37,7 @@ type input struct {
 	written time.Time
 }
 
-// merge is files of one partition that are to become one. A file that is alone is there for its deleted rows.
+// merge lists files of one partition that are to become one. A merge of a single file only drops its deleted rows.
 type merge []input
 
 // plan considers only the loader's own files. Another engine's may be sorted on purpose,
@@ -59,13 +59,15 @@ func (m *Maintainer) plan(files iceio.IO, tbl *table.Table) ([]merge, error) {
 			}
 		}
 	}
-	// Small files go first, since a new equality delete can mean reading a column of every large one.
+	// Merge small files first. After a new equality delete, checking the large ones can mean reading a column of each.
 	slices.SortStableFunc(merges, func(a, b merge) int { return cmp.Compare(min(len(b), 2), min(len(a), 2)) })
-	m.settled, m.plannedAsOf = settled, tbl.CurrentSnapshot().SequenceNumber
+	m.settled = settled
+	m.plannedAsOf = tbl.CurrentSnapshot().SequenceNumber
 	return merges, nil
 }
 
-// candidates returns the inputs by partition, and the manifests that are settled unless one of those has work.
+// candidates returns the inputs by partition, and the manifests that may be settled.
+// The caller removes from those each manifest whose partitions still need work.
 func (m *Maintainer) candidates(files iceio.IO, tbl *table.Table) (partitions map[string][]input, settled map[string]bool, err error) {
 	manifests, err := commit.LiveManifests(files, tbl)
 	if err != nil {
@@ -78,8 +80,11 @@ func (m *Maintainer) candidates(files iceio.IO, tbl *table.Table) (partitions ma
 	if slices.ContainsFunc(manifests, m.hasNewDeletes) {
 		m.settled = nil
 	}
-	partitions, settled = map[string][]input{}, map[string]bool{}
-	schema, count, counted := tbl.Schema(), 0, map[string]deletedRows{}
+	partitions = map[string][]input{}
+	settled = map[string]bool{}
+	schema := tbl.Schema()
+	count := 0
+	counted := map[string]deletedRows{}
 	for _, manifest := range manifests {
 		if m.settled[manifest.FilePath()] {
 			settled[manifest.FilePath()] = true
@@ -95,7 +100,7 @@ func (m *Maintainer) candidates(files iceio.IO, tbl *table.Table) (partitions ma
 				counted[file.FilePath()] = known
 			}
 			written, own := catalog.OwnDataFile(tbl, file.FilePath())
-			if own && (m.isSmall(file) || m.mayBeWorn(file)) {
+			if own && (m.isSmall(file) || m.mayHaveManyDeletes(file)) {
 				partitions[file.PartitionKey] = append(partitions[file.PartitionKey], input{file, written})
 				count++
 			}
@@ -113,7 +118,7 @@ func (m *Maintainer) hasNewDeletes(manifest iceberg.ManifestFile) bool {
 	return manifest.ManifestContent() == iceberg.ManifestContentDeletes && manifest.SequenceNum() > m.plannedAsOf
 }
 
-// mergesOf merges a partition's small files, and rewrites by itself each other file that may be worn.
+// mergesOf merges a partition's small files, and rewrites by itself each other file that may have many deleted rows.
 func (m *Maintainer) mergesOf(inputs []input, idle time.Duration) []merge {
 	merges := m.group(slices.DeleteFunc(slices.Clone(inputs), func(in input) bool { return !m.isSmall(in.File) }), idle)
 	merged := map[string]bool{}
@@ -121,7 +126,7 @@ func (m *Maintainer) mergesOf(inputs []input, idle time.Duration) []merge {
 		merged[in.FilePath()] = true
 	}
 	for _, in := range inputs {
-		if !merged[in.FilePath()] && m.mayBeWorn(in.File) {
+		if !merged[in.FilePath()] && m.mayHaveManyDeletes(in.File) {
 			merged[in.FilePath()] = true
 			merges = append(merges, merge{in})
 		}
@@ -148,7 +153,8 @@ func (m *Maintainer) group(inputs []input, idle time.Duration) (groups []merge) 
 			if size >= target || size+file.FileSizeBytes() > target+target/4 {
 				break
 			}
-			size, rows = size+file.FileSizeBytes(), rows+file.Count()
+			size += file.FileSizeBytes()
+			rows += file.Count()
 			growth := float64(fillingGrowth)
 			if idle >= quietAfter || size >= m.largeEnough() {
 				growth = finalGrowth
@@ -162,6 +168,7 @@ func (m *Maintainer) group(inputs []input, idle time.Duration) (groups []merge) 
 		}
 		// Rows stay in the order of their arrival, so that row groups can be pruned by time.
 		slices.SortFunc(inputs[:best], byAge)
-		groups, inputs = append(groups, inputs[:best]), inputs[best:]
+		groups = append(groups, inputs[:best])
+		inputs = inputs[best:]
 	}
 }

@@ -11,30 +11,32 @@ import (
 	"s3-loader/sink/iceberg/commit"
 )
 
-// reach is the set of files that a table's metadata leads to.
+// reachableFiles is the set of files that a table's metadata leads to.
 //
-// It holds a hash of each file's last name. So it stays small, s3a:// and s3:// are alike,
-// and a collision only ever keeps a file.
-type reach struct {
+// It holds a hash of each file's base name. That keeps it small, and treats s3a:// and s3:// alike.
+// A collision can only keep a file that could have been deleted.
+type reachableFiles struct {
 	seed  maphash.Seed
 	names map[uint64]struct{}
 	// read has the manifests and manifest lists that were followed, by whole path: to skip one by mistake would lose files.
 	read map[string]bool
 }
 
-func newReach() *reach {
-	return &reach{seed: maphash.MakeSeed(), names: map[uint64]struct{}{}, read: map[string]bool{}}
+func newReachableFiles() *reachableFiles {
+	return &reachableFiles{seed: maphash.MakeSeed(), names: map[uint64]struct{}{}, read: map[string]bool{}}
 }
 
-func (r *reach) mark(name string) { r.names[maphash.String(r.seed, path.Base(name))] = struct{}{} }
+func (r *reachableFiles) mark(name string) {
+	r.names[maphash.String(r.seed, path.Base(name))] = struct{}{}
+}
 
-func (r *reach) has(name string) bool {
+func (r *reachableFiles) has(name string) bool {
 	_, found := r.names[maphash.String(r.seed, path.Base(name))]
 	return found
 }
 
 // add follows every snapshot of tbl. After an error the set is incomplete, and must not be used.
-func (r *reach) add(ctx context.Context, tbl *table.Table) error {
+func (r *reachableFiles) add(ctx context.Context, tbl *table.Table) error {
 	files, err := tbl.FS(ctx)
 	if err != nil {
 		return err

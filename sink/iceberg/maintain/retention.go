@@ -26,7 +26,7 @@ const (
 
 func isCreated(tbl *table.Table) bool { return tbl.Properties()[catalog.CreatedProperty] == "true" }
 
-// sharesFiles reads gc.enabled, with which a table says that its files are not its alone.
+// sharesFiles reports whether gc.enabled is false, which says that something else uses the table's files too.
 func sharesFiles(tbl *table.Table) bool {
 	return !strings.EqualFold(tbl.Properties().Get(table.GCEnabledKey, "true"), "true")
 }
@@ -80,7 +80,7 @@ func (r retention) expirable(metadata table.Metadata, now time.Time) []table.Sna
 	if r.scope == noSnapshots {
 		return nil
 	}
-	keptFrom := r.auditedFrom(metadata)
+	keptFrom := r.neededForAudit(metadata)
 	if foreign := oldestForeign(metadata); r.scope == ownSnapshots && foreign != nil {
 		// Our snapshots after it stay too, because a gap in the history is not safe. Up to 1.9, Iceberg for Java
 		// takes a snapshot behind a gap for a rolled-back one, and on expiring it deletes data files that are in use.
@@ -102,9 +102,9 @@ func oldestForeign(metadata table.Metadata) *table.Snapshot {
 
 func bySequence(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
 
-// auditedFrom is the sequence number from which snapshots must stay, because they show the next
-// commit whether the last one still stands.
-func (r retention) auditedFrom(metadata table.Metadata) int64 {
+// neededForAudit returns the sequence number of the oldest snapshot that must stay,
+// so that the loader's next commit can tell whether its last one was rolled back.
+func (r retention) neededForAudit(metadata table.Metadata) int64 {
 	last, current := ledger.LastCommit(metadata.Properties()), metadata.CurrentSnapshot()
 	if last == nil || current == nil {
 		return math.MaxInt64
@@ -124,10 +124,10 @@ func (r retention) auditedFrom(metadata table.Metadata) int64 {
 	case r.scope == ownSnapshots:
 		return last.Sequence
 	case rowsMayBeGone:
-		// The commit's child names it as its parent. It can go itself, and the deleted rows with it.
+		// The commit's child names it as its parent, which is proof enough. The commit itself may expire, and the deleted rows with it.
 		return last.Sequence + 1
 	}
-	return math.MaxInt64 // the commit's rows show that it stands
+	return math.MaxInt64 // the commit's rows prove that it was not rolled back
 }
 
 func removesRows(snapshot table.Snapshot) bool {
@@ -150,12 +150,12 @@ func (r retention) maxAgeMs(metadata table.Metadata) int64 {
 	return max(r.maxAge.Milliseconds(), metadata.Properties().GetInt64(table.MaxSnapshotAgeMsKey, 0))
 }
 
-// unretained leaves out what a tag names, each branch's head, and as much of a branch's history as its own
-// settings, the table's or ours ask for. A snapshot outside any branch goes by age and room alone.
+// unretained returns the snapshots that nothing keeps. Kept are each tag's snapshot, each branch's head, and as much of a
+// branch's history as its own settings, the table's or ours ask for. A snapshot in no branch is judged only by age and size.
 func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Snapshot {
 	maxAgeMs := r.maxAgeMs(metadata)
 	ageMs := func(snapshot table.Snapshot) int64 { return now.UnixMilli() - snapshot.TimestampMs }
-	crowdedOut := beyond(metadata, metadata.Snapshots(), r.maxBytes)
+	overSize := overBudget(metadata, metadata.Snapshots(), r.maxBytes)
 	minCount := metadata.Properties().GetInt(table.MinSnapshotsToKeepKey, 1)
 	// branchKeeps takes the number of newer snapshots in the branch as depth.
 	branchKeeps := func(branch table.SnapshotRef, snapshot table.Snapshot, depth int) bool {
@@ -165,7 +165,7 @@ func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Sn
 		if branch.MaxSnapshotAgeMs != nil {
 			return ageMs(snapshot) <= *branch.MaxSnapshotAgeMs
 		}
-		return ageMs(snapshot) <= maxAgeMs && depth < r.maxCount && !crowdedOut[snapshot.SnapshotID]
+		return ageMs(snapshot) <= maxAgeMs && depth < r.maxCount && !overSize[snapshot.SnapshotID]
 	}
 
 	kept, inBranch := map[int64]bool{}, map[int64]bool{}
@@ -189,7 +189,7 @@ func (r retention) unretained(metadata table.Metadata, now time.Time) []table.Sn
 	}
 	return slices.DeleteFunc(slices.Clone(metadata.Snapshots()), func(snapshot table.Snapshot) bool {
 		id := snapshot.SnapshotID
-		return kept[id] || !inBranch[id] && ageMs(snapshot) <= maxAgeMs && !crowdedOut[id]
+		return kept[id] || !inBranch[id] && ageMs(snapshot) <= maxAgeMs && !overSize[id]
 	})
 }
 
@@ -208,9 +208,9 @@ const (
 	logEntryBytes = 64
 )
 
-// beyond returns the snapshots that are left when the newest have filled the room. An old schema counts
-// as part of the newest snapshot that has it, since it stays for as long.
-func beyond(metadata table.Metadata, snapshots []table.Snapshot, room int) map[int64]bool {
+// overBudget counts the snapshots' bytes from the newest back, and returns those that do not fit in room.
+// An old schema counts as part of the newest snapshot that uses it, since it stays for as long.
+func overBudget(metadata table.Metadata, snapshots []table.Snapshot, room int) map[int64]bool {
 	snapshots = slices.Clone(snapshots)
 	slices.SortStableFunc(snapshots, bySequence)
 	uncounted := map[int]*iceberg.Schema{}

@@ -42,7 +42,7 @@ func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report
 	if err != nil {
 		return err
 	}
-	live := newReach()
+	live := newReachableFiles()
 	if err := live.add(ctx, tbl); err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report
 			info, err := entry.Info()
 			own := false
 			if err == nil && info.ModTime().Before(cutoff) {
-				own, err = m.wrote(files, tbl, name)
+				own, err = m.isOwnFile(files, tbl, name)
 			}
 			if own {
 				orphans = append(orphans, name)
@@ -71,14 +71,15 @@ func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report
 	}
 	complete := len(orphans) < maxOrphans
 	// The listing may have taken long, and someone may have added an old file to the table meanwhile.
-	if tbl, err = m.reload(ctx, tbl); err != nil || m.scopeIn(tbl) != allSnapshots {
+	tbl, err = m.reload(ctx, tbl)
+	if err != nil || m.scopeIn(tbl) != allSnapshots {
 		return err
 	}
 	if err := live.add(ctx, tbl); err != nil {
 		return err
 	}
 	orphans = slices.DeleteFunc(orphans, live.has)
-	// Lists are told by their manifests, so they go first.
+	// A manifest list is recognised as ours by its manifests, so lists are deleted first.
 	slices.Reverse(orphans)
 	deleted, err := commit.DeleteFiles(ctx, tbl, orphans)
 	report.FilesDeleted += deleted
@@ -88,9 +89,9 @@ func (m *Maintainer) sweep(ctx context.Context, tbl *table.Table, report *Report
 	return err
 }
 
-// wrote reports whether the loader wrote a file for this very table. Only data files say so in their
-// name; the others, which the library names, are told by what they hold. What cannot be parsed is not ours.
-func (m *Maintainer) wrote(files iceio.IO, tbl *table.Table, name string) (bool, error) {
+// isOwnFile reports whether the loader wrote a file for this very table. Only data files say so in their name.
+// The library names the others, so they are recognised by their content. What cannot be parsed is not ours.
+func (m *Maintainer) isOwnFile(files iceio.IO, tbl *table.Table, name string) (bool, error) {
 	switch base := path.Base(name); {
 	case manifestName.MatchString(base):
 		return isOwnManifest(files, tbl, name)
@@ -108,20 +109,21 @@ func isOwnManifest(files iceio.IO, tbl *table.Table, name string) (bool, error) 
 	if err != nil {
 		return false, err
 	}
-	container, unparsed := ocf.NewReader(bytes.NewReader(content))
+	container, parseErr := ocf.NewReader(bytes.NewReader(content))
 	// Iceberg's Java and Python libraries set this key, and ours does not.
-	if unparsed != nil || container.Metadata()["iceberg.schema"] != nil {
+	if parseErr != nil || container.Metadata()["iceberg.schema"] != nil {
 		return false, nil //nolint:nilerr // a file that is not Avro is not ours
 	}
-	// The library reads a manifest only as what its header says that it is.
+	// The library must be told whether a manifest lists data or deletes, and that must agree with the file's header.
 	described := iceberg.NewManifestFile(2, name, 0, 0, 0)
 	if string(container.Metadata()["content"]) == iceberg.ManifestContentDeletes.String() {
 		described.Content(iceberg.ManifestContentDeletes)
 	}
-	reader, unparsed := iceberg.NewManifestReaderWithProjection(described.Build(), bytes.NewReader(content), iceberg.ManifestEntryProjection{})
-	for unparsed == nil {
+	reader, parseErr := iceberg.NewManifestReaderWithProjection(described.Build(), bytes.NewReader(content), iceberg.ManifestEntryProjection{})
+	for parseErr == nil {
 		var entry iceberg.ManifestEntry
-		if entry, unparsed = reader.ReadEntry(); unparsed == nil {
+		entry, parseErr = reader.ReadEntry()
+		if parseErr == nil {
 			if _, own := catalog.OwnDataFile(tbl, entry.DataFile().FilePath()); own {
 				return true, nil
 			}
@@ -152,7 +154,7 @@ func isOwnMetadata(files iceio.IO, tbl *table.Table, name string) (bool, error) 
 	version, err := table.NewFromLocation(context.Background(), tbl.Identifier(), name,
 		func(context.Context) (iceio.IO, error) { return files, nil }, nil)
 	if err != nil {
-		// A file that can be read is one that cannot be parsed.
+		// If the file can be read, then it could not be parsed, and is not ours.
 		_, err = readFile(files, name)
 		return false, err
 	}

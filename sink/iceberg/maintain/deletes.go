@@ -8,15 +8,15 @@ import (
 	"s3-loader/sink/iceberg/scan"
 )
 
-// A file is worn, and is rewritten whatever its size, once one in wornShare of its rows is deleted.
-const wornShare = 5
+// A file is rewritten, whatever its size, once one in every rowsPerDelete of its rows is deleted.
+const rowsPerDelete = 5
 
 // deletedRows is how many of a file's rows were deleted in the snapshot with the sequence number asOf.
 type deletedRows struct{ rows, asOf int64 }
 
-// mayBeWorn reads no file. It takes each row of a delete file to remove one row of each data file that it applies to.
-// An equality delete can remove any number, so a file that has a new one may always be worn.
-func (m *Maintainer) mayBeWorn(file *scan.File) bool {
+// mayHaveManyDeletes is an upper estimate that reads no file. It assumes that each row of a delete file removes one row
+// of each data file that it applies to. An equality delete can remove any number, so a new one always gives true.
+func (m *Maintainer) mayHaveManyDeletes(file *scan.File) bool {
 	counted := m.counted[file.FilePath()]
 	most := counted.rows
 	for _, d := range file.Deletes {
@@ -28,11 +28,11 @@ func (m *Maintainer) mayBeWorn(file *scan.File) bool {
 		}
 		most += d.Count()
 	}
-	return most > 0 && most*wornShare >= file.Count()
+	return most > 0 && most*rowsPerDelete >= file.Count()
 }
 
-// isWorn counts a file's deleted rows.
-func (m *Maintainer) isWorn(ctx context.Context, tbl *table.Table, file *scan.File) (bool, error) {
+// hasManyDeletes counts a file's deleted rows, and reports whether they justify a rewrite.
+func (m *Maintainer) hasManyDeletes(ctx context.Context, tbl *table.Table, file *scan.File) (bool, error) {
 	reader, err := scan.Open(ctx, tbl, file)
 	if err != nil {
 		return false, err
@@ -43,7 +43,7 @@ func (m *Maintainer) isWorn(ctx context.Context, tbl *table.Table, file *scan.Fi
 		return false, err
 	}
 	rows := int64(deleted.GetCardinality())
-	if rows*wornShare >= file.Count() {
+	if rows*rowsPerDelete >= file.Count() {
 		return true, nil
 	}
 	m.counted[file.FilePath()] = deletedRows{rows, file.AsOf}
