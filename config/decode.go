@@ -36,7 +36,7 @@ var (
 
 const takesOneValue = "takes one value, not an object or a list; put text that starts with { or [ in double quotes"
 
-// decode converts the value of each of target's settings that has one.
+// decode fills each of target's settings that has a value in the config.
 func (l *loader) decode(target any) {
 	for _, s := range settingsOf(target) {
 		l.decodeValue(s, l.values.Get(s.key))
@@ -77,14 +77,14 @@ func (l *loader) decodeText(s setting, written string) {
 	}
 }
 
-// warnOfBareDuration needs the field to hold its default still.
+// warnOfBareDuration warns of a duration that seems to lack its unit. Call it while the field still holds its default.
 func (l *loader) warnOfBareDuration(s setting, text string) {
 	usual, _ := s.field.Interface().(time.Duration)
 	if usual < 10*time.Second || !isBare(text) {
 		return
 	}
 	if d, err := parseDuration(text); err == nil && d > 0 && d < int64(time.Second) {
-		l.caution(s.key, "%s has no unit, so it counts milliseconds; write \"%s seconds\" if you mean those", quote(text), text)
+		l.warnAbout(s.key, "%s has no unit, so it counts milliseconds; write \"%s seconds\" if you mean those", quote(text), text)
 	}
 }
 
@@ -100,7 +100,7 @@ func (l *loader) convert(s setting, text string) {
 	case err != nil:
 		l.refuse(s.key, "%s %v", quote(text), err)
 	case strings.Contains(text, "${"):
-		l.caution(s.key, `${...} in quotes is plain text; in HOCON, write "before"${NAME}"after" to substitute it`)
+		l.warnAbout(s.key, `${...} in quotes is plain text; in HOCON, write "before"${NAME}"after" to substitute it`)
 	}
 }
 
@@ -116,7 +116,7 @@ func checkPlain(text string) error {
 	return nil
 }
 
-// set converts text to the field's type. An error reads on from the quoted value.
+// set converts text to the field's type. Its error is worded to follow the quoted value.
 func (s setting) set(text string) error {
 	var value any
 	var err error
@@ -124,13 +124,13 @@ func (s setting) set(text string) error {
 	case time.Time:
 		value, err = parseTime(text)
 	case time.Duration:
-		value, err = s.bounded(text, parseDuration)
+		value, err = s.parseInRange(text, parseDuration)
 	case int, int64:
 		parse := parseCount
 		if s.tag.Get("as") == "size" {
 			parse = parseSize
 		}
-		value, err = s.bounded(text, parse)
+		value, err = s.parseInRange(text, parse)
 	case float64:
 		value, err = parseFactor(text)
 	case bool:
@@ -146,8 +146,8 @@ func (s setting) set(text string) error {
 	return err
 }
 
-// bounded parses text, and the min and max tags, in the same way.
-func (s setting) bounded(text string, parse func(string) (int64, error)) (int64, error) {
+// parseInRange parses text, and checks it against the min and max tags, which it parses in the same way.
+func (s setting) parseInRange(text string, parse func(string) (int64, error)) (int64, error) {
 	n, err := parse(text)
 	if err != nil {
 		return 0, err
@@ -199,10 +199,12 @@ func (s setting) parseString(text string) (string, error) {
 	if choices := strings.Fields(s.tag.Get("oneof")); len(choices) > 0 {
 		return parseChoice(text, choices)
 	}
-	valid, problem := text != "", "is empty; give it a value, or remove the key"
+	valid := text != ""
+	problem := "is empty; give it a value, or remove the key"
 	switch s.tag.Get("as") {
 	case "stream":
-		valid, problem = streamName.MatchString(text), "is not a stream's name; write the name, not the ARN: up to 128 letters, digits, _ . or -"
+		valid = streamName.MatchString(text)
+		problem = "is not a stream's name; write the name, not the ARN: up to 128 letters, digits, _ . or -"
 	case "streamOrARN":
 		valid = streamName.MatchString(text) || streamARN.MatchString(text)
 		problem = `is neither a stream's name nor its ARN; write up to 128 letters, digits, _ . or -, ` +
@@ -211,30 +213,38 @@ func (s setting) parseString(text string) (string, error) {
 		valid = consumerARN.MatchString(text)
 		problem = `is not a fan-out consumer's ARN; write "arn:aws:kinesis:REGION:ACCOUNT:stream/NAME/consumer/NAME:TIMESTAMP"`
 	case "role":
-		valid, problem = roleARN.MatchString(text), `is not an IAM role's ARN; write "arn:aws:iam::ACCOUNT:role/NAME"`
+		valid = roleARN.MatchString(text)
+		problem = `is not an IAM role's ARN; write "arn:aws:iam::ACCOUNT:role/NAME"`
 	case "table":
-		valid, problem = tableName.MatchString(text), "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
+		valid = tableName.MatchString(text)
+		problem = "cannot name a DynamoDB table; use 3 to 255 letters, digits, _ . or -"
 	case "iceberg":
-		valid, problem = icebergName.MatchString(text), notATableName
+		valid = icebergName.MatchString(text)
+		problem = notATableName
 	case "icebergOrRule":
-		valid, problem = icebergName.MatchString(text) || route.IsRule(text), notATableName
+		valid = icebergName.MatchString(text) || route.IsRule(text)
+		problem = notATableName
 	case "schema":
 		text = spellSchema(text)
 	case "criterion":
-		valid, problem = isCriterion(text), `is not a schema; write it like "iglu:com.acme/click/jsonschema/1-*-*"`
+		valid = isCriterion(text)
+		problem = `is not a schema; write it like "iglu:com.acme/click/jsonschema/1-*-*"`
 	case "destination":
 		return parseDestination(text)
 	case "zone":
 		return parseZoneName(text)
 	case "kms":
-		valid, problem = oneWord.MatchString(text), "is not a KMS key; write its id, its ARN or alias/name"
+		valid = oneWord.MatchString(text)
+		problem = "is not a KMS key; write its id, its ARN or alias/name"
 	case "host":
 		text = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 		_, err := netip.ParseAddr(text)
-		valid, problem = err == nil || hostName.MatchString(text), "is not a host; write a name or an IP address, without a scheme or a port"
+		valid = err == nil || hostName.MatchString(text)
+		problem = "is not a host; write a name or an IP address, without a scheme or a port"
 	case "url":
 		u, ok := parseWebURL(text)
-		valid, problem = ok && u.RawQuery == "" && u.Fragment == "", `is not an endpoint; write it like "https://example.com:4566"`
+		valid = ok && u.RawQuery == "" && u.Fragment == ""
+		problem = `is not an endpoint; write it like "https://example.com:4566"`
 	case "dsn":
 		u, ok := parseWebURL(text)
 		valid = ok && u.User.Username() != "" && u.Path != "" && !strings.HasSuffix(u.Path, "/")
@@ -251,7 +261,7 @@ func parseWebURL(text string) (u *url.URL, ok bool) {
 	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
 }
 
-// otherSpellings are what else people call some choices, folded.
+// otherSpellings are other names that people use for some choices, in the form that fold gives.
 var otherSpellings = map[string][]string{
 	"seconds":      {"s", "sec", "secs", "second", "epochseconds", "epochsecond"},
 	"milliseconds": {"ms", "msec", "msecs", "milli", "millis", "millisecond", "epochmillis", "epochmilli"},

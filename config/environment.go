@@ -48,7 +48,7 @@ func (l *loader) loadEnvironment() error {
 			l.collectVariable(found, name, value)
 		}
 	}
-	return l.lay(found)
+	return l.applyLayer(found)
 }
 
 // refuseMisspeltPrefix finds a setting's variable with the case or one letter of its prefix wrong,
@@ -98,8 +98,8 @@ func (l *loader) collectVariable(into layer, variable, value string) {
 	}
 }
 
-// tagName takes a tag's letter case from the file if it has that tag. Otherwise capitals, which
-// variables have by habit, become lower case, and mixed case stays.
+// tagName returns the name of a tag that a variable sets. It is spelled as in the file, if the file has that tag.
+// Otherwise a name in capitals, as is usual for variables, becomes lower case, and one in mixed case stays.
 func (l *loader) tagName(tags, name string) string {
 	if tags == propertiesKey {
 		// Iceberg's properties have hyphens, which the name of a variable cannot.

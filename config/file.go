@@ -15,7 +15,7 @@ import (
 	"s3-loader/config/yaml"
 )
 
-// wrapper is the top-level key that may hold a whole config, and then wins over the keys beside it.
+// wrapper is a top-level key that may hold a whole config. Its settings win over those outside it.
 const wrapper = "snowplow"
 
 // ParseDocument reads YAML or HOCON, as the file's name says.
@@ -54,7 +54,7 @@ func (l *loader) loadFile(name string, data []byte) error {
 		}
 	}
 	l.warnings = append(l.warnings, document.Warnings...)
-	return errors.Join(l.lay(outer), l.lay(wrapped), l.adoptKinesisCopy())
+	return errors.Join(l.applyLayer(outer), l.applyLayer(wrapped), l.adoptKinesisCopy())
 }
 
 func (l *loader) collectAll(into layer, section string, members map[string]any, place *source.Outline) {
@@ -91,7 +91,7 @@ func (l *loader) collect(into layer, key string, value any, place *source.Outlin
 	case known.kind == sectionKey && isObject:
 		l.collectAll(into, known.name, members, place)
 	case known.kind == sectionKey && l.referenced(key):
-		// A value that substitutions use may be older than the section that now has its name.
+		// A file may have defined this key for its substitutions before a section of that name existed.
 		l.unknownInFile(key, value, place)
 	case known.kind == sectionKey:
 		l.mistake(at, known.name, "a section, not a value; set a key in it, such as %s", firstSetting(known.name))
@@ -162,8 +162,9 @@ var completeCopy = []string{
 	"checkpointThrottledBackoffPolicy.maxBackoff", "debounceCheckpoints", "maxRetries", "apiCallAttemptTimeout",
 }
 
-// adoptKinesisCopy reads the same stream and lease table as Snowplow would. There a complete copy
-// replaces the input keys and any other is ignored. One that alone names the stream is used here too.
+// adoptKinesisCopy handles input.kinesis, so that the loader reads the same stream and lease table as Snowplow would.
+// Snowplow uses that section in place of the input keys if it is complete, and otherwise ignores it.
+// This loader also uses an incomplete one if input.streamName is not set.
 func (l *loader) adoptKinesisCopy() error {
 	copied := l.values.Cut(kinesisCopy).All()
 	maps.DeleteFunc(copied, func(_ string, value any) bool { return value == nil })
@@ -183,5 +184,5 @@ func (l *loader) adoptKinesisCopy() error {
 	for key, value := range copied {
 		adopted[join("input", key)] = entry{value, l.origins[join(kinesisCopy, key)]}
 	}
-	return l.lay(adopted)
+	return l.applyLayer(adopted)
 }

@@ -21,7 +21,7 @@ func (c *Config) NamesFields() bool {
 	return c.Records.TimeField != "" || c.Output.Good.IsRouted() || err == nil && len(keys.Slots()) > 0
 }
 
-// Layout names the objects under Path. It has a field for each of its slots.
+// Layout names the objects under Path. fields has the record's field for each {.field} in the partition format.
 func (g Good) Layout(purpose Purpose) (keys *layout.Layout, fields []format.Field, err error) {
 	loc, err := layout.ParseLocation(g.Path)
 	if err != nil {
@@ -69,7 +69,7 @@ func (r Records) field(purpose Purpose, written string) (format.Field, error) {
 	return field, nil
 }
 
-// validateFolders checks all that makes a key below loc.
+// validateFolders checks the settings that make up an object's key below loc.
 func (l *loader) validateFolders(c *Config, loc layout.Location) {
 	good := c.Output.Good
 	if good.PartitionTime == CollectorTime && c.Purpose != EnrichedEvents && c.Purpose != "" {
@@ -99,17 +99,17 @@ func (l *loader) validateFolders(c *Config, loc layout.Location) {
 }
 
 // validateNeighbour checks another of the loader's folders, which may lie inside the archive.
-// One whose name starts with _ or a dot is safe there: Athena, Spark and Hive skip it, and no value can name it.
+// A folder whose name starts with _ or a dot is safe there: Athena, Spark and Hive skip it, and no record's value can name it.
 func (l *loader) validateNeighbour(key, path string, archive *layout.Layout) {
 	const remedy = "name a folder beside it, or one that starts with _"
 	neighbour, err := layout.ParseLocation(path)
-	way, isInside := neighbour.Below(archive.Location())
+	subPath, isInside := neighbour.Below(archive.Location())
 	switch {
-	case err != nil, l.refused[key], !isInside, strings.Contains("/"+way, "/_"), strings.Contains("/"+way, "/."):
+	case err != nil, l.refused[key], !isInside, strings.Contains("/"+subPath, "/_"), strings.Contains("/"+subPath, "/."):
 	case archive.ValuesCanReach(neighbour):
 		l.refuse(key, "%s is inside output.good.path, where a field of %s can send records to it; %s", quote(path), formatKey, remedy)
 	default:
-		l.caution(key, "%s is inside output.good.path, whose readers would take its files for good records; %s", quote(path), remedy)
+		l.warnAbout(key, "%s is inside output.good.path, whose readers would take its files for good records; %s", quote(path), remedy)
 	}
 }
 
@@ -120,23 +120,23 @@ func (l *loader) validateFormat(c *Config, keys *layout.Layout) {
 		l.refuse(formatKey, "%s has a schema token, which only SELF_DESCRIBING records can fill; remove the token, or change the purpose", written)
 	}
 	if warning := keys.Warning(); warning != "" {
-		l.caution(formatKey, "%s: %s", written, warning)
+		l.warnAbout(formatKey, "%s: %s", written, warning)
 	}
 	timeField, _ := c.Records.field(c.Purpose, c.Records.TimeField)
 	for _, slot := range keys.Slots() {
 		if field, err := c.Records.field(c.Purpose, slot.Path); err != nil && c.Purpose != "" {
 			l.refuse(formatKey, "%s: %v", written, err)
 		} else if err == nil && field == timeField {
-			l.caution(formatKey, "%s makes a folder for each instant; for each day, write {yyyy}-{MM}-{dd} in place of {%s}, and set %s to record",
+			l.warnAbout(formatKey, "%s makes a folder for each instant; for each day, write {yyyy}-{MM}-{dd} in place of {%s}, and set %s to record",
 				written, slot.Path, partitionTimeKey)
 		}
 	}
 	switch {
 	case good.Path == "":
 	case good.PartitionTime != UploadTime && !keys.UsesTime():
-		l.caution(partitionTimeKey, "%q has no effect; add a time token such as {dd} to %s", good.PartitionTime, formatKey)
+		l.warnAbout(partitionTimeKey, "%q has no effect; add a time token such as {dd} to %s", good.PartitionTime, formatKey)
 	case c.Records.TimeField != "" && keys.UsesTime() && !l.isSet(partitionTimeKey):
-		l.caution(formatKey, "%s goes by the time of the upload, not by %s; set %s to record, or to upload if that is meant",
+		l.warnAbout(formatKey, "%s goes by the time of the upload, not by %s; set %s to record, or to upload if that is meant",
 			written, timeFieldKey, partitionTimeKey)
 	}
 }

@@ -42,14 +42,14 @@ type Maintenance struct {
 	TargetFileSize int64           `koanf:"targetFileSize" as:"size" min:"1MiB" max:"4GiB"`
 	SnapshotMaxAge time.Duration   `koanf:"snapshotMaxAge" min:"1s"`
 	MaxSnapshots   int             `koanf:"maxSnapshots" min:"1" max:"1000000"`
-	// OrphanMinAge stays far above the age at which a writer gives up a file that it has not committed.
+	// OrphanMinAge must be much longer than any writer takes from writing a file to committing it.
 	OrphanMinAge time.Duration `koanf:"orphanMinAge" min:"24h"`
 }
 
 // MaintenanceMode says which tables are maintained.
 type MaintenanceMode string
 
-// MaintainAuto goes by who created the table, and on S3 Tables only caps the metadata.
+// With MaintainAuto, maintenance depends on who created the table. On S3 Tables it only limits the size of the metadata.
 const (
 	MaintainAuto MaintenanceMode = "auto"
 	MaintainOn   MaintenanceMode = "true"
@@ -148,7 +148,7 @@ func (l *loader) validateCatalog(catalog Catalog) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(catalog.Properties)) {
 		if catalog.Properties[name] == mask {
-			l.caution(propertiesKey, "%s is still masked by print-config; put the real value back", quote(name))
+			l.warnAbout(propertiesKey, "%s is still masked by print-config; put the real value back", quote(name))
 		}
 	}
 }

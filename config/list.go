@@ -47,7 +47,8 @@ func (l *loader) decodeList(s setting, value any) {
 
 // decodeObject fills the struct that is one entry of a list. Its fields are single values or lists.
 func (l *loader) decodeObject(entry setting, members map[string]any) {
-	place, settings := l.origins[entry.key], entry.members()
+	place := l.origins[entry.key]
+	settings := entry.members()
 	allKnown := true
 	for _, name := range inFileOrder(members, place) {
 		i := slices.IndexFunc(settings, func(s setting) bool { return fold(lastPart(s.key)) == fold(name) })
@@ -65,7 +66,7 @@ func (l *loader) decodeObject(entry setting, members map[string]any) {
 		l.origins[key] = place.Key(name)
 		l.decodeValue(settings[i], members[name])
 	}
-	// An unknown key is likely the missing one, misspelt.
+	// If a key was unknown, it is probably the missing one misspelt, and has been reported already.
 	for _, s := range settings {
 		if allKnown && s.tag.Get("required") != "" && s.field.IsZero() {
 			l.origins[s.key] = place

@@ -78,14 +78,14 @@ func (l *loader) parse(name string, data []byte) (cfg *Config, warnings []string
 	}
 	settings := Defaults()
 	l.decode(&settings)
-	l.decode(&inert{})
+	l.decode(&ignoredSettings{})
 	written := settings
 	l.complete(&settings)
 	l.validate(&settings)
 	if err := l.err(); err != nil {
 		return nil, l.warnings, err
 	}
-	l.warnOfSlips(&written)
+	l.warnOfLikelyMistakes(&written)
 	return &settings, l.warnings, nil
 }
 
@@ -99,7 +99,7 @@ type loader struct {
 	// values holds known keys only, under their canonical names: a string, a map of tags, a list, or nil for a null.
 	values    *koanf.Koanf
 	variables map[string]string
-	// referenced tells the top-level keys and the variables that the file's substitutions or aliases use.
+	// referenced reports whether the file's substitutions or aliases use a top-level key or a variable.
 	referenced func(name string) bool
 	// origins holds each value's file position or variable.
 	origins map[string]*source.Outline
@@ -151,8 +151,8 @@ func (l *loader) put(into layer, key string, e entry) {
 	}
 }
 
-// lay puts a layer over the earlier ones.
-func (l *loader) lay(over layer) error {
+// applyLayer lets a layer's values override those of the earlier ones.
+func (l *loader) applyLayer(over layer) error {
 	for key, e := range over {
 		l.origins[key] = e.place
 	}
@@ -163,7 +163,8 @@ func (l *loader) isSet(key string) bool { return l.values.Get(key) != nil }
 
 // hostName is HOSTNAME or, since shells set that without exporting it, the kernel's answer.
 func (l *loader) hostName() (name string, known bool) {
-	if name = l.variables["HOSTNAME"]; name != "" {
+	name = l.variables["HOSTNAME"]
+	if name != "" {
 		return name, true
 	}
 	name, err := os.Hostname()

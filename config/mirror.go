@@ -77,7 +77,7 @@ func (l *loader) refuseWithoutMirror(written *Mirror) {
 	}
 }
 
-// validateChangeLog wants output.good.table to be what the mirrors are merged from.
+// validateChangeLog checks that output.good.table is a change log, which the mirrors can be merged from.
 func (l *loader) validateChangeLog(c *Config) {
 	good := c.Output.Good
 	switch {

@@ -17,7 +17,7 @@ const momentExamples = `write a time such as "2024-01-31T09:30:00Z", or how long
 var (
 	// dateAndZone captures a date, a time of day and a zone. The last two may be empty.
 	dateAndZone = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?))? ?(.*)$`)
-	// namedOffset is as in "+0100 CET", which Go prints. The offset says it all.
+	// namedOffset is as in "+0100 CET", which Go prints. Only the offset is used.
 	namedOffset = regexp.MustCompile(`^([+-]\d{4}) [A-Za-z]+$`)
 	// unixTime is in seconds or milliseconds, from the year 2001 on.
 	unixTime = regexp.MustCompile(`^[1-9]\d{9}(\d{3})?$`)

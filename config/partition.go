@@ -75,7 +75,7 @@ var transformsOf = map[typed.Kind][]columns.Transform{
 	typed.Bool:      {columns.Identity},
 }
 
-// timeField is records.timeField in its one spelling, or empty.
+// timeField is records.timeField in its canonical spelling, or empty.
 func (c *Config) timeField() string {
 	if clock := c.Clock(); clock != nil {
 		return clock.Field.String()
@@ -97,7 +97,9 @@ func (c *Config) completePartitions() {
 }
 
 func (l *loader) validatePartitions(c *Config) {
-	good, timeField, own := c.Output.Good, c.timeField(), c.Shape().Own(false)
+	good := c.Output.Good
+	timeField := c.timeField()
+	own := c.Shape().Own(false)
 	rows := string(c.Purpose)
 	if c.Shape() == columns.Changes {
 		rows = "changes"
@@ -132,9 +134,9 @@ func (l *loader) validatePartitions(c *Config) {
 		case !slices.Contains(transformsOf[own[at].Type.Kind], field.Transform):
 			l.refuse(key, "%q does not suit the column's type; choose from %v", field, transformsOf[own[at].Type.Kind])
 		case field.Transform == columns.Identity && own[at].Unique:
-			l.caution(key, "%s makes a partition for every value, and so a great many small files; use a transform such as bucket or day", field)
+			l.warnAbout(key, "%s makes a partition for every value, and so a great many small files; use a transform such as bucket or day", field)
 		}
-		if full(l.mistakes) {
+		if isFull(l.mistakes) {
 			return
 		}
 	}

@@ -119,7 +119,7 @@ func (l *loader) validateRecords(purpose Purpose, records Records) {
 	l.validateTimeField(purpose, records)
 	if strings.HasPrefix(records.TimeZone, "Etc/GMT") {
 		if offset := time.Now().In(records.Zone()).Format("-07:00"); offset != "+00:00" {
-			l.caution(timeZoneKey, "%q is %s, as such names have the opposite sign; write the offset that you mean", records.TimeZone, offset)
+			l.warnAbout(timeZoneKey, "%q is %s, as such names have the opposite sign; write the offset that you mean", records.TimeZone, offset)
 		}
 	}
 }

@@ -15,7 +15,7 @@ const (
 	mask        = "xxxxx"
 )
 
-// mistake takes a place, which may be empty, and a key.
+// mistake reports an error in a key. at is where it was written, and may be empty.
 func (l *loader) mistake(at, key, format string, args ...any) {
 	l.mistakes = addLine(l.mistakes, at, key, format, args)
 }
@@ -40,13 +40,13 @@ func (l *loader) refuse(key, format string, args ...any) {
 	l.refused[key] = true
 }
 
-func (l *loader) caution(key, format string, args ...any) {
+func (l *loader) warnAbout(key, format string, args ...any) {
 	l.warn(l.at(key), key, format, args...)
 }
 
 func addLine(lines []string, at, key, format string, args []any) []string {
 	switch {
-	case full(lines):
+	case isFull(lines):
 		return lines
 	case len(lines) == maxReported:
 		return append(lines, "and more")
@@ -59,7 +59,7 @@ func addLine(lines []string, at, key, format string, args []any) []string {
 	return append(lines, line)
 }
 
-func full(lines []string) bool { return len(lines) > maxReported }
+func isFull(lines []string) bool { return len(lines) > maxReported }
 
 func (l *loader) err() error {
 	switch len(l.mistakes) {

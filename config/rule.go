@@ -26,7 +26,7 @@ func (c *Config) Rule() *route.Rule {
 	return rule
 }
 
-// completeRule gives each rule its one spelling, by which lease rows know it.
+// completeRule gives each routing rule its canonical spelling, since lease rows identify a rule by its text.
 func (l *loader) completeRule(c *Config) {
 	respell := func(name *string) {
 		if rule, err := route.Parse(c.Purpose.Format(), *name); err == nil {

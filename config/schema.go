@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// inert holds the keys of Snowplow's that are checked and then have no effect.
-type inert struct {
+// ignoredSettings are keys of Snowplow's that are checked, but have no effect.
+type ignoredSettings struct {
 	License            string            `koanf:"license.accept"`
 	CloudWatchEndpoint string            `koanf:"input.cloudwatchCustomEndpoint" as:"url"`
 	Compression        string            `koanf:"output.good.compression" oneof:"gzip"`
@@ -52,8 +52,8 @@ func entryKey(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i)
 
 func (s setting) listsObjects() bool { return isSection(s.field.Type().Elem()) }
 
-// emptyIsAChoice reports whether an empty list differs from none: no partitions are not the default ones,
-// and no key is not the source's.
+// emptyIsAChoice reports whether an empty list means something other than an unset one. An empty partitionBy
+// means no partitions and not the default ones. An empty key means no key and not the source's.
 func (s setting) emptyIsAChoice() bool {
 	return s.tag.Get("as") == "partition" || s.tag.Get("as") == "keyColumn"
 }
@@ -79,7 +79,7 @@ func (k knownKey) isSetting() bool { return k.kind != sectionKey }
 // kinesisCopy is where Snowplow 3.1 and later also look for the input keys.
 const kinesisCopy = "input.kinesis"
 
-var allSettings = append(settingsOf(&Config{}), settingsOf(&inert{})...)
+var allSettings = append(settingsOf(&Config{}), settingsOf(&ignoredSettings{})...)
 
 // knownKeys is indexed by folded name.
 var knownKeys = func() map[string]knownKey {
@@ -111,7 +111,7 @@ func IsSetting(key string) bool {
 	return isTag || knownKeys[fold(key)].isSetting()
 }
 
-// cutTag parts a dotted key into a map of tags and a name in it.
+// cutTag splits a dotted key into the key of a map of tags, and a name in that map.
 func cutTag(key string) (tags, name string, found bool) {
 	for more := true; more; {
 		var part string
@@ -120,7 +120,8 @@ func cutTag(key string) (tags, name string, found bool) {
 		if !ok {
 			break
 		}
-		if tags = known.name; known.kind == mapKey {
+		tags = known.name
+		if known.kind == mapKey {
 			return tags, key, more
 		}
 	}

@@ -110,7 +110,7 @@ func (l *loader) validateHashKey(records Records) {
 	switch key := records.HashKey; {
 	case len(records.Hash) == 0:
 		if key != "" {
-			l.caution(hashSecretKey, "has no effect without %s", hashPathsKey)
+			l.warnAbout(hashSecretKey, "has no effect without %s", hashPathsKey)
 		}
 	case key == "":
 		l.refuse(hashSecretKey, "missing, and %s needs it; %s", hashPathsKey, remedy)
@@ -119,6 +119,6 @@ func (l *loader) validateHashKey(records Records) {
 	case onlySubstitution.MatchString(key):
 		l.refuse(hashSecretKey, "is a substitution in quotes, which is plain text; remove the quotes")
 	case len(key) < minSafeKeyBytes:
-		l.caution(hashSecretKey, "is short enough to guess, and the key gives away the hashed values; %s", remedy)
+		l.warnAbout(hashSecretKey, "is short enough to guess, and the key gives away the hashed values; %s", remedy)
 	}
 }

@@ -11,7 +11,7 @@ type dependency struct {
 	met bool
 	// keys are settings or whole sections.
 	keys []string
-	// otherwise reads on from "has no effect".
+	// otherwise ends the warning that begins "has no effect".
 	otherwise string
 }
 
@@ -33,7 +33,8 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 		maxColumnsKey = "output.good.maxColumns"
 		statsd, emf   = "monitoring.metrics.statsd", "monitoring.metrics.emf"
 	)
-	in, good, bad, catalog := c.Input, c.Output.Good, c.Output.Bad, c.Iceberg.Catalog.Type
+	in, good, bad := c.Input, c.Output.Good, c.Output.Bad
+	catalog := c.Iceberg.Catalog.Type
 	hasPath := good.Path != "" || bad.Path != ""
 	writesS3 := hasPath || c.Output.HasTable() && catalog != Local
 	isTyped := good.HasSchema() || c.Iglu.IsSet() || c.Output.Mirror.IsSet()
@@ -82,13 +83,14 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 	}
 }
 
-// warnOfSlips looks at the settings as they were written. One that spells out its default is no slip,
-// since the reference files and print-config spell out all of them.
-func (l *loader) warnOfSlips(written *Config) {
+// warnOfLikelyMistakes warns of settings that have no effect, and of sizes that are too small. It takes the settings as they
+// were written. It ignores one that is set to its default, since the reference files and print-config list them all.
+func (l *loader) warnOfLikelyMistakes(written *Config) {
 	usual := Defaults()
-	usual.Input.RetrievalMode.MaxRecordsWhenBehind = usualLimitWhenBehind(written.Input.RetrievalMode.MaxRecords)
+	usual.Input.RetrievalMode.MaxRecordsWhenBehind = defaultLimitWhenBehind(written.Input.RetrievalMode.MaxRecords)
 	usual.Output.Bad.KMSKeyID = written.Output.Good.KMSKeyID
-	defaults, dependencies := settingsOf(&usual), l.dependenciesOf(written)
+	defaults := settingsOf(&usual)
+	dependencies := l.dependenciesOf(written)
 
 	for i, s := range settingsOf(written) {
 		if !l.isSet(s.key) || l.values.Get(s.key) == "" && !mayBeEmpty[s.key] {
@@ -99,14 +101,14 @@ func (l *loader) warnOfSlips(written *Config) {
 		}
 		unmet := slices.IndexFunc(dependencies, func(d dependency) bool { return !d.met && d.covers(s.key) })
 		if unmet >= 0 {
-			l.caution(s.key, "has no effect %s", dependencies[unmet].otherwise)
+			l.warnAbout(s.key, "has no effect %s", dependencies[unmet].otherwise)
 		} else if s.tag.Get("as") == "size" {
 			l.warnOfTinySize(s.key, s.field.Int(), defaults[i].field.Int())
 		}
 	}
 }
 
-// warnOfTinySize takes a size that is a whole unit below its default for one that lacks its unit.
+// warnOfTinySize warns of a size that is over 1024 times smaller than its default, as it probably lacks its unit.
 func (l *loader) warnOfTinySize(key string, size, usual int64) {
 	if size >= usual/1024 {
 		return
@@ -115,5 +117,5 @@ func (l *loader) warnOfTinySize(key string, size, usual int64) {
 	if key == "batching.maxBytes" {
 		effect = ", which makes a commit or an object for nearly every record"
 	}
-	l.caution(key, `is only %d bytes%s; write a size with its unit, such as "%d MiB"`, size, effect, (usual+1<<20-1)>>20)
+	l.warnAbout(key, `is only %d bytes%s; write a size with its unit, such as "%d MiB"`, size, effect, (usual+1<<20-1)>>20)
 }

@@ -68,7 +68,7 @@ var (
 	emfText      = regexp.MustCompile(`^[ -~]+$`)
 )
 
-// validateEMF holds to CloudWatch's limits, past which it drops the metrics without a word.
+// validateEMF checks CloudWatch's limits, past which it silently drops the metrics.
 func (l *loader) validateEMF(emf EMF) {
 	const key, maxDimensions, maxValue = "monitoring.metrics.emf.dimensions", 30, 1024
 	if !emfNamespace.MatchString(emf.Namespace) || strings.HasPrefix(emf.Namespace, "AWS/") {

@@ -141,7 +141,8 @@ func (l *loader) validateColumnTypes(key string, overrides []ColumnType) {
 }
 
 func (l *loader) completeIglu(c *Config) {
-	iglu, key := &c.Iglu, igluConfigKey
+	iglu := &c.Iglu
+	key := igluConfigKey
 	if iglu.Config == "" {
 		key = resolverKey
 	}
@@ -151,8 +152,8 @@ func (l *loader) completeIglu(c *Config) {
 		l.warn("", key, "ignored: a resolver (--iglu-config) serves only the purpose ENRICHED_EVENTS with %s", goodTableKey)
 		*iglu = Iglu{}
 	case iglu.Config != "" && iglu.Resolver != "":
-		l.caution(resolverKey, "ignored, because --iglu-config or %s names a file", igluConfigKey)
+		l.warnAbout(resolverKey, "ignored, because --iglu-config or %s names a file", igluConfigKey)
 	case iglu.Resolver == mask:
-		l.caution(resolverKey, "still masked by print-config; put the real resolver back")
+		l.warnAbout(resolverKey, "still masked by print-config; put the real resolver back")
 	}
 }

@@ -49,7 +49,7 @@ var (
 	})
 )
 
-// amount adds up terms such as 1h30m. A lone number counts in the unit bare.
+// amount adds up terms such as 1h30m. A lone number with no unit is multiplied by bare.
 func (u units) amount(text string, bare int64) (total *big.Rat, ok bool) {
 	if text == "" || len(text) > maxNumberText {
 		return nil, false

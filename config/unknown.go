@@ -35,7 +35,8 @@ var successors = map[string]string{
 
 // unknownInFile reports a key that is neither a section nor a setting.
 func (l *loader) unknownInFile(key string, value any, place *source.Outline) {
-	at, folded := place.String(), fold(key)
+	at := place.String()
+	folded := fold(key)
 	successor, retired := successors[folded]
 	members, _ := value.(map[string]any)
 	switch {
@@ -47,7 +48,7 @@ func (l *loader) unknownInFile(key string, value any, place *source.Outline) {
 		l.warn(at, key, "used only for substitutions; AWS_REGION sets the region")
 	case retired:
 		l.mistake(at, key, "a key of Snowplow's 2.x; %s; `s3-loader migrate-config --config FILE` converts the whole file", successor)
-	case full(l.mistakes): // spares the search for a key
+	case isFull(l.mistakes): // spares the search for a key
 	case folded == "input.http":
 		l.mistake(at, key, "this loader reads only Kinesis; remove it")
 	case strings.Contains(key, "."):
@@ -77,18 +78,19 @@ var candidates = slices.DeleteFunc(slices.Sorted(maps.Keys(knownKeys)), func(key
 
 // nearestKey finds a misspelt key's sibling, or else the right name in another section.
 func nearestKey(key string) (nearest string) {
-	if spelled := spellings().keys[squeeze(key)]; spelled != "" {
+	if spelled := spellings().keys[foldAndDropDots(key)]; spelled != "" {
 		return spelled
 	}
 	key = strings.Replace(fold(clip(key)), kinesisCopy+".", "input.", 1)
-	name, least := lastPart(key), math.MaxInt
+	name := lastPart(key)
+	least := math.MaxInt
 	for _, candidate := range candidates {
 		typos := typo.Distance(name, lastPart(candidate))
 		if parent(key) == parent(candidate) && len(name) > 3 && strings.Contains(lastPart(candidate), name) {
 			typos = min(typos, 1)
 		}
 		near := typos <= max(1, len(name)/4)
-		// A far name is better guessed among siblings; a near one may stand in any section.
+		// A key in another section costs a little more if its name is close, and far more if it is not.
 		cost := 100*typos + typo.Distance(parent(key), parent(candidate))
 		if parent(key) != parent(candidate) {
 			cost += 250
@@ -101,7 +103,8 @@ func nearestKey(key string) (nearest string) {
 			cost += 10
 		}
 		if cost < least {
-			nearest, least = knownKeys[candidate].name, cost
+			nearest = knownKeys[candidate].name
+			least = cost
 		}
 	}
 	return nearest
@@ -122,7 +125,7 @@ func (x *spellingIndex) add(spelling, key string) {
 	}
 }
 
-// commonWords end the names of settings, but are too widely used to show alone that a setting is meant.
+// commonWords are the last parts of some keys. They are too common to suggest, on their own, that a setting is meant.
 var commonWords = strings.Fields("config enabled environment format host hostname interval level namespace " +
 	"period port properties tags type uri")
 
@@ -133,8 +136,9 @@ var spellings = sync.OnceValue(func() spellingIndex {
 	all.add("loglevel", "monitoring.logging.level")
 	all.add("startingposition", "input.initialPosition")
 	for _, s := range settingsOf(&Config{}) {
-		// starts holds each choice among the parts so far, joined.
-		key, starts := "", []string{""}
+		key := ""
+		// starts has every subsequence of the key's parts so far, each joined into one word.
+		starts := []string{""}
 		for part := range strings.SplitSeq(s.key, ".") {
 			key = join(key, part)
 			for _, start := range slices.Clone(starts) {
@@ -146,22 +150,22 @@ var spellings = sync.OnceValue(func() spellingIndex {
 	return all
 })
 
-func squeeze(name string) string { return strings.ReplaceAll(fold(name), ".", "") }
+func foldAndDropDots(name string) string { return strings.ReplaceAll(fold(name), ".", "") }
 
 // keySpelled returns the key that a name spells. It is empty if there is none.
 func keySpelled(name string) string {
-	name = squeeze(clip(name))
+	name = foldAndDropDots(clip(name))
 	if key := spellings().keys[name]; key != "" {
 		return key
 	}
-	// A KMS key goes by many names, and objects that were stored without it cannot be called back.
+	// A KMS key goes by many names, and a missed one is costly: objects would be stored without it.
 	if strings.Contains(name, "kms") {
 		return "output.good.kmsKeyId"
 	}
 	return ""
 }
 
-// keyLike returns the key that a name spells, cuts short or misspells. It is empty if there is none.
+// keyLike returns the key that a name spells, abbreviates or misspells. It is empty if there is none.
 func (l *loader) keyLike(name string) string {
 	// A search goes through every spelling, which would take seconds for the largest file.
 	const maxSearches = 1000
@@ -169,21 +173,22 @@ func (l *loader) keyLike(name string) string {
 	if l.searches > maxSearches {
 		return keySpelled(name)
 	}
-	return cmp.Or(keySpelled(name), spellings().keys[nearestSpelling(squeeze(clip(name)))])
+	return cmp.Or(keySpelled(name), spellings().keys[nearestSpelling(foldAndDropDots(clip(name)))])
 }
 
-// nearestSpelling is the first that a name cuts short, or else the closest with one typo at most for every four letters.
-func nearestSpelling(squeezed string) (nearest string) {
+// nearestSpelling returns the first spelling that starts with the name,
+// or else the closest that has at most one typo for every four letters.
+func nearestSpelling(folded string) (nearest string) {
 	const shortestCut = 5
-	allowed := len(squeezed) / 4
+	allowed := len(folded) / 4
 	for _, spelling := range spellings().inOrder {
-		if len(squeezed) >= shortestCut && strings.HasPrefix(spelling, squeezed) {
+		if len(folded) >= shortestCut && strings.HasPrefix(spelling, folded) {
 			return spelling
 		}
-		if max(len(spelling)-len(squeezed), len(squeezed)-len(spelling)) > allowed {
+		if max(len(spelling)-len(folded), len(folded)-len(spelling)) > allowed {
 			continue
 		}
-		if typos := typo.Distance(squeezed, spelling); typos <= allowed {
+		if typos := typo.Distance(folded, spelling); typos <= allowed {
 			nearest = spelling
 			allowed = typos - 1
 		}

@@ -30,9 +30,9 @@ func (l *loader) complete(c *Config) {
 	}
 }
 
-// usualLimitWhenBehind holds a shard that is behind to maxRecords only if someone chose that limit.
-// Many files merely spell out the default.
-func usualLimitWhenBehind(maxRecords int) int {
+// defaultLimitWhenBehind is the default of maxRecordsWhenBehind. It is maxRecords if someone has changed that,
+// and otherwise Kinesis's own limit. Many files set maxRecords only to repeat its default.
+func defaultLimitWhenBehind(maxRecords int) int {
 	const kinesisLimit = 10_000
 	if maxRecords == Defaults().Input.RetrievalMode.MaxRecords {
 		return kinesisLimit
@@ -44,7 +44,7 @@ func (l *loader) completeRetrieval(mode *RetrievalMode) {
 	const limitKey, behindKey = "input.retrievalMode.maxRecords", "input.retrievalMode.maxRecordsWhenBehind"
 	switch {
 	case mode.MaxRecordsWhenBehind == 0:
-		mode.MaxRecordsWhenBehind = usualLimitWhenBehind(mode.MaxRecords)
+		mode.MaxRecordsWhenBehind = defaultLimitWhenBehind(mode.MaxRecords)
 	case mode.MaxRecordsWhenBehind < mode.MaxRecords:
 		l.refuse(behindKey, "%d is below %s, which is %d; raise it, or lower that", mode.MaxRecordsWhenBehind, limitKey, mode.MaxRecords)
 	}
@@ -59,7 +59,7 @@ func (l *loader) completeGood(purpose Purpose, good *Good) {
 	}
 }
 
-// validate checks what no single value shows.
+// validate checks the rules that involve more than one value.
 func (l *loader) validate(c *Config) {
 	l.require("purpose", string(c.Purpose), "ENRICHED_EVENTS, SELF_DESCRIBING, JSON or TEXT")
 	l.validateRecords(c.Purpose, c.Records)
@@ -76,7 +76,7 @@ func (l *loader) validate(c *Config) {
 	l.validateSchema(c)
 	l.validateColumnTypes(columnTypesKey, c.Output.Good.ColumnTypes)
 	if d := c.Decompression; d.MaxBytesSinglePayload > d.MaxBytesPerRecord {
-		l.caution("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
+		l.warnAbout("decompression.maxBytesSinglePayload", "%d is out of reach, because decompression.maxBytesPerRecord is %d; raise that too", d.MaxBytesSinglePayload, d.MaxBytesPerRecord)
 	}
 	l.validateMonitoring(c.Monitoring)
 }
@@ -132,9 +132,9 @@ func (l *loader) validateGood(good Good) layout.Location {
 		l.require("output.good.path", good.Path, `a folder such as "s3://bucket/prefix", or set `+goodTableKey)
 	}
 	loc := l.location("output.good.path", good.Path)
-	// A folder may well be named dd or MM, so a path needs more of a date than a format does.
+	// A folder may well be named dd or MM, so only a year together with a month counts as a date pattern here.
 	if dated := layout.Respell(loc.Prefix); strings.Contains(dated, "{yyyy}") && strings.Contains(dated, "{MM}") {
-		l.caution("output.good.path", "%s has a date pattern, which is plain text in a path; move the dated folders to %s, spelt as in %s",
+		l.warnAbout("output.good.path", "%s has a date pattern, which is plain text in a path; move the dated folders to %s, spelt as in %s",
 			quote(good.Path), formatKey, quote(dated))
 	}
 	return loc
@@ -143,8 +143,8 @@ func (l *loader) validateGood(good Good) layout.Location {
 func (l *loader) validateBad(out Output, in Input, good layout.Location) {
 	const streamKey, pathKey = "output.bad.streamName", "output.bad.path"
 	bad := out.Bad
-	streamAtMost := bad.Path == "" && bad.Table == "" && !l.refused[pathKey] && !l.refused[badTableKey]
-	if streamAtMost && bad.StreamName == "" {
+	hasNoPathOrTable := bad.Path == "" && bad.Table == "" && !l.refused[pathKey] && !l.refused[badTableKey]
+	if hasNoPathOrTable && bad.StreamName == "" {
 		l.refuse(streamKey, "missing; bad rows need a Kinesis stream here, an S3 folder in %s, or a table in %s", pathKey, badTableKey)
 	}
 	l.validateBadStream(bad, in)
@@ -152,7 +152,7 @@ func (l *loader) validateBad(out Output, in Input, good layout.Location) {
 		l.refuse(pathKey, "%s is also output.good.path, so bad rows would mix with the archive; name another folder", quote(bad.Path))
 	}
 	l.validateBackoff("output.bad.throttledBackoffPolicy", bad.ThrottledBackoffPolicy)
-	if streamAtMost && out.Good.Path == "" && !l.refused["output.good.path"] && !l.refused[goodTableKey] {
+	if hasNoPathOrTable && out.Good.Path == "" && !l.refused["output.good.path"] && !l.refused[goodTableKey] {
 		l.refuse(streamKey, "a bad row that is too big for the stream could be kept nowhere; also set %s or %s", badTableKey, pathKey)
 	}
 }
@@ -163,7 +163,7 @@ func (l *loader) validateMonitoring(m Monitoring) {
 		l.refuse("monitoring.pprof.port", "%d is also monitoring.healthProbe.port; choose another", m.Pprof.Port)
 	}
 	if strings.Contains(m.Sentry.DSN, "//"+mask+"@") {
-		l.caution("monitoring.sentry.dsn", "still masked by print-config, so nothing will reach Sentry; put the real DSN back")
+		l.warnAbout("monitoring.sentry.dsn", "still masked by print-config, so nothing will reach Sentry; put the real DSN back")
 	}
 }
 
@@ -211,6 +211,6 @@ func (l *loader) validateRetired(out Output, good layout.Location) {
 	}
 	if out.Good.Table != "" && slices.Contains(out.Retired, out.Good.Table) {
 		// A table that moves to another catalog keeps its name.
-		l.caution(retiredKey, "%s is also %s, so this retires only a table of that name in another catalog", quote(out.Good.Table), goodTableKey)
+		l.warnAbout(retiredKey, "%s is also %s, so this retires only a table of that name in another catalog", quote(out.Good.Table), goodTableKey)
 	}
 }

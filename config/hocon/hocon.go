@@ -20,10 +20,10 @@ const (
 	maxChain = 1000
 )
 
-// Environment answers the substitutions that a document does not. optional is true for ${?name}.
+// Environment resolves the substitutions that a document does not define. optional is true for ${?name}.
 type Environment func(name string, optional bool) (value string, set bool)
 
-// Parse resolves the named file, beside which it looks for includes. An optional one that is missing draws a warning.
+// Parse reads and resolves the named file. It looks for includes beside that file, and warns if an optional one is missing.
 // The values are map[string]any, []any, string, bool, nil, and json.Number, which keeps a number's spelling.
 // An integer too big for int64 is a string.
 func Parse(file string, data []byte, lookupEnv Environment) (_ source.Document, err error) {
@@ -57,7 +57,7 @@ func (p *parser) seesInclude() bool {
 	if !ahead.accept("include") {
 		return false
 	}
-	ahead.blanks()
+	ahead.skipBlanks()
 	return ahead.sees(`"`) || ahead.sees("required(") || ahead.sees("file(") || ahead.sees("url(") || ahead.sees("classpath(")
 }
 
@@ -102,14 +102,14 @@ func (p *parser) include(mount []string, depth int) []field {
 // includeTarget finds a bare name beside the including file, and a file() in the working directory.
 func (p *parser) includeTarget() (name string, required bool) {
 	p.accept("include")
-	p.blanks()
+	p.skipBlanks()
 	required = p.accept("required(")
-	p.blanks()
+	p.skipBlanks()
 	if p.sees("url(") || p.sees("classpath(") {
 		panic(p.at.Errorf(`only files can be included; write include "name" or include file("path")`))
 	}
 	isFile := p.accept("file(")
-	p.blanks()
+	p.skipBlanks()
 	if !p.sees(`"`) {
 		panic(p.expected("a file name in double quotes"))
 	}
@@ -118,7 +118,7 @@ func (p *parser) includeTarget() (name string, required bool) {
 		if !opened {
 			continue
 		}
-		p.blanks()
+		p.skipBlanks()
 		if !p.accept(")") {
 			panic(p.expected("')'"))
 		}

@@ -63,30 +63,34 @@ func (r *resolver) resolve(s *slot) *value {
 	var objects []*value
 	s.busy = true
 	for i, def := range slices.Backward(s.defs) {
-		s.current, s.earlier = i, nil
+		s.current = i
+		s.earlier = nil
 		v := r.evaluate(def.value, s)
 		if v == nil {
 			continue
 		}
 		if s.value == nil {
-			s.value, s.at = v, def.at
+			s.value = v
+			s.at = def.at
 		}
 		if v.kind != kindObject {
 			break
 		}
 		objects = append(objects, v)
 	}
-	s.busy, s.done = false, true
+	s.busy = false
+	s.done = true
 	if len(objects) > 0 {
 		r.merge(s, objects)
 	}
 	return s.value
 }
 
-// merge gives each key of the objects, which come last first, a slot. The merged object links to
-// those slots, so a substitution that copies it shares their results.
+// merge makes a slot for each key of the objects, which are in reverse order of definition.
+// The merged object links to those slots, so a substitution that copies it shares their results.
 func (r *resolver) merge(s *slot, objects []*value) {
-	s.value, s.children = &value{kind: kindObject}, map[string]*slot{}
+	s.value = &value{kind: kindObject}
+	s.children = map[string]*slot{}
 	for _, object := range slices.Backward(objects) {
 		for _, f := range object.fields {
 			r.budget.Bytes(f.at, 4*stepBytes+len(f.key))
@@ -138,7 +142,8 @@ func (r *resolver) substitute(n *node, owner *slot) *value {
 	for _, path := range paths {
 		from := r.root
 		if hasPrefix(path, sub.owner) {
-			from, path = owner, path[len(sub.owner):]
+			from = owner
+			path = path[len(sub.owner):]
 		} else if hasPrefix(sub.owner, path) {
 			cyclic = true
 			continue
@@ -149,7 +154,8 @@ func (r *resolver) substitute(n *node, owner *slot) *value {
 		}
 		cyclic = cyclic || lookedBack
 	}
-	switch text, set := r.lookupEnv(name, sub.optional); {
+	text, set := r.lookupEnv(name, sub.optional)
+	switch {
 	case set:
 		return &value{kind: kindText, text: text}
 	case sub.optional:
@@ -175,7 +181,8 @@ func (r *resolver) find(at source.Position, s *slot, path []string) (v *value, l
 	for s != nil {
 		r.budget.Bytes(at, 1)
 		if s.busy {
-			s, lookedBack = s.before(), true
+			s = s.before()
+			lookedBack = true
 			continue
 		}
 		v = r.resolve(s)
@@ -183,7 +190,8 @@ func (r *resolver) find(at source.Position, s *slot, path []string) (v *value, l
 			return v, lookedBack
 		}
 		r.budget.Bytes(at, len(path[0]))
-		s, path = s.children[path[0]], path[1:]
+		s = s.children[path[0]]
+		path = path[1:]
 	}
 	return nil, lookedBack
 }
@@ -243,7 +251,8 @@ func (r *resolver) export(s *slot, depth int) (any, *source.Outline) {
 		outline.Keys = make(map[string]*source.Outline, len(v.fields))
 		for _, f := range v.fields {
 			if member, place := r.export(s.children[f.key], depth+1); place != nil {
-				object[f.key], outline.Keys[f.key] = member, place
+				object[f.key] = member
+				outline.Keys[f.key] = place
 			}
 		}
 		return object, outline

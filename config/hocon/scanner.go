@@ -49,7 +49,8 @@ func (s *scanner) take(n int) string {
 	for _, r := range taken {
 		s.at.Column++
 		if r == '\n' {
-			s.at.Line, s.at.Column = s.at.Line+1, 1
+			s.at.Line++
+			s.at.Column = 1
 		}
 	}
 	s.rest = s.rest[n:]
@@ -75,8 +76,8 @@ func (s *scanner) spaces() string {
 
 func (s *scanner) seesComment() bool { return s.sees("#") || s.sees("//") }
 
-// blanks takes white space, comments and line ends, and reports whether a line ended.
-func (s *scanner) blanks() (newLine bool) {
+// skipBlanks takes white space, comments and line ends, and reports whether a line ended.
+func (s *scanner) skipBlanks() (newLine bool) {
 	for {
 		s.spaces()
 		if s.seesComment() {
@@ -92,7 +93,8 @@ func (s *scanner) blanks() (newLine bool) {
 
 // unquoted takes a run of unquoted text, which may be empty.
 func (s *scanner) unquoted() string {
-	start, end := s.at, len(s.rest)
+	start := s.at
+	end := len(s.rest)
 	for i, r := range s.rest {
 		if isSpace(r) || unicode.IsControl(r) || strings.ContainsRune(reserved, r) || strings.HasPrefix(s.rest[i:], "//") {
 			end = i

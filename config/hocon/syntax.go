@@ -58,12 +58,12 @@ type parser struct {
 const inList = "\xff"
 
 func (p *parser) document(depth int) *node {
-	p.blanks()
+	p.skipBlanks()
 	if p.sees("[") {
 		panic(p.at.Errorf("a config is an object, not a list"))
 	}
 	root := p.object(p.mount, depth)
-	p.blanks()
+	p.skipBlanks()
 	if p.peek() != endOfFile {
 		panic(p.expected("the end of the file"))
 	}
@@ -95,10 +95,10 @@ func (p *parser) list(path []string, depth int) *node {
 	return list
 }
 
-// sequence reads elements, parted by commas or line ends, and the closer.
+// sequence reads elements, separated by commas or line ends, and then the closer.
 func (p *parser) sequence(opened source.Position, closer rune, element func()) {
-	for parted := true; ; {
-		p.blanks()
+	for separated := true; ; {
+		p.skipBlanks()
 		switch next := p.peek(); {
 		case next == closer:
 			p.accept(string(closer))
@@ -107,26 +107,27 @@ func (p *parser) sequence(opened source.Position, closer rune, element func()) {
 			panic(opened.Errorf("this is never closed; add the missing %c", closer))
 		case next == '}' || next == ']':
 			panic(p.at.Errorf("this %c has no partner; check the braces and brackets before it", next))
-		case !parted:
+		case !separated:
 			panic(p.at.Errorf("unexpected %q; put the whole value in double quotes, or part two values with a comma", next))
 		}
 		element()
-		newLine := p.blanks()
-		parted = p.accept(",") || newLine
+		newLine := p.skipBlanks()
+		separated = p.accept(",") || newLine
 	}
 }
 
 func (p *parser) field(parent []string, depth int) field {
 	at := p.at
 	keys := p.path()
-	path, depth := slices.Concat(parent, keys), depth+len(keys)
+	path := slices.Concat(parent, keys)
+	depth += len(keys)
 	afterKey := p.scanner
-	p.blanks()
+	p.skipBlanks()
 	appends := p.accept("+=")
 	if !appends && !p.accept("=") && !p.accept(":") && !p.sees("{") {
 		panic(afterKey.expected("'=', ':' or '{' after the key"))
 	}
-	p.blanks()
+	p.skipBlanks()
 	var value *node
 	if appends {
 		value = p.appended(path, depth)
@@ -150,18 +151,20 @@ func (p *parser) appended(path []string, depth int) *node {
 	}}
 }
 
-// path reads a key or a substitution's name. Only an unquoted dot parts it.
+// path reads a key or a substitution's name, and splits it at each unquoted dot.
 func (p *parser) path() []string {
 	start := p.at
 	var keys []string
 	var key strings.Builder
-	begun, gap := false, ""
+	begun := false
+	gap := ""
 	endKey := func() {
 		if !begun {
 			panic(start.Errorf("a key cannot start or end with a dot, or hold two in a row; put it in double quotes"))
 		}
 		start.CheckDepth(len(keys) + 1)
-		keys, begun = append(keys, key.String()), false
+		keys = append(keys, key.String())
+		begun = false
 		key.Reset()
 	}
 	for ; ; gap = p.spaces() {
@@ -246,7 +249,7 @@ func (p *parser) substitution(owner []string) *node {
 	if !p.accept("}") {
 		panic(at.Errorf("this ${ is not closed; add the missing }"))
 	}
-	// It counts even if a later definition hides it, as that may depend on the environment.
+	// The reference counts even if a later definition overrides this one, as that may depend on the environment.
 	p.docs.referenced.Add(path, owner)
 	if len(p.mount) > 0 {
 		p.docs.referenced.Add(slices.Concat(p.mount, path), owner)

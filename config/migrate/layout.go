@@ -67,10 +67,10 @@ func (m *migration) convertLayout(purpose text) error {
 	return keys.err
 }
 
-// splitPath parts a path before its first folder with a date pattern.
+// splitPath splits a path before its first folder with a date pattern.
 func (m *migration) splitPath(path setting) (head setting, dated text, err error) {
 	isDated := func(value text) bool { return strings.Contains(string(value), "{") }
-	value, known := path.under(m.variables)
+	value, known := path.valueWith(m.variables)
 	switch inFile := slices.ContainsFunc(path.values, isDated); {
 	case !inFile && !isDated(value):
 		return path, "", nil

@@ -14,8 +14,8 @@ import (
 
 // File returns the converted config as HOCON, and notes on what changed or was dropped.
 //
-// Substitutions of environment variables stay substitutions. environ serves to check the result,
-// and a value from it is written out only where it needs converting itself, which a note then says.
+// Substitutions of environment variables stay substitutions. environ is used to check the result.
+// A variable's value is written into the result only if that value itself needs converting, and a note then says so.
 func File(path string, environ []string) (converted string, notes []string, err error) {
 	data, err := source.ReadFile(path)
 	if err != nil {
@@ -38,7 +38,7 @@ func File(path string, environ []string) (converted string, notes []string, err 
 
 // migration moves settings from old to converted.
 type migration struct {
-	// old holds the settings still to deal with, by lower-case key.
+	// old holds the settings that have not been converted yet, by lower-case key.
 	old       map[string]setting
 	converted []setting
 	variables map[string]string
@@ -95,8 +95,8 @@ func (m *migration) rewrite(s setting, rule string, convert func(text) text) []t
 	if len(s.variables()) == 0 {
 		return rewritten.values
 	}
-	before, known := s.under(m.variables)
-	if after, _ := rewritten.under(m.variables); known && after != convert(before) {
+	before, known := s.valueWith(m.variables)
+	if after, _ := rewritten.valueWith(m.variables); known && after != convert(before) {
 		m.notePinned(s)
 		return []text{convert(before)}
 	}
@@ -189,7 +189,7 @@ func replacing(word string, with text) func(text) text {
 // convertPurpose returns the purpose, or nothing if an unset variable holds it.
 func (m *migration) convertPurpose() text {
 	s := m.take("purpose")
-	purpose, _ := s.under(m.variables)
+	purpose, _ := s.valueWith(m.variables)
 	successor, explanation := m.successorOfRaw()
 	m.set("purpose", m.rewrite(s, "RAW must become "+string(successor), replacing("RAW", text(successor)))...)
 	switch {
@@ -207,7 +207,7 @@ func (m *migration) successorOfRaw() (successor config.Purpose, explanation stri
 		"each byte that is a line break. Such a record now becomes a bad row, so do not use this config for a collector's raw stream. " +
 		"If the records are text, write TEXT"
 	compression := m.old["output.s3.compression"]
-	switch value, known := compression.under(m.variables); {
+	switch value, known := compression.valueWith(m.variables); {
 	case value.is("LZO"):
 		return config.EnrichedEvents, fmt.Sprintf(notText, "output.s3.compression is LZO")
 	case !known && compression.isSet():
@@ -250,7 +250,7 @@ func (m *migration) convertInput() []text {
 func (m *migration) convertS3() {
 	compression := m.take("output.s3.compression")
 	m.set("output.good.compressionType", m.rewrite(compression, "LZO must become gzip", replacing("LZO", "gzip"))...)
-	if value, _ := compression.under(m.variables); value.is("LZO") {
+	if value, _ := compression.valueWith(m.variables); value.is("LZO") {
 		m.note("output.s3.compression LZO becomes gzip: objects are .gz files of lines, not .lzo blocks with an index, so their readers must change")
 	}
 	if endpoint := m.takeEndpoint("output.s3.customEndpoint"); len(endpoint) > 0 {

@@ -24,7 +24,7 @@ const (
 	optionalMark = "\xfe"
 )
 
-// pieces returns plain text and placeholders' contents in turn, plain text first and last.
+// pieces splits t so that plain text is at even indexes, and the contents of placeholders at odd ones.
 func (t text) pieces() []string { return strings.Split(string(t), mark) }
 
 func (t text) is(word string) bool { return strings.EqualFold(strings.TrimSpace(string(t)), word) }
@@ -59,15 +59,16 @@ func (s setting) variables() []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-// under returns the value that the setting has with the given variables, if it has one.
-func (s setting) under(variables map[string]string) (value text, known bool) {
+// valueWith returns the value that the setting has with the given variables, if it has one.
+func (s setting) valueWith(variables map[string]string) (value text, known bool) {
 definitions:
 	for _, definition := range slices.Backward(s.values) {
 		pieces := definition.pieces()
 		for i := 1; i < len(pieces); i += 2 {
 			name, optional := strings.CutPrefix(pieces[i], optionalMark)
-			var set bool
-			switch pieces[i], set = variables[name]; {
+			variable, set := variables[name]
+			pieces[i] = variable
+			switch {
 			case !set && definition.isOptional():
 				continue definitions
 			case !set && !optional:
@@ -95,7 +96,8 @@ func readSettings(name string, data []byte) (map[string]setting, error) {
 	for key, s := range settings {
 		var unset []string
 		for s.values[0].isOptional() {
-			parsedValues, parsedBytes = parsedValues+len(settings), parsedBytes+len(data)
+			parsedValues += len(settings)
+			parsedBytes += len(data)
 			if parsedValues > source.MaxValues || parsedBytes > 2*source.MaxBytes {
 				return nil, fmt.Errorf("%s has too many optional substitutions for a file of its size; remove the keys that are not settings", name)
 			}

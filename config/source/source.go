@@ -76,14 +76,14 @@ func Recover(err *error) {
 	}
 }
 
-// CheckSize gives up past MaxBytes.
+// CheckSize panics with a parse error past MaxBytes.
 func (p Position) CheckSize(size int) {
 	if size > MaxBytes {
 		panic(p.Errorf("the config is larger than %d MiB; is this the right file?", MaxBytes>>20))
 	}
 }
 
-// CheckDepth gives up past MaxDepth.
+// CheckDepth panics with a parse error past MaxDepth.
 func (p Position) CheckDepth(depth int) {
 	if depth > MaxDepth {
 		panic(p.TooDeep())
@@ -132,7 +132,7 @@ func (r References) Has(path ...string) bool {
 	return r[key]
 }
 
-// Budget gives up past MaxValues or MaxExpandedBytes. The zero value is unspent.
+// Budget counts a parser's work, and panics with a parse error past MaxValues or MaxExpandedBytes. The zero value is ready.
 type Budget struct {
 	values, bytes int
 }

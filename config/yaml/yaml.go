@@ -45,13 +45,15 @@ func Parse(file string, data []byte) (parsed source.Document, err error) {
 		case !isObject:
 			return parsed, p.position(top).Errorf("a config is a mapping of key: value lines; a file of HOCON needs a name that does not end in .yaml or .yml")
 		}
-		parsed.Values, parsed.References = object, referencesOf(top)
+		parsed.Values = object
+		parsed.References = referencesOf(top)
 	}
 }
 
 // referencesOf takes a document whose depth has been checked.
 func referencesOf(top *yaml.Node) source.References {
-	references, anchors := source.References{}, map[*yaml.Node][]string{}
+	references := source.References{}
+	anchors := map[*yaml.Node][]string{}
 	var walk func(n *yaml.Node, path []string)
 	walk = func(n *yaml.Node, path []string) {
 		if n.Anchor != "" {
@@ -186,7 +188,8 @@ func (p *parser) mapping(n *yaml.Node, outline *source.Outline, depth int) map[s
 		}
 		for key, member := range members {
 			if _, set := object[key]; !set {
-				object[key], outline.Keys[key] = member, places.Keys[key]
+				object[key] = member
+				outline.Keys[key] = places.Keys[key]
 			}
 		}
 	}

@@ -49,7 +49,8 @@ func (c *Cloud) CreateRole(arn string) {
 
 func (c *Cloud) prepareSTS(call *Call, body []byte) error {
 	form, err := url.ParseQuery(string(body))
-	call.Action, call.Resource = form.Get("Action"), form.Get("RoleArn")
+	call.Action = form.Get("Action")
+	call.Resource = form.Get("RoleArn")
 	if err != nil || call.Action != "AssumeRole" {
 		return refuse("InvalidAction", "the fake has no %s", call.IAMAction())
 	}
@@ -99,7 +100,7 @@ func (s *Stream) Share() {
 	s.home.shared = true
 }
 
-// RegisterConsumer is the stream's owner registering one. It returns the consumer's ARN.
+// RegisterConsumer registers a consumer as the stream's owner would. It returns the consumer's ARN.
 func (s *Stream) RegisterConsumer(name string) string {
 	s.service.mu.Lock()
 	defer s.service.mu.Unlock()
@@ -107,8 +108,8 @@ func (s *Stream) RegisterConsumer(name string) string {
 	return s.consumers[name].arn
 }
 
-// admit refuses a call that would not reach a moved stream, or that no resource policy can allow.
-func (s *Stream) admit(call *Call) error {
+// checkAccess refuses a call that would not reach a moved stream, or that no resource policy can allow.
+func (s *Stream) checkAccess(call *Call) error {
 	in := call.Kinesis
 	switch {
 	case s.home == nil:

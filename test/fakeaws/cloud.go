@@ -97,7 +97,7 @@ func (c *Cloud) SetPageSize(action string, size int) {
 	c.pageSizes[action] = size
 }
 
-// reply is a response before it meets a transport. An event stream has events in place of body.
+// reply is a response, whichever transport carries it. An event stream has events in place of body.
 type reply struct {
 	status int
 	header http.Header

@@ -128,7 +128,8 @@ func (d *dynamoService) prepare(call *Call, body []byte) error {
 			}
 		}
 	}
-	call.DynamoDB, call.Resource = in, in.TableName
+	call.DynamoDB = in
+	call.Resource = in.TableName
 	d.mu.Lock()
 	if t := d.tables[in.TableName]; t != nil {
 		call.Key = in.Key.Text(t.keyName) + in.Item.Text(t.keyName)
@@ -136,7 +137,7 @@ func (d *dynamoService) prepare(call *Call, body []byte) error {
 	d.mu.Unlock()
 
 	call.apply = func() (*reply, error) {
-		output, err := d.applyAndTell(call)
+		output, err := d.applyAndNotify(call)
 		if err != nil {
 			return nil, err
 		}
@@ -145,7 +146,7 @@ func (d *dynamoService) prepare(call *Call, body []byte) error {
 	return nil
 }
 
-func (d *dynamoService) applyAndTell(call *Call) (fields, error) {
+func (d *dynamoService) applyAndNotify(call *Call) (fields, error) {
 	d.ordered.Lock()
 	defer d.ordered.Unlock()
 	output, write, err := d.apply(call)

@@ -21,7 +21,8 @@ type evaluator struct {
 // evaluate returns the row as the request's update expression leaves it, or why the request is refused.
 func evaluate(in *DynamoInput, row Item, keyName string) (Item, error) {
 	e := &evaluator{in: in, row: row, used: map[string]bool{}}
-	holds, updated := true, Item{}
+	holds := true
+	updated := Item{}
 	if in.ConditionExpression != nil {
 		e.tokens = tokenize(*in.ConditionExpression)
 		holds = e.or()
@@ -68,7 +69,8 @@ func tokenize(text string) []string {
 			n = len(text) - len(strings.TrimLeft(text, "<>="))
 		}
 		n = max(n, 1)
-		tokens, text = append(tokens, text[:n]), text[n:]
+		tokens = append(tokens, text[:n])
+		text = text[n:]
 	}
 	return tokens
 }
@@ -144,7 +146,9 @@ func (e *evaluator) term() bool {
 		_, exists := e.row[e.path()]
 		return exists == (function == "attribute_exists")
 	}
-	left, operator, right := e.operand(), e.next(), e.operand()
+	left := e.operand()
+	operator := e.next()
+	right := e.operand()
 	order, ok := left.compare(right)
 	switch operator {
 	case "=":

@@ -143,7 +143,8 @@ type subscription struct {
 
 func (s *subscription) reply(ctx context.Context) *reply {
 	ctx, s.cancel = context.WithCancelCause(ctx)
-	s.done, s.cause = ctx.Done(), func() error { return context.Cause(ctx) }
+	s.done = ctx.Done()
+	s.cause = func() error { return context.Cause(ctx) }
 	if s.fault.Kind != NoResponse {
 		s.pending = frame("event", "initial-response", fields{})
 	}
@@ -189,7 +190,7 @@ func (s *subscription) nextFrame() ([]byte, error) {
 		return nil, s.cause()
 	}
 
-	event, err := s.await()
+	event, err := s.nextEvent()
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return frame("exception", refusal.Code, fields{"message": refusal.Message}), io.EOF
 	}
@@ -220,8 +221,8 @@ func (s *subscription) nextFrame() ([]byte, error) {
 	return data, nil
 }
 
-// await returns the first event at once, and a later one when it has news or a heartbeat is due.
-func (s *subscription) await() (batch, error) {
+// nextEvent returns the first event at once, and a later one when there are records, the shard ends or a heartbeat is due.
+func (s *subscription) nextEvent() (batch, error) {
 	timer := retry.NewTimer(min(heartbeat, subscriptionLife-time.Since(s.began)))
 	defer timer.Stop()
 	due := s.sent == 0

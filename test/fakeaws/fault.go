@@ -43,7 +43,7 @@ type Call struct {
 	Break Break
 	// OmitBehind leaves MillisBehindLatest out of a GetRecords reply or a subscription's events.
 	OmitBehind bool
-	// OmitNext leaves out of them what says how to go on: the iterator, continuation number and children.
+	// OmitNext leaves the next iterator, the continuation number and the child shards out of them.
 	OmitNext bool
 	// FailEntry gives the error code for a PutRecords entry, or "" to store it.
 	FailEntry func(index int) string
@@ -92,7 +92,8 @@ func accessDenied(call *Call) error {
 		"User: arn:aws:iam::%s:user/%s is not authorized to perform: %s on resource: %s",
 		Account, call.Caller, call.IAMAction(), call.Resource)}
 	if call.Service == S3 || call.Service == STS {
-		denial.Status, denial.Code = http.StatusForbidden, "AccessDenied"
+		denial.Status = http.StatusForbidden
+		denial.Code = "AccessDenied"
 	}
 	return denial
 }

@@ -98,13 +98,15 @@ func (g *glueService) apply(action, name string, in glueInput) (fields, error) {
 		g.tables[name] = &glueTable{input: in.TableInput}
 	case action == "GetTable" && table != nil:
 		described := maps.Clone(table.input)
-		described["DatabaseName"], described["VersionId"] = in.DatabaseName, strconv.Itoa(table.version)
+		described["DatabaseName"] = in.DatabaseName
+		described["VersionId"] = strconv.Itoa(table.version)
 		return fields{"Table": described}, nil
 	case action == "UpdateTable" && table != nil:
 		if in.VersionID != "" && in.VersionID != strconv.Itoa(table.version) {
 			return nil, refuse("ConcurrentModificationException", "Update table failed due to concurrent modifications.")
 		}
-		table.input, table.version = in.TableInput, table.version+1
+		table.input = in.TableInput
+		table.version++
 	case action == "GetDatabase", action == "CreateTable", action == "GetTable", action == "UpdateTable":
 		return nil, refuse("EntityNotFoundException", "Entity Not Found")
 	default:

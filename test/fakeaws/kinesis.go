@@ -82,7 +82,9 @@ func (k *kinesisService) prepare(ctx context.Context, call *Call, body []byte) e
 	}
 	_, path, _ := strings.Cut(cmp.Or(in.StreamARN, in.ConsumerARN), ":stream/")
 	nameInARN, _, _ := strings.Cut(path, "/")
-	call.Kinesis, call.Resource, call.Key = in, cmp.Or(in.StreamName, nameInARN), in.ShardID
+	call.Kinesis = in
+	call.Resource = cmp.Or(in.StreamName, nameInARN)
+	call.Key = in.ShardID
 	if text := cmp.Or(in.ShardIterator, in.NextToken); text != "" {
 		t, err := parseToken(text)
 		if err != nil {
@@ -101,7 +103,7 @@ func (k *kinesisService) prepare(ctx context.Context, call *Call, body []byte) e
 		if s == nil || in.StreamARN != "" && in.StreamARN != s.ARN {
 			return nil, streamNotFound(call.Resource)
 		}
-		if err := s.admit(call); err != nil {
+		if err := s.checkAccess(call); err != nil {
 			return nil, err
 		}
 		return action(s, call)
@@ -149,7 +151,8 @@ type listedShard struct {
 }
 
 func (s *Stream) listShards(call *Call) (any, error) {
-	in, first := call.Kinesis, 0
+	in := call.Kinesis
+	first := 0
 	if in.NextToken != "" {
 		if in.StreamName != "" {
 			return nil, refuse("InvalidArgumentException", "NextToken and StreamName cannot be provided together.")
@@ -157,7 +160,7 @@ func (s *Stream) listShards(call *Call) (any, error) {
 		if in.StreamARN != "" {
 			return nil, refuse("InvalidArgumentException", "NextToken and StreamARN cannot be provided together.")
 		}
-		t, err := s.redeem(in.NextToken, "ExpiredNextTokenException")
+		t, err := s.checkToken(in.NextToken, "ExpiredNextTokenException")
 		if err != nil {
 			return nil, err
 		}
@@ -174,7 +177,7 @@ func (s *Stream) listShards(call *Call) (any, error) {
 			continue
 		}
 		if len(page) == size {
-			return fields{"Shards": page, "NextToken": s.issue(sh, 0)}, nil
+			return fields{"Shards": page, "NextToken": s.newToken(sh, 0)}, nil
 		}
 		listed := listedShard{ID: sh.id, HashKeyRange: sh.hashRange()}
 		parents := append(shardIDs(sh.parents), "", "")
@@ -206,7 +209,8 @@ func (s *Stream) putRecords(call *Call) (any, error) {
 	if len(entries) == 0 || len(entries) > maxPutRecords {
 		return nil, refuse("ValidationException", "Value at 'records' must have a length from 1 to %d", maxPutRecords)
 	}
-	size, keys := 0, make([]*big.Int, len(entries))
+	size := 0
+	keys := make([]*big.Int, len(entries))
 	for i, entry := range entries {
 		if n := utf8.RuneCountInString(entry.PartitionKey); n == 0 || n > maxKeyLength {
 			return nil, refuse("ValidationException", "Value at 'records.%d.member.partitionKey' must have a length from 1 to %d", i+1, maxKeyLength)
@@ -226,7 +230,8 @@ func (s *Stream) putRecords(call *Call) (any, error) {
 		return nil, refuse("InvalidArgumentException", "Records size exceeds 10 MB limit")
 	}
 
-	failed, results := 0, make([]fields, len(entries))
+	failed := 0
+	results := make([]fields, len(entries))
 	for i, entry := range entries {
 		if call.FailEntry != nil {
 			if code := call.FailEntry(i); code != "" {
@@ -253,7 +258,7 @@ type token struct {
 
 const tokenFormat = "%d/%d/%d/%d/%s"
 
-func (s *Stream) issue(sh *shard, cursor int64) string {
+func (s *Stream) newToken(sh *shard, cursor int64) string {
 	return fmt.Sprintf(tokenFormat, s.serial, sh.index, cursor, time.Now().UnixMilli(), s.Name)
 }
 
@@ -265,7 +270,7 @@ func parseToken(text string) (token, error) {
 	return t, nil
 }
 
-func (s *Stream) redeem(text, expiredCode string) (token, error) {
+func (s *Stream) checkToken(text, expiredCode string) (token, error) {
 	t, err := parseToken(text)
 	switch {
 	case err != nil:

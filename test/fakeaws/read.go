@@ -84,7 +84,8 @@ func (s *Stream) read(sh *shard, cursor int64, limit int) batch {
 		}
 		out.Records = append(out.Records, sentRecord{record.Sequence, epochSeconds(record.Arrival), record.PartitionKey, record.Data})
 	}
-	out.cursor, out.ended = s.counter+1, sh.end != 0
+	out.cursor = s.counter + 1
+	out.ended = sh.end != 0
 	for _, child := range sh.children {
 		out.ChildShards = append(out.ChildShards, fields{
 			"ShardId": child.id, "ParentShards": shardIDs(child.parents), "HashKeyRange": child.hashRange(),
@@ -103,7 +104,7 @@ func (s *Stream) getShardIterator(call *Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fields{"ShardIterator": s.issue(sh, cursor)}, nil
+	return fields{"ShardIterator": s.newToken(sh, cursor)}, nil
 }
 
 func (s *Stream) getRecords(call *Call) (any, error) {
@@ -111,7 +112,7 @@ func (s *Stream) getRecords(call *Call) (any, error) {
 	if in.Limit < 0 || in.Limit > maxReadRecords {
 		return nil, refuse("ValidationException", "Value at 'limit' must be from 1 to %d", maxReadRecords)
 	}
-	t, err := s.redeem(in.ShardIterator, "ExpiredIteratorException")
+	t, err := s.checkToken(in.ShardIterator, "ExpiredIteratorException")
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +122,7 @@ func (s *Stream) getRecords(call *Call) (any, error) {
 	}
 	out := s.read(sh, t.cursor, smallest(maxReadRecords, in.Limit, call.pageSize))
 	if !out.ended {
-		out.NextShardIterator = s.issue(sh, out.cursor)
+		out.NextShardIterator = s.newToken(sh, out.cursor)
 	}
 	if call.OmitNext {
 		out.NextShardIterator, out.ChildShards = "", nil

@@ -82,7 +82,10 @@ func (c *Cloud) IgnoreConditions() {
 func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Prefix: r.URL.Query().Get("prefix"), Body: body, Header: r.Header.Clone()}
-	call.Action, call.Resource, call.Key, call.S3 = s3Action(r.Method, key), bucket, key, &object
+	call.Action = s3Action(r.Method, key)
+	call.Resource = bucket
+	call.Key = key
+	call.S3 = &object
 	query := r.URL.Query()
 	multipart := query.Has("uploads") || query.Has("uploadId")
 	if multipart && r.Method == http.MethodDelete {
@@ -124,7 +127,9 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 			s.begun[bucket+"/"+key] = object.Header
 		case multipart && r.Method == http.MethodPost:
 			whole := must(s.backend.GetObject(bucket, key, nil))
-			object.Body, object.Header, stored = must(io.ReadAll(whole.Contents)), s.begun[bucket+"/"+key], true
+			object.Body = must(io.ReadAll(whole.Contents))
+			object.Header = s.begun[bucket+"/"+key]
+			stored = true
 		}
 		if stored {
 			s.remember(call.Action, object)

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Stream is one incarnation of a Kinesis stream.
+// Stream is one Kinesis stream. One that is deleted and created again under its name is another Stream.
 type Stream struct {
 	Name, ARN string
 	Created   time.Time
@@ -202,7 +202,8 @@ func (s *Stream) addShard(low, high *big.Int, parents ...*shard) *shard {
 }
 
 func (s *Stream) closeShard(sh *shard) {
-	sh.end, sh.closedAt = s.tick(), time.Now()
+	sh.end = s.tick()
+	sh.closedAt = time.Now()
 	at := s.openIndex(sh.low)
 	s.open = slices.Delete(s.open, at, at+1)
 	sh.wake()

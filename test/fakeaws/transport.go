@@ -42,7 +42,8 @@ func (d directClient) Do(r *http.Request) (*http.Response, error) {
 		Body: out.events, ContentLength: -1,
 	}
 	if out.events == nil {
-		response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(out.body)), int64(len(out.body))
+		response.Body = io.NopCloser(bytes.NewReader(out.body))
+		response.ContentLength = int64(len(out.body))
 	}
 	return response, nil
 }

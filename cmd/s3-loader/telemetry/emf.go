@@ -12,7 +12,8 @@ import (
 // reportEMF writes CloudWatch's embedded metric format: one JSON object to a line.
 func (m *Monitor) reportEMF(_ context.Context, since baseline) error {
 	type definition struct{ Name, Unit string }
-	settings, s := m.options.Config.Monitoring.Metrics.EMF, m.snapshot()
+	settings := m.options.Config.Monitoring.Metrics.EMF
+	s := m.snapshot()
 	line := map[string]any{}
 	// No dimensions is an empty list; CloudWatch refuses a null.
 	dimensions := slices.AppendSeq([]string{}, maps.Keys(settings.Dimensions))

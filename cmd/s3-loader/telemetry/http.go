@@ -18,7 +18,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		path = ""
 	}
-	// This takes the pipeline's locks, so a deadlock, which a restart does mend, leaves /live unanswered.
+	// This takes the pipeline's locks on purpose. A deadlock then leaves /live unanswered, and the restart that follows mends it.
 	s := m.snapshot()
 	readiness := http.StatusServiceUnavailable
 	if s.state == active {

@@ -23,11 +23,11 @@ func (c counters) count(value string) {
 	}
 }
 
-// timer keeps two maxima, because statsd takes its own and a scrape must disturb nothing.
+// timer keeps two maxima: peak, which each statsd report resets, and recent, which a Prometheus scrape only reads.
 type timer struct {
 	mu      sync.Mutex // guards the fields below
 	reading timerReading
-	// minute is when the first of recent began. The second is the minute before.
+	// recent has the maxima of the current minute, which began at minute, and of the one before.
 	minute   time.Time
 	recent   [2]time.Duration
 	peak     time.Duration
@@ -49,16 +49,20 @@ func (t *timer) observe(d time.Duration, now time.Time) {
 	t.rotate(now)
 	t.reading.count++
 	t.reading.seconds += d.Seconds()
-	t.reading.last, t.recent[0] = d, max(t.recent[0], d)
-	t.peak, t.observed = max(t.peak, d), true
+	t.reading.last = d
+	t.recent[0] = max(t.recent[0], d)
+	t.peak = max(t.peak, d)
+	t.observed = true
 }
 
 func (t *timer) rotate(now time.Time) {
 	switch elapsed := now.Sub(t.minute); {
 	case elapsed >= 2*time.Minute:
-		t.minute, t.recent = now, [2]time.Duration{}
+		t.minute = now
+		t.recent = [2]time.Duration{}
 	case elapsed >= time.Minute:
-		t.minute, t.recent = t.minute.Add(time.Minute), [2]time.Duration{0, t.recent[0]}
+		t.minute = t.minute.Add(time.Minute)
+		t.recent = [2]time.Duration{0, t.recent[0]}
 	}
 }
 

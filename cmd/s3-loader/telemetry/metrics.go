@@ -58,9 +58,11 @@ func (m *Monitor) metrics(s snapshot) []metric {
 		}
 	}
 	for _, d := range sumBySetting(s.destinations) {
-		records, bytes = append(records, value{d.Setting, d.Records}), append(bytes, value{d.Setting, d.Bytes})
-		objects, failures = append(objects, value{d.Setting, d.Objects}), append(failures, value{d.Setting, d.Failures})
-		// The buffered objects also hold the records that the table rejects, and here nothing stores those objects.
+		records = append(records, value{d.Setting, d.Records})
+		bytes = append(bytes, value{d.Setting, d.Bytes})
+		objects = append(objects, value{d.Setting, d.Objects})
+		failures = append(failures, value{d.Setting, d.Failures})
+		// goodRecords includes the records that the table rejects. With no path, nothing stores those, so use the table's count.
 		if d.Setting == "output.good.table" && m.options.Config.Output.Good.Path == "" {
 			good = d.Records
 		}
@@ -149,7 +151,8 @@ func (b baseline) advance(metrics []metric) []metric {
 		}
 		for i, v := range m.values {
 			series := [2]string{m.prometheus, v.label}
-			m.values[i].amount, b[series] = v.amount-b[series], v.amount
+			m.values[i].amount = v.amount - b[series]
+			b[series] = v.amount
 		}
 	}
 	return metrics
@@ -167,7 +170,7 @@ func (m metric) overall() (total int64) {
 	return total
 }
 
-// tagName gives way to a series' own label of the same name.
+// tagName returns the name for a user's tag. If the series has its own label of that name, the tag gets a prefix.
 func tagName(name string, tags map[string]string, isOwn func(string) bool) string {
 	if !isOwn(name) {
 		return name

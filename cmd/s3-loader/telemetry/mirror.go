@@ -10,14 +10,14 @@ import (
 	"s3-loader/sink/iceberg/mirror"
 )
 
-// mirrors has what this worker has merged, by source table. Nothing in it bears on health.
+// mirrors has what this worker has merged, by source table. None of it affects health.
 type mirrors struct {
 	mu       sync.Mutex // guards the fields below
 	bySource map[string]mirrorStatus
 	leads    func(source string) bool
 }
 
-// mirrorStatus is one mirror. Its counts are this worker's totals, and outlast its leading the mirror.
+// mirrorStatus is one mirror. Its counts are this worker's totals, and remain after another worker has become the leader.
 type mirrorStatus struct {
 	Source string `json:"source"`
 	// Table is empty until the mirror has a name.
@@ -37,7 +37,8 @@ type mirrorStatus struct {
 	lag     time.Duration
 }
 
-// WatchLeads says whom to ask which mirrors this worker leads now. A merger that hangs cannot report that it has been replaced.
+// WatchLeads sets the function that says whether this worker now leads a mirror.
+// The merger's reports are not enough, since one that hangs cannot report that it has been replaced.
 func (m *Monitor) WatchLeads(leads func(source string) bool) {
 	m.mirrors.mu.Lock()
 	defer m.mirrors.mu.Unlock()

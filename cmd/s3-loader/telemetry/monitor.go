@@ -90,12 +90,12 @@ func (m *Monitor) addDestination(named destinationStatus, log *zap.Logger) *dest
 }
 
 // ForMirrors returns the observer for the mergers' use of a destination that has been added.
-// What it hears counts in the destination's figures, and has no bearing on health.
+// Its reports count in the destination's figures, but do not affect health.
 func (m *Monitor) ForMirrors(setting string) sink.Observer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	at := slices.IndexFunc(m.destinations, func(d *destination) bool { return d.status().Setting == setting })
-	return aside{m.destinations[at]}
+	return mirrorObserver{m.destinations[at]}
 }
 
 // Rejected counts a bad row that a mirror gave.
@@ -157,7 +157,7 @@ func (m *Monitor) Problem() string {
 // AttemptFailed is for awsclient.Tuning.
 func (m *Monitor) AttemptFailed(service string, _ error) { m.retries.count(strings.ToLower(service)) }
 
-// snapshot is the loader at one moment, judged.
+// snapshot is the loader's state at one moment, with the verdict on its health.
 type snapshot struct {
 	loader.Status
 	verdict
@@ -169,9 +169,9 @@ type snapshot struct {
 	// lookups is nil unless a schema's lookup is stalled.
 	lookups        *failing
 	lookupFailures int64
-	// A shard's lag counts silence too, since records may have been arriving all the while.
+	// A shard's lag includes time with no reply, since records may have been arriving all the while.
 	maxLag, freshness time.Duration
-	// blockedLag is what Snowplow's latency grows by while no reply can be taken in.
+	// blockedLag is the worst lag of the shards that are blocked. They fetch nothing, so it stands in for their latency.
 	blockedLag time.Duration
 	blocked    bool
 }
@@ -188,7 +188,8 @@ func (m *Monitor) snapshot() snapshot {
 		lag := age(shard.Unread, s.at)
 		s.maxLag = max(s.maxLag, lag)
 		if shard.Blocked {
-			s.blockedLag, s.blocked = max(s.blockedLag, lag), true
+			s.blockedLag = max(s.blockedLag, lag)
+			s.blocked = true
 		}
 	}
 	s.freshness = max(s.maxLag, age(s.Backlog.Oldest, s.at))

@@ -56,7 +56,8 @@ func (f *failing) extended(err error) *failing {
 	now := time.Now().UTC()
 	run := failing{Since: now, Latest: now, Attempts: 1, Error: err.Error()}
 	if f != nil {
-		run.Since, run.Attempts = f.Since, f.Attempts+1
+		run.Since = f.Since
+		run.Attempts = f.Attempts + 1
 	}
 	return &run
 }
@@ -68,10 +69,12 @@ func (d *destination) Stored(receipt sink.Receipt) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	batch, t := amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes}, &d.totals
-	t.add(batch)
-	t.Batches++
-	t.LastBatch, t.LastSuccess, t.Failing = &batch, new(time.Now().UTC()), nil
+	batch := amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes}
+	d.totals.add(batch)
+	d.totals.Batches++
+	d.totals.LastBatch = &batch
+	d.totals.LastSuccess = new(time.Now().UTC())
+	d.totals.Failing = nil
 }
 
 func (d *destination) Failed(err error) {
@@ -92,20 +95,21 @@ func (d *destination) status() destinationStatus {
 	return d.totals
 }
 
-// aside observes a destination's other user, which may give up after a failure and never come back to clear it.
-type aside struct{ *destination }
+// mirrorObserver counts the mirrors' writes to a destination. It never marks the destination as failing,
+// since a mirror may give up after a failure, and nothing would then clear that mark.
+type mirrorObserver struct{ *destination }
 
-func (a aside) Stored(receipt sink.Receipt) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.totals.add(amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes})
+func (o mirrorObserver) Stored(receipt sink.Receipt) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.totals.add(amounts{int64(receipt.Objects), int64(receipt.Records), receipt.Bytes})
 }
 
-func (a aside) Failed(err error) {
-	a.log.Warn("cannot store a mirror's bad rows; trying again", zap.Error(err))
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.totals.Failures++
+func (o mirrorObserver) Failed(err error) {
+	o.log.Warn("cannot store a mirror's bad rows; trying again", zap.Error(err))
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.totals.Failures++
 }
 
 // Registry observes the lookups of schemas. A loader has one source of them at most.
@@ -122,7 +126,7 @@ type Registry struct {
 // Registry returns the observer for the loader's schema registry.
 func (m *Monitor) Registry() *Registry { return m.schemas }
 
-// Stalled notes that a lookup waits for the registry, until it calls over.
+// Stalled notes that a lookup is waiting for the registry, until it calls the returned function.
 func (r *Registry) Stalled() (over func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

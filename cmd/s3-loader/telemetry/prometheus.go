@@ -41,7 +41,7 @@ func (m *Monitor) gather() ([]*dto.MetricFamily, error) {
 	return families, err
 }
 
-// collector makes its series anew at each scrape, so a shard's goes with its lease.
+// collector builds its series at each scrape, so that a shard's series disappears with its lease.
 type collector struct{ *Monitor }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}

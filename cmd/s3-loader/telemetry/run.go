@@ -55,19 +55,21 @@ func (m *Monitor) Run(ctx context.Context, work func(context.Context) error) err
 		err = work(ctx)
 	}
 	last := m.snapshot().Status
-	last.Phase, last.Problem = loader.Stopped, err
+	last.Phase = loader.Stopped
+	last.Problem = err
 	m.Watch(func() loader.Status { return last })
 	finish()
 
 	if err != nil && settings.Sentry.DSN != "" {
-		reporters.Go(func() { m.warn(m.tellSentry(err)) })
+		reporters.Go(func() { m.warn(m.reportToSentry(err)) })
 	}
-	m.await(reporting, &reporters)
+	m.awaitReporters(reporting, &reporters)
 	return err
 }
 
-// await abandons reporters that are late. A write to a full stdout cannot be cancelled, and the process is about to exit.
-func (m *Monitor) await(ctx context.Context, reporters *sync.WaitGroup) {
+// awaitReporters waits for the last reports, and abandons those that are late.
+// A write to a full stdout cannot be cancelled, and the process is about to exit.
+func (m *Monitor) awaitReporters(ctx context.Context, reporters *sync.WaitGroup) {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	done := make(chan struct{})
@@ -105,7 +107,8 @@ func (m *Monitor) serve(ctx context.Context, helpers *sync.WaitGroup, what, sect
 
 // reportEvery reports every period, and once more when ctx ends.
 func (m *Monitor) reportEvery(ctx context.Context, period time.Duration, report func(context.Context, baseline) error) {
-	ticks, since := time.Tick(period), baseline{}
+	ticks := time.Tick(period)
+	since := baseline{}
 	for last := false; !last; {
 		select {
 		case <-ticks:
@@ -145,8 +148,8 @@ func (m *Monitor) WatchHealth(ctx context.Context) {
 	}
 }
 
-// tellSentry sends the error's text and the user's tags: no stack, breadcrumb or environment variable.
-func (m *Monitor) tellSentry(failure error) error {
+// reportToSentry sends the error's text and the user's tags: no stack, breadcrumb or environment variable.
+func (m *Monitor) reportToSentry(failure error) error {
 	settings := m.options.Config.Monitoring.Sentry
 	transport := sentry.NewHTTPSyncTransport()
 	transport.Timeout = reportTimeout
@@ -160,7 +163,8 @@ func (m *Monitor) tellSentry(failure error) error {
 	}
 	defer client.Close()
 	event := sentry.NewEvent()
-	event.Level, event.Tags = sentry.LevelFatal, maps.Clone(settings.Tags)
+	event.Level = sentry.LevelFatal
+	event.Tags = maps.Clone(settings.Tags)
 	event.Exception = []sentry.Exception{{Type: "s3-loader failed", Value: failure.Error()}}
 	client.CaptureEvent(event, nil, nil)
 	return nil

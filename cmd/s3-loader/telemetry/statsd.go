@@ -67,7 +67,7 @@ func (m metric) inStatsdUnit(amount int64) int64 {
 	return amount
 }
 
-// Statsd has no escapes, so its separators give way to underscores.
+// Statsd has no escapes, so its separators are replaced by underscores.
 var (
 	notInPrefix   = regexp.MustCompile(`[|,:#@[:cntrl:]]`)
 	notInTagName  = regexp.MustCompile(`[|,:[:cntrl:]]`)
@@ -75,7 +75,8 @@ var (
 )
 
 func datagram(prefix string, tags map[string]string, m metric, v value) string {
-	if prefix = notInPrefix.ReplaceAllString(strings.TrimSuffix(prefix, "."), "_"); prefix != "" {
+	prefix = notInPrefix.ReplaceAllString(strings.TrimSuffix(prefix, "."), "_")
+	if prefix != "" {
 		prefix += "."
 	}
 	var pairs []string

@@ -93,7 +93,7 @@ func (t *Table) status() tableStatus {
 	}
 }
 
-// tableMetrics are kept from loaders with no table, since vendors charge for each series.
+// tableMetrics are published only by a loader that has a table, since vendors charge for each series.
 func tableMetrics(tables []tableStatus) []metric {
 	each := func(amount func(tableStatus) int64) (values []value) {
 		for _, t := range tables {
