@@ -33,11 +33,13 @@ func (t *Table) Survey(ctx context.Context, leaseDuration time.Duration) (Survey
 		hasOwners := slices.ContainsFunc(rows, func(row Row) bool { return row.Owner.Name != "" && !row.Finished() })
 		for _, row := range rows {
 			period := row.ownersLeaseDuration(leaseDuration)
+			// In a reshard, the parents' owners let go a moment before the children are taken.
+			mayBeTaken := hasOwners || row.unstarted() && len(row.Parents) > 0
 			switch {
 			case row.Finished(), row.Waiting(index), w.rows[row.Shard].renewed:
 			case w.unchangedFor(row, began) >= period:
 				survey.Abandoned[row.Shard] = row.Owner.Name != ""
-			case hasOwners && began.Sub(start) < 3*period: // a lease that keeps changing hands has a live owner
+			case mayBeTaken && began.Sub(start) < 3*period: // a lease that keeps changing hands has a live owner
 				undecided = true
 			}
 		}

@@ -53,8 +53,8 @@ func (l *loader) dependenciesOf(c *Config) []dependency {
 		{in.RetrievalMode.Type == FanOut, keysIn("input", "consumerArn"), "unless input.retrievalMode.type is FanOut"},
 
 		{good.Path != "", folders, "without output.good.path; output.good.partitionBy partitions a table"},
-		{good.Path != "", keysIn("output.good", "filenamePrefix", "compressionType", "compressionLevel"), "without output.good.path"},
-		{hasPath, keysIn("output.good", "storageClass", "exactlyOnce"), "without output.good.path or output.bad.path"},
+		{good.Path != "", keysIn("output.good", "filenamePrefix", "compressionType"), "without output.good.path"},
+		{hasPath, keysIn("output.good", "storageClass", "exactlyOnce", "compressionLevel"), "without output.good.path or output.bad.path"},
 		{writesS3, access, noS3},
 		{hasPath || catalog != S3Tables, access, "on S3 Tables, where the table bucket's own settings apply"},
 		// A command with no input reads its files through the endpoint.

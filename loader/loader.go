@@ -182,7 +182,7 @@ func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
 		}
 	})
 	l.options.Observer.Flushed(batch, fresh, took)
-	l.options.Log.Info("stored a batch", zap.String("reason", string(batch.Reason)), zap.Dict("records", l.countsOf(batch)...),
+	l.options.Log.Info("stored a batch", zap.String("reason", string(batch.Reason)), zap.Dict("stored", l.countsOf(batch)...),
 		zap.Int64("bytes", batch.Size()), zap.Int("shards", len(lanes)), zap.Duration("took", took))
 }
 

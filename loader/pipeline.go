@@ -72,6 +72,20 @@ type Check struct {
 	Then func(context.Context)
 }
 
+// TryChecksNow is for a command that only looks, and that someone is waiting for. It fails at an outage too.
+// It leaves no checks, so nothing is maintained either.
+func (o *PipelineOptions) TryChecksNow(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for _, check := range o.Checks {
+		if err := check.Try(ctx); err != nil {
+			return err
+		}
+	}
+	o.Checks = nil
+	return nil
+}
+
 // Source fills a pipeline's buffer.
 type Source interface {
 	// Read appends records until it has no more, or stop.Reading ends.

@@ -37,10 +37,13 @@ func badRowsCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--since %w", err)
 			}
+			if len(paths) > 0 && !cmd.Flags().Changed("since") {
+				start = time.Time{}
+			}
 			return showBadRows(cmd, paths, start, asJSON)
 		},
 	}
-	cmd.Flags().StringVar(&since, "since", "24h", "count the rows that were stored since this `TIME`, or since this long ago")
+	cmd.Flags().StringVar(&since, "since", "24h", "count the rows that were stored since this `TIME`, or since this long ago; with a PATH, the default is all")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of text")
 	return cmd
 }
@@ -82,7 +85,7 @@ func showBadRows(cmd *cobra.Command, paths []string, since time.Time, asJSON boo
 
 	report := &badrows.Report{
 		Source: strings.Join(paths, ", "), Since: since.UTC(), Counts: groups.Total, Groups: groups.Sorted(),
-		KnowsReplays: cfg.Output.Good.Table != "", Replay: slices.Concat(withSameSettings(cmd, "load"), []string{"--replay"}, paths),
+		Replay: slices.Concat(withSameSettings(cmd, "load"), []string{"--replay"}, paths),
 	}
 	if len(paths) == 0 {
 		report.Source = "table " + bad.Table
@@ -115,6 +118,9 @@ func reviewBadRows(cmd *cobra.Command, w wiring.Wiring, paths []string, since ti
 		return 0, err
 	}
 	defer release()
+	if err := load.TryChecksNow(cmd.Context()); err != nil {
+		return 0, err
+	}
 	load.Review = review
 	load.Report = func(subject string, problem error) { reportUnloaded(display, "not read", subject, problem) }
 	job, ctx := files.New(load.Options), cmd.Context()

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +16,8 @@ import (
 	"testing"
 	"time"
 	"unicode"
+
+	"s3-loader/test/fakeaws"
 )
 
 // run gives all that a command says, with the settings of the last load. It ends in "exit 0" or "exit 1".
@@ -126,8 +130,84 @@ func TestWithOnlyABadStreamThereIsNothingToReadAndTheMessageSaysWhatToSet(t *tes
 	}
 }
 
-func TestWithNoGoodTableBadRowsWarnsThatAReplayIsNotNoted(t *testing.T) {
+func TestWithNoGoodTableASecondReplayAsksBeforeItDoublesALine(t *testing.T) {
+	const objectsOnly = "output { good { table = null, schema = null }, bad.table = null }\n"
 	s := newLoadSite(t)
-	s.load("output { good { table = null, schema = null }, bad.table = null }", "records", "1 rejected")
-	s.look("bad-rows", `invalid_json +- +- +1 +1`, `nothing notes a replay`)
+	s.write("records", `{"id":1}`+"\nnot JSON\n")
+	s.load(objectsOnly, "records", "1 rejected")
+	s.look("bad-rows", `invalid_json +- +- +1 +1`)
+
+	s.load(objectsOnly+"purpose = TEXT", "--replay s3://bucket/bad/", "1 replayed", "exit 0")
+	s.look("bad-rows", `0 not loaded, 1 in doubt`)
+	s.run("load --replay s3://bucket/bad/", "may_be_loaded 1", "--overlap=load", "exit 1")
+	s.run("load --replay --overlap=skip s3://bucket/bad/", "1 already replayed", "exit 0")
+	wantLines := func(want int) {
+		t.Helper()
+		for _, object := range s.Objects("bucket") {
+			if strings.HasPrefix(object.Key, "good/") {
+				want -= strings.Count(textOfObject(t, object), "\n")
+			}
+		}
+		if want != 0 {
+			t.Errorf("the good path has %d lines too few", want)
+		}
+	}
+	wantLines(2)
+
+	// The rows of another file are new, and the notes are no obstacle to a load of the archive.
+	s.write("more", `{"id":2}`+"\nnor this\n")
+	s.load(objectsOnly, "more", "1 rejected")
+	s.load(objectsOnly+"purpose = TEXT", "--replay --overlap=skip s3://bucket/bad/", "1 replayed, 1 already replayed")
+	wantLines(4)
+	s.load("purpose = TEXT, output.good.schema = null", "s3://bucket/good/", "lake.events gained 4 rows", "exit 0")
+	s.load(objectsOnly+"purpose = TEXT", "--replay --overlap=load s3://bucket/bad/", "2 replayed")
+	wantLines(6)
+}
+
+func TestBadRowsShowsNoFieldThatTheSettingsNowScrub(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("records", `{"id":1,"name":"a"} {"id":2,"card":"secret"}`)
+	s.load("", "records", "1 rejected")
+	s.load("records.drop = [card]", "--replay", "1 still failing")
+	if out := s.look("bad-rows", `record: \(left out`) + s.look("bad-rows --json"); strings.Contains(out, "secret") {
+		t.Error(out)
+	}
+}
+
+func TestAMirrorsBadRowsAreNeverCalledLoaded(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("changes", dmsSample)
+	s.load(`purpose = null, records.envelope = dms, output { good { path = null, schema = null }, mirror.table = "mirror.{table}" }`, "changes", "gave 1 bad rows")
+	s.look("bad-rows", `0 not loaded, 1 not mirrored`, `missing_key +shop.orders +id +1 +0 +0 +0 +0 +1\n`)
+}
+
+func TestCommandsThatOnlyLookDoNotWaitOutAnOutageOrADenial(t *testing.T) {
+	s := newLoadSite(t)
+	s.load(inGlue, "records", "exit 0")
+	s.Intercept(func(_ context.Context, call *fakeaws.Call) error {
+		if strings.HasSuffix(call.Key, ".avro") {
+			return fakeaws.Fail(http.StatusForbidden, "AccessDenied")
+		}
+		return nil
+	})
+	s.look("preview records", "denied", "exit 1")
+	s.Intercept(func(context.Context, *fakeaws.Call) error {
+		return fakeaws.Fail(http.StatusBadRequest, "InternalServiceException")
+	})
+	s.look("bad-rows", "InternalServiceException", "exit 1")
+}
+
+func TestBadRowsCountsANamedFileOfAnyAge(t *testing.T) {
+	s := newLoadSite(t)
+	s.load("", "records", "2 rejected")
+	for _, object := range s.Objects("bucket") {
+		if strings.HasPrefix(object.Key, "bad/") {
+			s.write("old.gz", string(object.Body))
+		}
+	}
+	if err := os.Chtimes("old.gz", time.Time{}, time.Now().AddDate(0, -1, 0)); err != nil {
+		t.Fatal(err)
+	}
+	s.look("bad-rows old.gz", "^2 bad rows in old.gz; 2 not loaded")
+	s.look("bad-rows --since 1h old.gz", "^0 bad rows")
 }

@@ -32,7 +32,7 @@ func healthCommand() *cobra.Command {
 		Use:   "health",
 		Short: "Ask the loader on this machine for its health",
 		Long: "Asks the loader on this machine for its health, and exits 0 if it answers 200. It needs no valid config.\n" +
-			"Give --live where a failure restarts the container: the other two also fail in an outage, which a restart cannot mend.",
+			"Use --live where a failure restarts the container. The other checks fail during an outage, which a restart cannot mend.",
 		Example: "  s3-loader health --live",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -62,7 +62,7 @@ func statusCommand() *cobra.Command {
 		Short: "Say whether the stream is being loaded, and show each shard and destination",
 		Long: "Says whether the stream is being loaded. It then shows each shard's owner, checkpoint and lag, and each destination.\n" +
 			"It watches the leases for up to input.leaseDuration, to see whether their owners are alive. It changes nothing.\n\n" +
-			"It exits 1 if a shard has no live owner, an owner is unhealthy, or a mirror is stuck.",
+			"It exits 1 unless its verdict is OK.",
 		Example: "  s3-loader status --config loader.hocon",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -49,11 +49,11 @@ func loadCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&replay, "replay", false, "load the records inside the bad rows at PATH or, with no PATH, in output.bad.table")
 	cmd.Flags().StringVar(&hashed, "hashed", "", hashedUsage)
-	cmd.Flags().StringVar(&overlap, "overlap", "", "load or skip: what to do with records that the table may have, where nothing tells")
+	cmd.Flags().StringVar(&overlap, "overlap", "", "load or skip: what to do with records that may already be loaded")
 	return cmd
 }
 
-const hashedUsage = "yes or no: whether files with no note of the loader's have had records.hash already"
+const hashedUsage = "yes or no: whether the fields in records.hash are already hashed, for files that do not say"
 
 func parseHashed(flag string) (files.Hashed, error) {
 	hashed := files.Hashed(strings.ToLower(flag))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,11 +19,12 @@ const previewed = `
 	iceberg.catalog { type = local, warehouse = warehouse }
 `
 
-func numberedRecords(count int) (text string) {
+func numberedRecords(count int) string {
+	var text strings.Builder
 	for i := range count {
-		text += fmt.Sprintf(`{"id":"n%d","type":"t%d","at":"2026-03-0%dT10:00:00Z","user":{"email":"secret@example.com","name":"\u001b[2J\u009b"}}`+"\n", i, i%2, 1+i%3)
+		fmt.Fprintf(&text, `{"id":"n%d","type":"t%d","at":"2026-03-0%dT10:00:00Z","user":{"email":"secret@example.com","name":"\u001b[2J\u009b"}}`+"\n", i, i%2, 1+i%3)
 	}
-	return text
+	return text.String()
 }
 
 func TestAPreviewOfFilesNeedsNoAWSAndShowsWhatALoadThenStores(t *testing.T) {
@@ -89,15 +91,20 @@ func TestAPreviewWarnsOfSlipsAndOfNothingElse(t *testing.T) {
 	}
 }
 
+const dmsMetadata = `"metadata":{"record-type":"%s","operation":"%s","schema-name":"shop","table-name":"%s","timestamp":"2026-01-01T00:00:00Z"}}` + "\n"
+
+// dmsSample has a table with a sound row and one with no key, and a table whose key is unknown.
+var dmsSample = fmt.Sprintf(`{"control":{"table-def":{"columns":{"id":{"type":"INT64"}},"primary-key":["id"]}},`+dmsMetadata, "control", "create-table", "orders") +
+	fmt.Sprintf(`{"data":{"id":6},`+dmsMetadata, "data", "load", "orders") +
+	fmt.Sprintf(`{"data":{"id":null},`+dmsMetadata, "data", "load", "orders") +
+	fmt.Sprintf(`{"data":{"id":6},`+dmsMetadata, "data", "load", "carts")
+
 func TestAPreviewOfChangesShowsTheirMirrors(t *testing.T) {
 	s := newLoadSite(t)
 	s.write("loader.hocon", inGlue+`records.envelope = dms, output { good.table = lake.changes, bad.table = lake.failures, mirror.table = "mirror.{table}" }`)
-	const metadata = `"metadata":{"record-type":"%s","operation":"%s","schema-name":"shop","table-name":"%s","timestamp":"2026-01-01T00:00:00Z"}}` + "\n"
-	s.write("changes", fmt.Sprintf(`{"control":{"table-def":{"columns":{"id":{"type":"INT64"}},"primary-key":["id"]}},`+metadata, "control", "create-table", "orders")+
-		fmt.Sprintf(`{"data":{"id":6},`+metadata, "data", "load", "orders")+fmt.Sprintf(`{"data":{"id":null},`+metadata, "data", "load", "orders")+
-		fmt.Sprintf(`{"data":{"id":6},`+metadata, "data", "load", "carts"))
+	s.write("changes", dmsSample)
 	t.Setenv("AWS_REGION", "")
-	s.look("preview changes", `Table lake.changes \(new\): 4 rows`, `Mirror mirror.orders \(new\): 1 row`, `id +long +1`, `missing_key: 1 row`,
+	s.look("preview changes", `Table lake.changes \(from the sample alone\): 4 rows`, `Mirror mirror.orders \(from the sample alone\): 1 row`, `id +long +1`, `missing_key, table shop.orders, field id: 1 row`,
 		`warning: the mirror of shop.carts would be stuck`, "exit 0")
 }
 
@@ -129,5 +136,70 @@ func TestEachCommandsHelpHasAnExampleOfIt(t *testing.T) {
 		if err != nil || !strings.Contains(out, "Examples:\n  "+cmd.CommandPath()+" ") {
 			t.Errorf("%v: %s", err, out)
 		}
+	}
+}
+
+func TestAPreviewFindsTheOneBusyShardOfAWideStream(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("loader.hocon", previewed)
+	in := s.CreateStream("in", 40)
+	for i := range 150 {
+		in.PutTo(fakeaws.ShardID(3), fmt.Appendf(nil, `{"id":%d}`, i))
+	}
+	s.look("preview --records 100", `^A sample of 100 records from 1 shard`, `Objects: 100 lines`)
+	s.look("preview", `^A sample of 150 records from 1 shard`, `lake.events \(new\): 150 rows`)
+}
+
+func TestASampleOfManyDaysDoesNotHaveTooManyPartitions(t *testing.T) {
+	s := newLoadSite(t)
+	var records string
+	for day := range 28 {
+		records += fmt.Sprintf(`{"at":"2026-02-%02dT10:00:00Z"}`+"\n", day+1)
+	}
+	s.write("records", records)
+	s.write("loader.hocon", previewed+`records.timeField = at, output.good { partitionTime = record, partitionFormat = "dt={yyyy}-{MM}-{dd}" }`)
+	if out := s.look("preview records", "in 28 folders", "exit 0"); strings.Contains(out, "warning") {
+		t.Error(out)
+	}
+}
+
+func TestAPreviewOfStandardInputDoesNotWaitForItsEnd(t *testing.T) {
+	newLoadSite(t).write("loader.hocon", previewed)
+	endless, writer := io.Pipe()
+	defer writer.Close()
+	go func() { _, _ = io.WriteString(writer, numberedRecords(20_000)) }()
+	var out strings.Builder
+	root := rootCommand()
+	root.SetArgs(strings.Fields("preview --config loader.hocon --records 5 -"))
+	root.SetIn(endless)
+	root.SetOut(&out)
+	if err := root.ExecuteContext(t.Context()); err != nil || !strings.HasPrefix(out.String(), "A sample of 5 records") {
+		t.Errorf("%v: %s", err, &out)
+	}
+}
+
+func TestFirehosesErrorOutputIsRefusedSinceScrubbingCannotSeeIntoIt(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("loader.hocon", previewed+"records.drop = [email]")
+	s.write("failed", `{"attemptsMade":4,"errorCode":"Lambda.FunctionError","errorMessage":"no","rawData":"eyJlbWFpbCI6InNlY3JldCJ9"}`)
+	s.look("preview failed", "Firehose's error output", "exit 1")
+	s.run("load failed", "Firehose's error output.*jq -r .rawData", "0 loaded", "exit 1")
+	s.write("own", `{"rawData":"mine"}`)
+	s.run("load own", "records:  1 loaded", "exit 0")
+}
+
+func TestTheTextNullGetsAFolderThatNoReaderTakesForNoValue(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("loader.hocon", previewed+`output.good.partitionFormat = "t={.t}"`)
+	s.write("records", `{"t":"null"} {"t":"NULL"} {"t":null}`)
+	s.look("preview records", "t=%6Eull/", "t=%4EULL/", "t=__HIVE_DEFAULT_PARTITION__/")
+}
+
+func TestAPieceOfABrokenRecordThatBeginsLikeAWholeOneLetsNoSecretOut(t *testing.T) {
+	s := newLoadSite(t)
+	s.write("loader.hocon", previewed+"records.drop = [user.email]")
+	s.write("records", "{\"user\":\n{\"user\":\"bob\",\"email\":\"secret\"}\n{\"user\":{}}\n")
+	if out := s.look("preview records", "1 would load", "cannot_scrub"); strings.Contains(out, "secret") {
+		t.Error(out)
 	}
 }

@@ -151,8 +151,51 @@ func TestABatchIsLoggedWithEachDestinationsOwnCount(t *testing.T) {
 		}
 		f.stop(w)
 		logged := w.logs.FilterMessage("stored a batch").All()
-		if len(logged) != 1 || fmt.Sprint(logged[0].ContextMap()["records"]) != "map[output.bad.path:20 output.good.path:20 output.good.table:0]" {
+		if len(logged) != 1 || fmt.Sprint(logged[0].ContextMap()["stored"]) != "map[output.bad.path:20 output.good.path:20 output.good.table:0]" {
 			t.Errorf("logged %v", logged)
 		}
 	})
+}
+
+func TestStatusSaysWhenRecordsAreNearTheirExpiryOrPastIt(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		w := f.start("a", withPath)
+		f.feed(5)
+		f.stop(w)
+		f.feed(5)
+		time.Sleep(13 * time.Hour)
+		w = f.start("b", withPath+"batching.maxDelay = 1h")
+		time.Sleep(time.Minute)
+		f.wantStatus(withPath, `^DEGRADED: the oldest unstored record has used up over half`)
+		f.stop(w)
+
+		f.feed(5)
+		time.Sleep(25 * time.Hour)
+		f.wantStatus(withPath, `^DOWN.*\nThe checkpoints of 2 shards are older than the stream's retention`)
+	})
+}
+
+func TestAQuietShardsExpiredCheckpointIsNoFault(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		const slow = withPath + "input { leaseDuration = 10m, retrievalMode.idleTimeBetweenReads = 1m }"
+		f.start("a", slow)
+		f.feed(5)
+		time.Sleep(25 * time.Hour)
+		f.wantStatus(slow, `^OK.*\nNo record is waiting`)
+	})
+}
+
+func TestStatusStaysOKThroughAReshard(t *testing.T) {
+	for delay := range 30 {
+		inFleet(t, func(f *fleet) {
+			f.in.Delete()
+			f.in = f.CreateStream("in", 1)
+			f.start("a", withPath)
+			f.Intercept(func(ctx context.Context, _ *fakeaws.Call) error { return retry.Sleep(ctx, 50*time.Millisecond) })
+			f.feed(10)
+			f.in.Split(fakeaws.ShardID(0))
+			time.Sleep(time.Duration(delay) * 150 * time.Millisecond)
+			f.wantStatus(withPath, `^OK`)
+		})
+	}
 }

@@ -29,8 +29,8 @@ func verifyCommand() *cobra.Command {
 	var deep, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify [--since 24h] [--deep] [--json]",
-		Short: "Show that each destination holds each stretch of the stream once",
-		Long: "Shows that the paths and the good tables hold each stretch of the stream once, up to the checkpoints.\n" +
+		Short: "Check that the objects and tables hold each record once",
+		Long: "Checks that the objects and the good tables hold each record once, up to the checkpoints.\n" +
 			"It names each gap and overlap by shard and time, with what mends it. It changes nothing, and is safe beside running loaders.\n\n" +
 			"It exits 0 if all is well, 1 if it finds anything wrong, and 3 if it finds nothing wrong but could not check everything.",
 		Example: "  s3-loader verify --config loader.hocon\n" +

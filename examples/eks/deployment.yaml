@@ -71,6 +71,10 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: config, mountPath: /etc/s3-loader, readOnly: true }
+            # The loader writes no file, but verify and load may, when you run them in the pod.
+            - { name: tmp, mountPath: /tmp }
       volumes:
+        - name: tmp
+          emptyDir: {}
         - name: config
           configMap: { name: s3-loader }

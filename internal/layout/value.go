@@ -97,7 +97,7 @@ func (s *Slot) appendEscaped(to, value []byte, maxBytes int) (_ []byte, whole bo
 }
 
 // beginsBadly reports whether a value needs its first character escaped, though Hive would leave it.
-// Otherwise it would pass for no value, or make a folder that readers skip, or one named "." or "..".
+// Otherwise it would pass for no value, as null does in DuckDB, or make a folder that readers skip, or one named "." or "..".
 func (s *Slot) beginsBadly(value []byte) bool {
-	return string(value) == DefaultPartition || s.opensName && (value[0] == '.' || value[0] == '_')
+	return string(value) == DefaultPartition || bytes.EqualFold(value, []byte("null")) || s.opensName && (value[0] == '.' || value[0] == '_')
 }

@@ -81,7 +81,7 @@ func (s *Scrubber) hashScalar(value jsonscan.Node, cursors []cursor) {
 	s.hash(start, end, text, quotes[s.depth], cursors)
 }
 
-// StartsEveryPath reports whether a JSON record has, at its top, the name that each path begins with.
+// StartsEveryPath reports whether a JSON record has, at its top, the name that each path begins with, and none of a path's later names.
 // It is false if a path begins with a wildcard, which any object would match.
 func (s *Scrubber) StartsEveryPath(record []byte) bool {
 	root, err := s.column.Parse(record, format.MaxJSONDepth)
@@ -91,7 +91,11 @@ func (s *Scrubber) StartsEveryPath(record []byte) bool {
 	for _, c := range s.rules.top {
 		found := false
 		for name := range root.Members() {
-			found = found || c.path.beginsWith(name.Unquoted())
+			if c.path.beginsWith(name.Unquoted()) {
+				found = true
+			} else if c.path.hasLaterStep(name.Unquoted()) {
+				return false
+			}
 		}
 		if !found {
 			return false

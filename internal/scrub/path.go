@@ -100,6 +100,15 @@ func (p *path) start() progress { return p.skipAnyDepth(1) }
 
 func (p *path) beginsWith(name []byte) bool { return p.namedSteps(1) != 0 && p.steps[0].matches(name) }
 
+func (p *path) hasLaterStep(name []byte) bool {
+	for i := 1; i < len(p.steps); i++ {
+		if p.namedSteps(1<<i) != 0 && p.steps[i].matches(name) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *path) end() progress { return 1 << len(p.steps) }
 
 // names reports whether the path names the value, or one that holds it.

@@ -12,7 +12,7 @@ import (
 var objectName = regexp.MustCompile(`\d{4}-\d\d-\d\d-\d{6}-[0-9a-f-]+\.(gz|zst)$`)
 
 // toolFolders hold no records that are to be loaded. They are the loader's, Hadoop's, Spark's and Delta's.
-var toolFolders = []string{"_oversized", "_temporary", "_spark_metadata", "_delta_log"}
+var toolFolders = []string{"_oversized", "_replayed", "_temporary", "_spark_metadata", "_delta_log"}
 
 func isObjectName(name string) bool {
 	return objectName.MatchString(name) && !strings.HasPrefix(name, "._") // macOS keeps a file's attributes under such a name

@@ -40,9 +40,11 @@ type Table interface {
 type Options struct {
 	loader.PipelineOptions
 	// Table is Plan.Table, or nil if there is none.
-	Table   Table
-	Hashed  Hashed
-	Overlap Overlap
+	Table Table
+	// ReplayNotes is Plan.Objects, or nil if there is none.
+	ReplayNotes ReplayNotes
+	Hashed      Hashed
+	Overlap     Overlap
 	// Report hears of each file or bad row that is not loaded. Calls may overlap.
 	Report func(subject string, problem error)
 	// Review, if set, has a replay store nothing. It hears what would become of each bad row, one at a time.

@@ -120,13 +120,33 @@ func (u unchanged) Close() error { return u.file.Close() }
 type pipe struct {
 	name string
 	open func() (io.ReadCloser, error)
-	copy *os.File
-	file File
+	// isReadOnce says that it needs no copy.
+	isReadOnce bool
+	copy       *os.File
+	file       File
+}
+
+// openInterruptibly gives a reader that ends with ctx. Nothing can interrupt the read behind it, which ends with the process.
+func (p *pipe) openInterruptibly(ctx context.Context) (io.ReadCloser, error) {
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		from, err := p.open()
+		if err == nil {
+			defer from.Close()
+			_, err = io.Copy(writer, from)
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader, nil
 }
 
 func (p *pipe) String() string { return p.name }
 
 func (p *pipe) walk(ctx context.Context, yield func(File, error) bool) bool {
+	if p.isReadOnce {
+		return yield(File{Name: p.name, Modified: time.Now(), open: p.openInterruptibly}, nil)
+	}
 	if p.copy == nil {
 		if err := p.drain(ctx); err != nil {
 			return yield(File{Name: p.name}, fmt.Errorf("copy it to a temporary file, in the folder that TMPDIR names: %w", err))
@@ -143,22 +163,9 @@ func (p *pipe) drain(ctx context.Context) (err error) {
 	if err := os.Remove(p.copy.Name()); err != nil {
 		return err
 	}
-	var size int64
-	copied := make(chan error, 1)
-	// Nothing can interrupt a read of standard input, so a stop leaves this goroutine to end with the process.
-	go func() {
-		from, err := p.open()
-		if err == nil {
-			defer from.Close()
-			size, err = io.Copy(p.copy, from)
-		}
-		copied <- err
-	}()
-	select {
-	case err = <-copied:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	from, _ := p.openInterruptibly(ctx) // its errors come from reading
+	defer from.Close()
+	size, err := io.Copy(p.copy, from)
 	open := func(context.Context) (io.ReadCloser, error) {
 		return io.NopCloser(io.NewSectionReader(p.copy, 0, size)), nil
 	}

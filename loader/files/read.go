@@ -1,7 +1,9 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"path"
@@ -82,4 +84,14 @@ func (c *countingReader) Read(p []byte) (n int, err error) {
 	c.bytes += int64(n)
 	c.run.done.Add(c.work * int64(n))
 	return n, c.err
+}
+
+// errFirehoseErrors keeps Firehose's wrappers from passing for records. Scrubbing could not see into their base64.
+var errFirehoseErrors = errors.New("it is Firehose's error output, which has each record in base64; " +
+	"unwrap it first: gzip -dcf FILE | jq -r .rawData | base64 -d | s3-loader load --config CONFIG -")
+
+func isFirehoseError(record []byte) bool {
+	var wrapper struct{ RawData, ErrorCode, AttemptsMade json.RawMessage }
+	return bytes.Contains(record, []byte(`"rawData"`)) && json.Unmarshal(record, &wrapper) == nil &&
+		wrapper.RawData != nil && wrapper.ErrorCode != nil && wrapper.AttemptsMade != nil
 }

@@ -58,6 +58,10 @@ type replay struct {
 	accounts provenance.Accounts
 	// list is the good table's, as far as it is about the window.
 	list *provenance.List
+	// newGroups says, for a job with no table, which groups no earlier replay has loaded from.
+	newGroups map[string]bool
+	// file is the content of the file that is being read, or empty.
+	file string
 	// last is the latest row's scrubbing, which its neighbours are likely to share.
 	last rowScrubbing
 }
@@ -80,6 +84,7 @@ func (j *Job) Replay(ctx context.Context, source *Source) error {
 			for _, file := range files {
 				var failure error
 				var number int64
+				p.file = file.content
 				_, err := r.read(file.File, false, loadWork, func(line envelope.FileRecord) error {
 					number++
 					failure = p.add(fmt.Sprintf("%s %d", file.content, number), fmt.Sprintf("%s, row %d", file.Name, number), place{}, line.Data)
@@ -137,13 +142,17 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 		p.reject(badRow{name: name}, causeUnreadable, "")
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
+	if row.FromMirror && p.reviews() {
+		p.review(badRow{Row: row, name: name}, OfMirror, "")
+		return nil
+	}
 	if row.Settled {
-		p.skipLoaded(badRow{Row: row, name: name})
+		p.count(func(s *Summary) { s.Known++ })
 		return nil
 	}
 	// The objects have a mirror's change already.
 	row.TableOnly = row.TableOnly || row.FromMirror
-	added := badRow{Row: row, name: name, place: placeByText(identity), source: source}
+	added := badRow{Row: row, name: name, place: placeByText(identity), source: source, storedIn: p.file}
 	added.placeByOrigin()
 	p.rows = append(p.rows, added)
 	if p.bytes += len(row.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
@@ -195,7 +204,7 @@ func (p *replay) flush() error {
 				continue
 			case p.opts.Table == nil && tableOnly:
 				p.reject(row, causeNoTable, "")
-			case p.opts.Table != nil && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
+			case (p.opts.Table != nil || row.Origin != nil) && (seen[row.place] || earlier.has(row.place) || earlier.has(row.former)):
 				p.skipLoaded(row)
 			case row.Withheld:
 				p.reject(row, causeNoPayload, "")
@@ -233,6 +242,9 @@ func (p *replay) retry(row badRow, earlier history, received time.Time) (buffere
 		}
 		if !p.isStillWanted(row, output) {
 			return nil
+		}
+		if isNew, err := p.isNewToObjects(row); !isNew {
+			return err
 		}
 		if p.reviews() {
 			p.review(row, Loadable, "")

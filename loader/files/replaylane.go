@@ -21,6 +21,8 @@ type badRow struct {
 	former place
 	// source is zero unless the record is known to have come from a file.
 	source place
+	// storedIn is the content of the file that the row was found in. It is empty for a table's row.
+	storedIn string
 }
 
 // place is a record of a file.

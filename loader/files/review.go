@@ -22,6 +22,8 @@ const (
 	Loadable
 	// MayBeLoaded says that nothing tells whether the table has it.
 	MayBeLoaded
+	// OfMirror says that the change log has it, and that a mirror did not apply it as it was sent.
+	OfMirror
 	// StillFailing says that a replay would not load it.
 	StillFailing
 )
@@ -40,9 +42,14 @@ type Reviewed struct {
 func (p *replay) reviews() bool { return p.opts.Review != nil }
 
 func (p *replay) review(row badRow, state RowState, obstacle string) {
-	if p.reviews() {
-		p.opts.Review(Reviewed{Brief: row.Brief(), Name: row.name, State: state, Obstacle: obstacle})
+	if !p.reviews() {
+		return
 	}
+	brief := row.Brief()
+	if mark := p.opts.Decoding.Scrubbing.MarkText(); mark != "" && mark != row.Scrubbed && brief.Record != "" {
+		brief.Record = "(left out, since it was stored before the present records.drop and records.hash)"
+	}
+	p.opts.Review(Reviewed{Brief: brief, Name: row.name, State: state, Obstacle: obstacle})
 }
 
 // skipLoaded is for a row whose record the table has.

@@ -26,6 +26,11 @@ func (j *Job) Sample(ctx context.Context, source *Source, limit int, take func(b
 	r := &run{Job: j, reading: ctx}
 	r.readers.New = func() any { return envelope.NewFileReader(r.pipeline.Decoder.Unwrapping()) }
 	source.hasExports = r.readsExports()
+	for _, root := range source.roots {
+		if p, isPipe := root.(*pipe); isPipe {
+			p.isReadOnce = true
+		}
+	}
 	var files []File
 	for file, err := range source.files(ctx) {
 		if err != nil {
@@ -54,6 +59,9 @@ func (r *run) sampleFile(file File, maxRecords, maxBytes int, take func(batching
 	result, err := r.read(file, false, 0, func(record envelope.FileRecord) error {
 		if len(first.records) >= maxRecords || len(first.text) >= maxBytes {
 			return errEnough
+		}
+		if len(first.records) == 0 && isFirehoseError(record.Data) {
+			return errFirehoseErrors
 		}
 		search.look(record)
 		first.add(record, int64(len(first.records)+1), file.Modified)

@@ -184,7 +184,7 @@ func (s *Source) measure(ctx context.Context, visit func(File)) (count, size int
 		case count > before:
 		case problem != nil:
 			return 0, 0, fmt.Errorf("%s: %w", r, problem)
-		case !s.Since.IsZero(): // it may well have none so recent
+		case s.MayBeAbsent, !s.Since.IsZero(): // it may well have none, or none so recent
 		case len(passed) > 0:
 			return 0, 0, fmt.Errorf("%s: it holds no file to load; skipped %s", r, passed)
 		default:

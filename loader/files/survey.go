@@ -163,6 +163,9 @@ func (r *run) identify(s *surveyed, id *identity, work int64, search *hashSearch
 		if id.records == 0 && !isObjectName(baseName(s.File)) {
 			id.opening = provenance.OpeningContent(firstLineOf(record.Data))
 		}
+		if id.records == 0 && isFirehoseError(record.Data) {
+			return errFirehoseErrors
+		}
 		id.records++
 		search.look(record)
 		id.hasRecordOnOwnLine = id.hasRecordOnOwnLine || id.byLines && r.isOneRecord(record.Data)

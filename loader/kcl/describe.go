@@ -134,6 +134,18 @@ func (s *Source) FirstFrom(ctx context.Context, shardID, sequence string) (strin
 	return aws.ToString(first.SequenceNumber), nil
 }
 
+// HasExpired reports whether the record at a position has surely left the stream. A failure gives false.
+func (s *Source) HasExpired(ctx context.Context, shardID string, position stream.Position) bool {
+	if position.IsZero() {
+		return false
+	}
+	first, unsearched, err := s.findFirst(ctx, shardID, startingPosition(stream.Start{After: position}), 4, 0)
+	if first == nil {
+		return err == nil && unsearched == 0
+	}
+	return stream.CompareSequences(aws.ToString(first.SequenceNumber), position.Sequence) > 0
+}
+
 // Lag is how long the first record after from has waited, or 0 if there is none.
 func (s *Source) Lag(ctx context.Context, shardID string, from stream.Start, now time.Time) (time.Duration, error) {
 	position := startingPosition(from)

@@ -17,6 +17,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/columns"
+	"s3-loader/internal/fault"
 	"s3-loader/internal/retry"
 	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
@@ -134,7 +135,9 @@ type totals struct {
 // New returns a sink for the records of a stream, and calls nothing yet.
 func New(catalog Catalog, opts Options) *Sink {
 	s := newSink(catalog, opts, opts.schemaSettings())
-	s.isFinal = func(err error) bool { return errors.Is(err, sink.ErrInDoubt) }
+	s.isFinal = func(err error) bool {
+		return errors.Is(err, sink.ErrInDoubt) || opts.StopsAtMistakes && fault.IsMistake(err)
+	}
 	shards := &shardSpans{sink: s}
 	if opts.Shape == columns.BadRows {
 		s.positions, s.replays = shards, byCopies{sink: s, sameArrival: true}

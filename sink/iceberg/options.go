@@ -48,6 +48,8 @@ type Options struct {
 	Stream Stream
 	// Stopping is closed once the loader has begun to drain. It may be nil.
 	Stopping <-chan struct{}
+	// StopsAtMistakes has Store return a fault.Mistake, where it would wait for someone to mend that.
+	StopsAtMistakes bool
 	// Observer does not hear of commits that lost a race.
 	Observer sink.Observer
 	// Log may be nil.

@@ -77,7 +77,7 @@ func (r *rig) labelCost(t *testing.T, lines [][]byte, shards, fetch int) (bare, 
 	return bare, r.Receipts[0].Bytes - bare
 }
 
-// With -v, this gives the figures of docs/output.md.
+// With -v, this gives the figures of docs/performance.md.
 func TestALabelIsASmallPartOfAnObject(t *testing.T) {
 	events, err := workload.Generate(t.Context(), workload.Enriched, 6000)
 	if err != nil {

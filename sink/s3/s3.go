@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -175,6 +176,15 @@ func (s *Sink) report(objects []*batching.Object, sizes []int64, verdicts []sink
 // ExampleURI is one that an object of a group could get now.
 func (s *Sink) ExampleURI(group any) string {
 	return "s3://" + s.opts.Layout.Location().Bucket + "/" + s.keyOf(newIntent(), group)
+}
+
+// WithoutPeriod is equal for the groups whose folders differ only in their times.
+func WithoutPeriod(group any) any {
+	if group == nil {
+		return nil
+	}
+	folder := group.(unique.Handle[layout.Folder]).Value()
+	return layout.Folder{Schema: folder.Schema, Values: folder.Values}
 }
 
 // HasStored reports whether any batch has given the path an object.

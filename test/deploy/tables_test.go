@@ -84,6 +84,12 @@ func TestTheGluePoliciesGrantWhatEachStageCallsAndNoMore(t *testing.T) {
 	})
 	endStage("glue-create", "base glue kms-objects")
 
+	// A load makes the list of loaded files, under a role of its own.
+	backfill := s.command(environment, binary, "load", "-")
+	backfill.Stdin = strings.NewReader(`{"schema":"iglu:com.example/click/jsonschema/1-0-0","data":{}}`)
+	run(t, backfill)
+	s.forgetCalls()
+
 	// Without maintenance, a commit still deletes the oldest of 50 metadata files.
 	load("old metadata to be deleted", func() bool {
 		s.sendRows(0)
@@ -102,6 +108,7 @@ func TestTheGluePoliciesGrantWhatEachStageCallsAndNoMore(t *testing.T) {
 		_, err := fmt.Sscan(rest, &records)
 		return err == nil && records >= 2*largeRows
 	}, "S3_LOADER_BATCHING__MAX_DELAY=10m", "S3_LOADER_SHUTDOWN_TIMEOUT="+patience.String())
+	run(t, s.command(environment, binary, "bad-rows"))
 	endStage("glue kms-objects", "base")
 
 	swept := func() bool {

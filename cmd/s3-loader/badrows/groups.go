@@ -17,6 +17,9 @@ import (
 // maxKinds bounds the memory, since senders choose schemas and fields. Further rows are told apart only by their causes.
 const maxKinds = 200
 
+// maxShownLength is in characters, for a record in text. JSON has more of it.
+const maxShownLength = 400
+
 // others stands for the schemas and fields beyond maxKinds.
 const others = "(others)"
 
@@ -34,6 +37,7 @@ type Counts struct {
 	Loadable     int64 `json:"loadable"`
 	MayBeLoaded  int64 `json:"mayBeLoaded"`
 	Loaded       int64 `json:"loaded"`
+	NotMirrored  int64 `json:"notMirrored"`
 }
 
 func (c *Counts) add(state files.RowState) {
@@ -45,6 +49,8 @@ func (c *Counts) add(state files.RowState) {
 		c.Loadable++
 	case files.MayBeLoaded:
 		c.MayBeLoaded++
+	case files.OfMirror:
+		c.NotMirrored++
 	case files.AlreadyLoaded:
 		c.Loaded++
 	}
@@ -111,6 +117,7 @@ func (g *Group) title() string {
 func (g *Group) WriteExample(out io.Writer) {
 	fmt.Fprintf(out, "%s: %s\n", terminal.Printable(g.title()), terminal.Count(g.Rows, "row"))
 	example := g.Example
+	example.Record = terminal.Shorten(example.Record, maxShownLength)
 	if strings.HasSuffix(example.Now, example.Reason) {
 		example.Now = "" // nothing has changed
 	}

@@ -12,6 +12,7 @@ import (
 
 	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
+	"s3-loader/internal/stream"
 	"s3-loader/internal/terminal"
 	"s3-loader/sink/iceberg"
 	"s3-loader/sink/iceberg/mirror"
@@ -56,6 +57,8 @@ type ShardReport struct {
 	// LagSeconds is the age of the oldest record past the checkpoint. It is null if Error says why.
 	LagSeconds *float64 `json:"lagSeconds"`
 	Error      string   `json:"error,omitempty"`
+	// MayHaveExpired says that records after the checkpoint may have left the stream unread.
+	MayHaveExpired bool `json:"mayHaveExpired,omitempty"`
 }
 
 // DestinationReport is one place where records or bad rows go.
@@ -115,6 +118,8 @@ func (d Deployment) Status(ctx context.Context) (StatusReport, error) {
 				line.Error = fault.Brief(err)
 			} else {
 				line.LagSeconds = new(lag.Round(time.Second).Seconds())
+				// A quiet shard's checkpoint expires too, with no harm done.
+				line.MayHaveExpired = !stream.StillHolds(row.QuietAt, description.Retention) && d.Source.HasExpired(ctx, row.Shard, row.Position())
 			}
 			return nil
 		})
@@ -220,7 +225,9 @@ func (d Deployment) addSize(ctx context.Context, report *DestinationReport) {
 
 func (r *StatusReport) noteRetention(retention time.Duration) {
 	r.RetentionSeconds = retention.Seconds()
-	if lag, isKnown := r.worstLag(); isKnown {
+	if r.expiredShards() > 0 {
+		r.RetentionLeftSeconds = new(0.0)
+	} else if lag, isKnown := r.worstLag(); isKnown {
 		r.RetentionLeftSeconds = new(max(retention-lag, 0).Seconds())
 	}
 }

@@ -20,7 +20,7 @@ type Verdict string
 const (
 	// OK says that each shard has a live owner, and that none reports a problem.
 	OK Verdict = "OK"
-	// Degraded says that an owner is unhealthy, or a mirror is stuck.
+	// Degraded says that an owner is unhealthy, records are near their expiry or past it, or a mirror is stuck.
 	Degraded Verdict = "DEGRADED"
 	// Down says that some shard has no live owner.
 	Down Verdict = "DOWN"
@@ -55,6 +55,10 @@ func (r *StatusReport) judge(unread error) {
 		r.Verdict, r.Reason = Down, fmt.Sprintf("no live worker owns %d of %s", ownerless, terminal.Count(toRead, "shard"))
 	case firstProblem != "":
 		r.Reason = firstProblem
+	case r.expiredShards() > 0:
+		r.Reason = "records may have left the stream unread"
+	case r.RetentionLeftSeconds != nil && *r.RetentionLeftSeconds < r.RetentionSeconds/2:
+		r.Reason = "the oldest unstored record has used up over half of the stream's retention"
 	case unread != nil:
 		r.Reason = "the tables cannot be read: " + fault.Brief(unread)
 	case stuck >= 0:
@@ -102,6 +106,9 @@ func (r *StatusReport) WriteText(out io.Writer) error {
 func (r *StatusReport) describeRetention() string {
 	retention := durationOf(r.RetentionSeconds)
 	switch lag, isKnown := r.worstLag(); {
+	case r.expiredShards() > 0:
+		return fmt.Sprintf("The checkpoints of %s are older than the stream's retention of %s, so any records after them are expiring unread.",
+			terminal.Count(r.expiredShards(), "shard"), retention)
 	case !isKnown:
 		return fmt.Sprintf("The stream keeps records for %s. How long the unstored ones have left is unknown.", retention)
 	case lag == 0:
@@ -109,6 +116,15 @@ func (r *StatusReport) describeRetention() string {
 	default:
 		return fmt.Sprintf("The oldest unstored record has waited %s. It leaves the stream's retention in %s.", lag, durationOf(*r.RetentionLeftSeconds))
 	}
+}
+
+func (r *StatusReport) expiredShards() (count int) {
+	for _, shard := range r.Shards {
+		if shard.MayHaveExpired {
+			count++
+		}
+	}
+	return count
 }
 
 func (r *StatusReport) writeShards(table io.Writer) {

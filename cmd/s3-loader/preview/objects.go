@@ -17,7 +17,9 @@ type objects struct {
 	mu      sync.Mutex // guards the fields below
 	folders []*folder
 	byGroup map[any]*folder
-	lines   int
+	// timeless has the folders without their periods.
+	timeless map[any]bool
+	lines    int
 	// examples are the first lines.
 	examples []string
 }
@@ -40,6 +42,7 @@ func (o *objects) Store(_ context.Context, part *batching.Part) error {
 			o.folders = append(o.folders, o.byGroup[object.Group])
 		}
 		o.byGroup[object.Group].lines += object.Items
+		o.timeless[s3.WithoutPeriod(object.Group)] = true
 		o.lines += object.Items
 		err := object.Each(func(_ int, line []byte) error {
 			if len(o.examples) == shownRows {

@@ -73,17 +73,14 @@ type run struct {
 
 // Run takes the sample through the pipeline. Unlike a loader, it does not wait out an outage of the catalog at the start.
 func Run(ctx context.Context, options Options, sample Sample) (*Report, error) {
-	for _, check := range options.Checks {
-		if err := check.Try(ctx); err != nil {
-			return nil, err
-		}
+	if err := options.TryChecksNow(ctx); err != nil {
+		return nil, err
 	}
-	options.Checks = nil
 
 	report := &Report{config: options.Config}
 	fields := fieldsIn(options.Config)
 	if options.Path != nil {
-		report.objects = &objects{Sink: options.Path, byGroup: map[any]*folder{}}
+		report.objects = &objects{Sink: options.Path, byGroup: map[any]*folder{}, timeless: map[any]bool{}}
 		options.Plan.Objects = fields.watch(report.objects)
 	} else {
 		options.Plan.Table = fields.watch(options.Plan.Table)
@@ -149,7 +146,7 @@ func (r *Report) addTables(ctx context.Context, options Options) error {
 		}
 		for _, m := range merged {
 			if m.Problem != nil {
-				r.warn("the mirror of %s would be stuck: %v", m.Source, m.Problem)
+				r.warn("the mirror of %s would be stuck, unless records from before the sample give what it lacks: %v", m.Source, m.Problem)
 			} else if m.Table != "" {
 				names = append(names, m.Table)
 			}
@@ -164,6 +161,7 @@ func (r *Report) addTables(ctx context.Context, options Options) error {
 			return fmt.Errorf("read the sample back from table %s: %w", name, err)
 		}
 		t.isMirror = i >= good
+		t.isOfSampleAlone = options.Merge != nil
 		r.tables = append(r.tables, t)
 	}
 	return nil

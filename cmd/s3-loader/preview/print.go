@@ -68,7 +68,9 @@ func (t *table) writeTitle(w io.Writer) {
 	if t.isMirror {
 		kind = "Mirror"
 	}
-	if t.before == nil {
+	if t.isOfSampleAlone {
+		state = "from the sample alone"
+	} else if t.before == nil {
 		state = "new"
 	}
 	fmt.Fprintln(w)

@@ -3,7 +3,8 @@ package preview
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,13 +14,12 @@ import (
 )
 
 const (
-	// sampledShards is how many shards a sample is spread over.
-	sampledShards = 32
+	// parallelShards is how many are read at once.
+	parallelShards = 32
 	// recent is how far back a sample begins, if the stream has had records in that time.
 	recent = 15 * time.Minute
-	// shardPatience ends the search of a shard, which may be long and empty.
-	shardPatience = 20 * time.Second
-	// maxSampleBytes is for all the shards together.
+	// searchTime ends a search, since a shard may be long and empty.
+	searchTime     = 45 * time.Second
 	maxSampleBytes = 64 << 20
 )
 
@@ -30,11 +30,11 @@ func OfStream(source *kcl.Source, since time.Time, limit int) Sample {
 		if err != nil {
 			return err
 		}
-		s := &streamSample{source: source, description: description, limit: limit, take: take}
+		s := &streamSample{source: source, description: description, take: take, recordsLeft: limit, bytesLeft: maxSampleBytes}
 		if !since.IsZero() {
 			return s.read(ctx, since)
 		}
-		if err := s.read(ctx, description.At.Add(-recent)); err != nil || s.hasRecords.Load() {
+		if err := s.read(ctx, description.At.Add(-recent)); err != nil || s.recordsLeft < limit {
 			return err
 		}
 		return s.read(ctx, time.Time{})
@@ -44,54 +44,93 @@ func OfStream(source *kcl.Source, since time.Time, limit int) Sample {
 type streamSample struct {
 	source      *kcl.Source
 	description stream.Description
-	limit       int
 	take        Take
-	hasRecords  atomic.Bool
+
+	mu                     sync.Mutex // guards the fields below while shards are read
+	recordsLeft, bytesLeft int
 }
 
 // sampleLane has a stream of its own, so that no table leaves out the records that it has already.
-type sampleLane struct{ shard, streamName string }
+type sampleLane struct {
+	shard, streamName string
+	// next is where reading goes on. It is done once the shard has no more.
+	next   stream.Start
+	isDone bool
+}
 
-func (l sampleLane) Shard() string { return l.shard }
+func (l *sampleLane) Shard() string { return l.shard }
 
-func (l sampleLane) Stream() stream.Identity {
+func (l *sampleLane) Stream() stream.Identity {
 	return stream.Identity{ARN: "arn:aws:kinesis:preview:000000000000:stream/" + l.streamName, Created: time.Unix(1, 0)}
 }
 
-// read takes the newest shards, side by side.
+// read gives each shard an equal part of the sample. What some leave unused goes to the others, in the next round.
 func (s *streamSample) read(ctx context.Context, from time.Time) error {
-	shards := s.description.Shards
-	shards = shards[max(len(shards)-min(sampledShards, s.limit), 0):]
-	readers, ctx := errgroup.WithContext(ctx)
-	for _, shard := range shards {
-		readers.Go(func() error { return s.readShard(ctx, shard.ID, from, s.limit/len(shards), maxSampleBytes/len(shards)) })
+	searching, cancel := context.WithTimeout(ctx, searchTime)
+	defer cancel()
+	var lanes []*sampleLane
+	for _, shard := range slices.Backward(s.description.Shards) {
+		lanes = append(lanes, &sampleLane{shard: shard.ID, streamName: s.description.Name(), next: stream.Start{Time: from}})
 	}
-	return readers.Wait()
+	for len(lanes) > 0 && !s.isFull() && searching.Err() == nil {
+		part := max(s.recordsLeft/len(lanes), 1)
+		readers, alive := errgroup.WithContext(searching)
+		readers.SetLimit(parallelShards)
+		for _, lane := range lanes {
+			readers.Go(func() error { return s.readShard(alive, lane, part) })
+		}
+		if err := readers.Wait(); err != nil {
+			return err
+		}
+		lanes = slices.DeleteFunc(lanes, func(lane *sampleLane) bool { return lane.isDone })
+	}
+	return context.Cause(ctx)
 }
 
-func (s *streamSample) readShard(ctx context.Context, shard string, from time.Time, recordsLeft, bytesLeft int) error {
-	bounded, cancel := context.WithTimeout(ctx, shardPatience)
-	defer cancel()
-	lane := sampleLane{shard, s.description.Name()}
-	err := s.source.Read(bounded, shard, stream.Start{Time: from}, func(fetch stream.Fetch) error {
-		count := 0
-		for ; count < len(fetch.Records) && count < recordsLeft && bytesLeft > 0; count++ {
-			bytesLeft -= len(fetch.Records[count].Data)
-		}
-		recordsLeft -= count
-		if count > 0 {
-			s.hasRecords.Store(true)
-			if err := s.take(lane, fetch.Records[:count]); err != nil {
+func (s *streamSample) readShard(ctx context.Context, lane *sampleLane, wanted int) error {
+	if s.isFull() {
+		return nil
+	}
+	err := s.source.Read(ctx, lane.shard, lane.next, func(fetch stream.Fetch) error {
+		isTaken := func(record stream.Record) bool { return record.Sequence == lane.next.After.Sequence }
+		fresh := slices.DeleteFunc(slices.Clone(fetch.Records), isTaken)
+		records := s.admit(fresh[:min(len(fresh), wanted)])
+		wanted -= len(records)
+		lane.isDone = fetch.CaughtUp && len(records) == len(fresh)
+		if len(records) > 0 {
+			lane.next = stream.Start{After: stream.Position{Sequence: records[len(records)-1].Sequence}}
+			if err := s.take(lane, records); err != nil {
 				return err
 			}
 		}
-		if recordsLeft == 0 || bytesLeft <= 0 || fetch.CaughtUp {
+		if wanted == 0 || lane.isDone || s.isFull() {
 			return errEnough
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) || errors.Is(err, stream.ErrShardEnded) || bounded.Err() != nil {
-		return context.Cause(ctx)
+	lane.isDone = lane.isDone || errors.Is(err, stream.ErrShardEnded)
+	if errors.Is(err, errEnough) || errors.Is(err, stream.ErrShardEnded) || ctx.Err() != nil {
+		return nil
 	}
 	return err
+}
+
+// admit counts as many of the records as the sample has room for, and gives those.
+func (s *streamSample) admit(records []stream.Record) []stream.Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, record := range records {
+		if s.recordsLeft == 0 || s.bytesLeft <= 0 {
+			return records[:i]
+		}
+		s.recordsLeft--
+		s.bytesLeft -= len(record.Data)
+	}
+	return records
+}
+
+func (s *streamSample) isFull() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.recordsLeft == 0 || s.bytesLeft <= 0
 }

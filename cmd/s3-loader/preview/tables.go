@@ -10,6 +10,7 @@ import (
 	ice "github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
+	"s3-loader/internal/columns"
 	"s3-loader/internal/terminal"
 	"s3-loader/internal/typed"
 	"s3-loader/sink/iceberg/catalog"
@@ -23,6 +24,8 @@ import (
 type table struct {
 	name     string
 	isMirror bool
+	// isOfSampleAlone says that the real table, if there is one, was not looked at.
+	isOfSampleAlone bool
 	// before is nil for a table that does not exist yet.
 	before       *ice.Schema
 	leaves       []schema.Leaf
@@ -31,6 +34,10 @@ type table struct {
 	rows int
 	// partitions and filled count rows: by partition, and by each top-level column in which they have a value.
 	partitions, filled map[string]int
+	// timeless has the partitions without their days and hours. Those grow with a sample's span, and not with a batch's.
+	timeless map[string]bool
+	// unmapped is the first value of that column.
+	unmapped string
 	// examples are the first rows, as JSON without nulls.
 	examples []string
 }
@@ -47,7 +54,7 @@ func readTable(ctx context.Context, rehearsal *catalog.Catalog, name string) (*t
 	}
 	t := &table{
 		name: name, leaves: schema.Leaves(tbl.Schema()), partitioning: schema.DescribeSpec(tbl.Spec(), tbl.Schema()),
-		partitions: map[string]int{}, filled: map[string]int{},
+		partitions: map[string]int{}, filled: map[string]int{}, timeless: map[string]bool{},
 	}
 	if before, err := rehearsal.LoadReal(ctx, id); err == nil {
 		t.before = before.Schema()
@@ -94,7 +101,8 @@ func (t *table) read(ctx context.Context, tbl *icetable.Table, file *scan.File) 
 	}
 	defer reader.Close()
 	fields := slices.DeleteFunc(tbl.Schema().Fields(), func(f ice.NestedField) bool { return datafile.TypeOf(f.Type).Kind == typed.Unsupported })
-	partition := partitionOf(tbl, file)
+	partition, timeless := partitionOf(tbl, file)
+	t.timeless[timeless] = true
 	for group := 0; group < reader.Groups() && err == nil; group++ {
 		err = reader.Each(ctx, group, fields, func(_ int64, row []typed.Value) error {
 			t.add(fields, row)
@@ -113,6 +121,9 @@ func (t *table) add(fields []ice.NestedField, row []typed.Value) {
 			continue
 		}
 		t.filled[fields[i].Name]++
+		if fields[i].Name == columns.Unmapped && t.unmapped == "" {
+			t.unmapped = terminal.Shorten(string(value), maxValueLength)
+		}
 		if t.rows <= shownRows {
 			text := typed.AppendJSON(nil, datafile.TypeOf(fields[i].Type), value)
 			members = append(members, strconv.Quote(fields[i].Name)+":"+terminal.Shorten(string(text), maxValueLength))
@@ -123,13 +134,16 @@ func (t *table) add(fields []ice.NestedField, row []typed.Value) {
 	}
 }
 
-// partitionOf is like day=2026-03-04/type=click. It is empty for a file with no partition.
-func partitionOf(tbl *icetable.Table, file *scan.File) string {
+// partitionOf is like day=2026-03-04/type=click, and timeless is then type=click. Both are empty for a file with no partition.
+func partitionOf(tbl *icetable.Table, file *scan.File) (whole, timeless string) {
 	spec := tbl.Metadata().PartitionSpecByID(int(file.SpecID()))
 	types := spec.PartitionType(tbl.Schema()).FieldList
-	var parts []string
 	for i, field := range spec.Fields() {
-		parts = append(parts, field.Name+"="+field.Transform.ToHumanStrType(types[i].Type, file.Partition()[field.FieldID]))
+		part := "/" + field.Name + "=" + field.Transform.ToHumanStrType(types[i].Type, file.Partition()[field.FieldID])
+		whole += part
+		if _, isTime := field.Transform.(ice.TimeTransform); !isTime {
+			timeless += part
+		}
 	}
-	return strings.Join(parts, "/")
+	return strings.TrimPrefix(whole, "/"), strings.TrimPrefix(timeless, "/")
 }

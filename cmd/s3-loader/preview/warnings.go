@@ -88,7 +88,8 @@ func (r *Report) warnOfFields(fields namedFields, scrubbing *scrub.Rules) {
 	}
 	for _, t := range r.tables {
 		if unmapped := t.filled[columns.Unmapped]; unmapped > 0 {
-			r.warn("in table %s, %d of the rows have values that no column takes; those go to %s", t.name, unmapped, columns.Unmapped)
+			r.warn("in table %s, %d of the rows have values that no column takes, such as %s; those go to %s",
+				t.name, unmapped, t.unmapped, columns.Unmapped)
 		}
 	}
 	if r.config.Output.Good.Schema == config.InferSchema {
@@ -127,12 +128,12 @@ func isCrowded(groups, records int) bool {
 
 func (r *Report) warnOfCrowds() {
 	const cost = "each batch writes a file for each, so choose a field with fewer values"
-	if o := r.objects; o != nil && isCrowded(len(o.folders), o.lines) {
+	if o := r.objects; o != nil && isCrowded(len(o.timeless), o.lines) {
 		r.warn("output.good.partitionFormat gives %d folders for %d lines, which is too many; %s", len(o.folders), o.lines, cost)
 	}
 	var tables, rows int
 	for _, t := range r.tables {
-		if isCrowded(len(t.partitions), t.rows) {
+		if isCrowded(len(t.timeless), t.rows) {
 			r.warn("table %s gets %d partitions for %d rows, which is too many; %s", t.name, len(t.partitions), t.rows, cost)
 		}
 		if !t.isMirror {

@@ -52,6 +52,9 @@ func (w Wiring) FileLoading(source *files.Source, out *Outputs) (*FileLoading, e
 	load.Decoding.KeepsBriefs = source.HasBadRows()
 	load.Untimed = w.Monitor.Untimed
 	load.Mirrors = w.mirrors(out, nil)
+	if plan.Objects != nil {
+		load.ReplayNotes = out.goodPath
+	}
 	if out.badTable != nil {
 		load.BadTable = out.badTable.Sink
 	}

@@ -21,9 +21,6 @@ const registryPatience = 15 * time.Second
 func rehearse(options *loader.PipelineOptions) {
 	options.Decoding.MaxWait = registryPatience
 	options.Decoding.KeepsBriefs = true
-	for i := range options.Checks {
-		options.Checks[i].Then = nil // that is maintenance
-	}
 }
 
 // Reviewing is FileLoading for a replay that changes nothing. It reads a bad table's rows from a time on. The caller must call release.
@@ -34,6 +31,7 @@ func (w Wiring) Reviewing(source *files.Source, since time.Time) (load *FileLoad
 	if err != nil {
 		return nil, nil, err
 	}
+	out.schemas.checks = nil // bad rows are most wanted while a registry is down
 	if load, err = w.FileLoading(source, out); err != nil {
 		out.Close()
 		return nil, nil, err
@@ -41,6 +39,7 @@ func (w Wiring) Reviewing(source *files.Source, since time.Time) (load *FileLoad
 	rehearse(&load.PipelineOptions)
 	if out.badTable != nil {
 		load.BadTable = recentBadRows{out.badTable, since}
+		load.Checks = append(load.Checks, loader.Check{Try: out.badTable.Sink.Prepare})
 	}
 	return load, out.Close, nil
 }

@@ -75,6 +75,7 @@ func (w Wiring) completeTable(out *Outputs, options iceberg.Options) iceberg.Opt
 	options.App = w.Config.Input.AppName
 	options.Stream = out.stream
 	options.Stopping = w.Stopping
+	options.StopsAtMistakes = w.rehearsal != catalog.NoRehearsal
 	options.Workers = w.workers()
 	options.Log = w.Log
 	options.Now = w.Now
