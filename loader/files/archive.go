@@ -95,7 +95,7 @@ func (r *run) takeStock(source *Source) (count, size int64, _ error) {
 			if l == nil {
 				return nil
 			}
-			a.enter(file, l)
+			a.addLabel(file, l)
 			return a.inventory.Add(file.Name, l)
 		})
 	})
@@ -104,7 +104,7 @@ func (r *run) takeStock(source *Source) (count, size int64, _ error) {
 	return count, size, err
 }
 
-func (a *archive) enter(file File, l *label.Label) {
+func (a *archive) addLabel(file File, l *label.Label) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.hashes = append(a.hashes, maphash.String(a.seed, file.Name), maphash.String(a.seed, provenance.ObjectContent(l)))

@@ -164,7 +164,7 @@ func (s *Sink) adopt(ctx context.Context, tbl *table.Table) (*table.Table, error
 	for _, warning := range review.Warnings {
 		s.opts.Log.Warn(warning)
 	}
-	s.follow(layout)
+	s.useLayout(layout)
 	return tbl, nil
 }
 
@@ -189,7 +189,7 @@ func (s *Sink) extend(ctx context.Context, tbl *table.Table, needed *schema.Layo
 	return tbl, layout, nil
 }
 
-func (s *Sink) follow(layout *schema.Layout) {
+func (s *Sink) useLayout(layout *schema.Layout) {
 	if s.layout != nil {
 		s.opts.Log.Info("following a change to the table", zap.Int("schema", layout.Version.Schema),
 			zap.String("partitioning", schema.DescribeSpec(layout.Spec, layout.Schema)))

@@ -58,7 +58,7 @@ type bindings struct {
 // Those of one JSON schema are kept however wide it is, since each of its records would have to make them again.
 func (s *bindings) holdsTooMuch() bool {
 	const maxLeaves = 100_000
-	// A schema has a second type, for its records that have valid misfits.
+	// A schema has a second type, for its records with valid values that no column of the first can hold.
 	const typesOfOneSchema = 2
 	return s.leaves > maxLeaves && len(s.bySerial) > typesOfOneSchema
 }

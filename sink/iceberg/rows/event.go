@@ -56,7 +56,7 @@ func (e *Encoder) addEntity(instance *events.Instance, schemas sink.Schemas) (*b
 	}
 	encoded, fault := e.walker.Encode(column.Type, instance.Data)
 	if fault != nil {
-		failure := misfit(fault, below(instance.Path(), fault.Path))
+		failure := failureOf(fault, below(instance.Path(), fault.Path))
 		failure.SchemaKey = instance.Key.String()
 		return failure, nil
 	}

@@ -38,7 +38,7 @@ func (e *Encoder) fillRecord(doc *format.Doc, schemas sink.Schemas) (*badrow.Fai
 		}
 	}
 	if fault != nil {
-		failure := misfit(fault, cmp.Or(fault.Path, badrow.WholeRecord))
+		failure := failureOf(fault, cmp.Or(fault.Path, badrow.WholeRecord))
 		if fault.Problem == typed.NoUnit {
 			failure.Message += "; to read numbers as times, give the field the type " + typed.EpochTypes + " in output.good.columnTypes"
 		}
@@ -75,8 +75,8 @@ func noSchema(path, schemaKey string, err error) (*badrow.Failure, error) {
 	return &badrow.Failure{Cause: cause, Path: path, SchemaKey: schemaKey, Message: err.Error()}, nil
 }
 
-// misfit is the failure of a value that does not fit its schema.
-func misfit(fault *typed.Fault, path string) *badrow.Failure {
+// failureOf is for a value that does not fit its schema.
+func failureOf(fault *typed.Fault, path string) *badrow.Failure {
 	cause := badrow.CauseTypeMismatch
 	if fault.Problem == typed.Missing {
 		cause = badrow.CauseMissingField
