@@ -180,6 +180,9 @@ func tableLines(tables []*wiring.Table) (text string) {
 		default:
 			text += fmt.Sprintf(", and had %d more already", stats.SkippedRows)
 		}
+		if stats.UnmappedRows > 0 {
+			text += fmt.Sprintf("; in %d, values that no column takes went to _unmapped", stats.UnmappedRows)
+		}
 		text += "\n"
 	}
 	return text
@@ -201,7 +204,11 @@ func (j *loadJob) conclude(summary files.Summary, lines string, took time.Durati
 		fmt.Fprintf(j.cmd.ErrOrStderr(), "warning: %d records became bad rows; s3-loader bad-rows shows why, and load --replay loads them once that is mended\n", rejected)
 	}
 	again := "running it again loads only what is missing"
-	if j.Config.Output.Good.Table == "" {
+	switch {
+	case j.Config.Output.Good.Table != "":
+	case j.replay:
+		again = "running it again asks before it repeats a line"
+	default:
 		again = "with no output.good.table, running it again writes every record again"
 	}
 	switch {
@@ -210,7 +217,7 @@ func (j *loadJob) conclude(summary files.Summary, lines string, took time.Durati
 	case summary.LeftOut():
 		return fmt.Errorf("not everything was loaded; %s", again)
 	case j.replay && summary.RejectedTotal() > 0:
-		return fmt.Errorf("not every bad row was replayed; %s", again)
+		return errors.New("not every bad row was replayed; s3-loader bad-rows shows what to mend before you run it again")
 	case allRejected:
 		return errors.New("every record was rejected; see the bad rows, mend purpose or the schemas, and run it again")
 	}

@@ -51,7 +51,6 @@ func rootCommand() *cobra.Command {
 			"Settings come from --config and from variables such as S3_LOADER_BATCHING__MAX_DELAY=30s.\n" +
 			"The region and credentials come from the AWS SDK's usual chain.",
 		Example:       "  s3-loader --config loader.hocon",
-		Args:          cobra.NoArgs,
 		RunE:          runOrShowVersion,
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -61,7 +61,7 @@ func positionsCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "the table has the records in doubt, or they were deleted on purpose: skip them")
 	cmd.Flags().BoolVar(&forget, "forget", false, "the table lacks the records in doubt: load them")
-	cmd.Flags().BoolVar(&release, "release", false, "give up what a load of the archive has reserved and cannot finish: the stream may load it")
+	cmd.Flags().BoolVar(&release, "release", false, "cancel an unfinished load's claim, so that workers load those records; some may repeat")
 	return cmd
 }
 

@@ -42,7 +42,7 @@ func previewCommand() *cobra.Command {
 		Short: "Show what a sample of the stream, or of files, would become",
 		Long: "Takes a sample of the stream, or of the files at each PATH, through the loader's own pipeline.\n" +
 			"It shows the object keys, tables, columns, partitions, a few rows, and the bad rows by cause.\n" +
-			"It takes no lease and stores nothing. With local files and a local catalog, or no table, it needs no AWS.",
+			"It takes no lease and stores nothing. With local files it needs no AWS, unless it must look at a table or a schema there.",
 		Example: "  s3-loader preview --config loader.hocon\n" +
 			"  s3-loader preview --config loader.hocon events.json",
 		RunE: func(cmd *cobra.Command, paths []string) error {

@@ -35,7 +35,7 @@ func TestAPreviewOfFilesNeedsNoAWSAndShowsWhatALoadThenStores(t *testing.T) {
 	s.write("loader.hocon", settings)
 	s.write("records", numberedRecords(30)+"{\"at\":1,\"user\":{\"email\":\"secret\"}}\nnot \x1b[2J\n")
 	t.Setenv("AWS_REGION", "")
-	out := s.look("preview records", `^A sample of 32 records from 1 file: 30 would load, and 2 would become bad rows`,
+	out := s.look("preview records", `^A sample of 32 records from 1 file: 30 would load everywhere, and 2 would be rejected`,
 		`15 +s3://bucket/good/type=t0/\d{4}-\S+\.gz`, `Table lake.t1 \(new\): 15 rows, partitioned by day\(at\)`, `at +timestamptz +15`, `user.name +string`,
 		`5 +at_day=2026-03-02`, `"name":"\\u001b\[2J\\u009b"`, `no_table_name, field type: 1 row`, `invalid_json: 1 row`, "exit 0")
 	if strings.Contains(out, "secret") || strings.Contains(out, `"n1"`) || len(s.Calls()) > 0 {
@@ -65,6 +65,8 @@ func TestAPreviewOfTheStreamTakesNoLeaseAndBeginsWithTheTableAsItIs(t *testing.T
 	}
 	s.look("preview --records 10", `^A sample of 10 records from 2 shards`, `Table lake.events \(exists\): 10 rows`,
 		`price +double +0\n`, `colour +string \(added\) +10`, `warning: in table lake.events, 10 of the rows have values that no column takes`, "exit 0")
+	s.write("more", `{"id":"c","price":"free"}`)
+	s.run("load more", "gained 1 rows; in 1, values that no column takes went to _unmapped")
 	s.look("preview --since 1h", `^A sample of 40 records`)
 }
 

@@ -45,7 +45,7 @@ func run(cmd *cobra.Command, _ []string) error {
 		log.Error(err.Error())
 		return errReported
 	}
-	log.Info("stopped")
+	log.Info("stopped", zap.NamedError("cause", context.Cause(cmd.Context())))
 	return nil
 }
 

@@ -83,6 +83,15 @@ func TestStatusTellsALiveOwnerFromADeadOneAndFromNone(t *testing.T) {
 	})
 }
 
+func TestStatusCountsTwoWorkersOfOneName(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.start("a", withPath)
+		f.start("a", withPath)
+		time.Sleep(time.Minute)
+		f.wantStatus(withPath, `^OK: 2 shards owned by 2 live workers`)
+	})
+}
+
 func TestStatusWaitsForAnOwnerWithLongerLeases(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.start("a", withPath+"input.leaseDuration = 90s")

@@ -109,7 +109,7 @@ func (r *reader) run(line string, output []string) {
 		r.loader = launch(r.t, "loader", cmd(background))
 		return
 	}
-	// The pages say that status shows the result after a few seconds. Every other command must work the first time.
+	// A slow machine may need longer than the page sleeps, so status is tried again. Every other command must work the first time.
 	eventually(r.t, patience, func() string {
 		printed, err := cmd(line).CombinedOutput()
 		unmet := unless(err == nil && showsInOrder(string(printed), output), "%s gave %v, or not the page's lines:\n%s", line, err, printed)

@@ -93,7 +93,7 @@ func (d Deployment) Check(ctx context.Context, list *Checklist) {
 	if described && scanned {
 		d.checkLeases(ctx, list, rows)
 	} else {
-		list.Skip(fmt.Sprintf("table %q fits stream %q", d.Config.Input.AppName, d.Config.Input.StreamName), "both must exist and be readable")
+		list.Skip(fmt.Sprintf("table %q fits stream %q", d.Config.Input.AppName, d.Config.Input.StreamName), "that can be told only once both exist and can be read")
 	}
 	for _, destination := range d.Destinations {
 		if destination.Setting == "output.bad.streamName" {

@@ -21,7 +21,7 @@ func (d Deployment) checkMirrors(ctx context.Context, list *Checklist) {
 		list.Note(subject, err)
 		return
 	}
-	list.Note(fmt.Sprintf("%s, in the mode %s: the change log has %d source tables", subject, settings.Mode, len(mirrors)), nil)
+	list.Note(fmt.Sprintf("%s, with mode = %s: the change log has %d source tables", subject, settings.Mode, len(mirrors)), nil)
 	for _, m := range mirrors {
 		one := fmt.Sprintf("mirror of %q", m.Source)
 		if m.Table != "" {

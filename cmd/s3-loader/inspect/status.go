@@ -59,6 +59,9 @@ type ShardReport struct {
 	Error      string   `json:"error,omitempty"`
 	// MayHaveExpired says that records after the checkpoint may have left the stream unread.
 	MayHaveExpired bool `json:"mayHaveExpired,omitempty"`
+
+	// worker tells apart two owners of one name.
+	worker checkpoint.Worker
 }
 
 // DestinationReport is one place where records or bad rows go.
@@ -142,6 +145,7 @@ func shardReports(survey checkpoint.Survey) []ShardReport {
 	reports := make([]ShardReport, len(survey.Rows))
 	for i, row := range survey.Rows {
 		line := ShardReport{Shard: row.Shard, State: owned, Owner: row.Owner.Name, Checkpoint: row.Checkpoint, SubSequence: row.Sub}
+		line.worker = row.Owner
 		switch {
 		case row.Finished():
 			line.State = finished
@@ -191,7 +195,7 @@ func (d Deployment) destinationReports(ctx context.Context, survey checkpoint.Su
 		case !isGood:
 			report.State = "for bad rows"
 		case !slices.Contains(bound, name):
-			report.State = "no checkpoint stands for it yet"
+			report.State = "nothing stored from the stream yet"
 		case report.Setting == goodTable && behind > 0:
 			report.State = "must catch up on " + terminal.Count(behind, "shard")
 		default:

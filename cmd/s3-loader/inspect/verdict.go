@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"s3-loader/checkpoint"
 	"s3-loader/internal/fault"
 	"s3-loader/internal/terminal"
 	"s3-loader/sink/iceberg/mirror"
@@ -30,7 +31,7 @@ const (
 func (r *StatusReport) judge(unread error) {
 	var toRead, ownerless int
 	var firstProblem string
-	workers := map[string]bool{}
+	workers := map[checkpoint.Worker]bool{}
 	for _, shard := range r.Shards {
 		switch shard.State {
 		case finished, waiting:
@@ -38,7 +39,7 @@ func (r *StatusReport) judge(unread error) {
 		case unowned, abandoned:
 			ownerless++
 		default:
-			workers[shard.Owner] = true
+			workers[shard.worker] = true
 			if firstProblem == "" && shard.OwnerProblem != "" {
 				firstProblem = fmt.Sprintf("worker %s says that %s", shard.Owner, shard.OwnerProblem)
 			}
@@ -136,7 +137,7 @@ func (r *StatusReport) writeShards(table io.Writer) {
 			lag = durationOf(*line.LagSeconds).String()
 		}
 		terminal.Row(table, line.Shard, line.State, cmp.Or(line.Owner, "-"), line.Checkpoint, lag)
-		isListed := slices.ContainsFunc(unhealthy, func(other ShardReport) bool { return other.Owner == line.Owner })
+		isListed := slices.ContainsFunc(unhealthy, func(other ShardReport) bool { return other.worker == line.worker })
 		if line.OwnerProblem != "" && !isListed {
 			unhealthy = append(unhealthy, line)
 		}

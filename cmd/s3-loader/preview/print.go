@@ -24,7 +24,7 @@ const (
 // WriteText takes the word for a lane, such as "file".
 func (r *Report) WriteText(out io.Writer, lane string) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	line(w, "A sample of %s from %s: %d would load, and %d would become bad rows. Nothing was stored.",
+	line(w, "A sample of %s from %s: %d would load everywhere, and %d would be rejected by some destination. Nothing was stored.",
 		terminal.Count(r.Records, "record"), terminal.Count(r.Lanes, lane), r.Taken, r.Records-r.Taken)
 	if r.objects != nil {
 		r.objects.write(w)

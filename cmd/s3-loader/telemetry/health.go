@@ -57,7 +57,7 @@ func (l limits) judge(s snapshot, began time.Time) verdict {
 	case fault != "":
 		return verdict{degraded, fault, true}
 	case len(s.Shards) == 0:
-		return verdict{active, "spare: it holds no lease", false}
+		return verdict{active, "spare: it holds no lease, and takes its share as leases expire or are handed over", false}
 	}
 	return verdict{active, "loading", false}
 }

@@ -78,7 +78,7 @@ func (d *Draft) remedy(c typed.Difference) string {
 		remedy = "a partition field keeps the name " + c.Path + ", so name a table that does not exist yet"
 	}
 	if d.layout.HasTypedRecords() && canOverride(d.layout.Schema, c) {
-		remedy += " (or keep its type, with " + overrideToKeep(c) + ")"
+		remedy += " (or keep its type, with " + overrideToKeep(c) + "; it is then null for other values, which go to _unmapped)"
 	}
 	return remedy
 }
