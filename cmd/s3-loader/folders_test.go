@@ -193,7 +193,7 @@ func TestALogEventThatFoundNoFolderIsReplayedIntoItsOwn(t *testing.T) {
 	s := newLoadSite(t)
 	s.write("rows", string(rows.Append(nil, failure)))
 	s.mustLoad(toFolders+`purpose = JSON, records.envelope = cloudwatchLogs, output.good.partitionFormat = "{.logGroup}"`, "--replay", "rows")
-	if got := linesByFolder(t, s.Cloud); !maps.EqualFunc(got, map[string][]string{"g": {event}}, slices.Equal) {
+	if got := linesByFolder(t, s.Cloud); !maps.EqualFunc(got, map[string][]string{"g": {event}, "_replayed": {""}}, slices.Equal) {
 		t.Errorf("got %q", got)
 	}
 }
