@@ -74,7 +74,7 @@ spec:
             # The loader writes no file, but verify and load may, when you run them in the pod.
             - { name: tmp, mountPath: /tmp }
       volumes:
-        - name: tmp
-          emptyDir: {}
         - name: config
           configMap: { name: s3-loader }
+        - name: tmp
+          emptyDir: {}

@@ -50,7 +50,7 @@ func (s *site) putCopy(key string, body []byte) {
 func TestVerifyGivesEachVerdictItsOwnExitStatus(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2)
-	if help := s.verify(0, "Shows", "--help"); !strings.Contains(help, "s3-loader verify --config loader.hocon --since") {
+	if help := s.verify(0, "Checks", "--help"); !strings.Contains(help, "s3-loader verify --config loader.hocon --since") {
 		t.Errorf("the help has no example: %s", help)
 	}
 	if output := s.verify(1, "", "--since", "24"); !hasAll(output, "--since", "has no unit") {

@@ -1,5 +1,6 @@
 """Serve moto's S3 and Glue on one free loopback port, and print the port."""
 
+import io
 import logging
 import sys
 import threading
@@ -7,13 +8,21 @@ from collections.abc import Callable, Iterable
 
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
+from werkzeug.wsgi import get_input_stream
 
 s3, glue = create_backend_app("s3"), create_backend_app("glue")
+# moto looks for a key and then writes it, so two conditional writes could both win. S3 lets only one.
+conditional_write = threading.Lock()
 
 
 def dispatch(request: dict, respond: Callable) -> Iterable[bytes]:
     service = glue if request.get("HTTP_X_AMZ_TARGET", "").startswith("AWSGlue.") else s3
-    return service(request, respond)
+    if "HTTP_IF_NONE_MATCH" not in request:
+        return service(request, respond)
+    # The body comes first, or a frozen client would hold the lock.
+    request["wsgi.input"] = io.BytesIO(get_input_stream(request).read())
+    with conditional_write:
+        return service(request, respond)
 
 
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
