@@ -110,7 +110,7 @@ func (s *streamSample) readShard(ctx context.Context, lane *sampleLane, wanted i
 	})
 	lane.isDone = lane.isDone || errors.Is(err, stream.ErrShardEnded)
 	if errors.Is(err, errEnough) || errors.Is(err, stream.ErrShardEnded) || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the sample is what was read in time
 	}
 	return err
 }
