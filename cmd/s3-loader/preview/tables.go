@@ -70,7 +70,7 @@ func readTable(ctx context.Context, rehearsal *catalog.Catalog, name string) (*t
 	return t, err
 }
 
-func rehearsedFiles(ctx context.Context, rehearsal *catalog.Catalog, tbl *icetable.Table) (files []*scan.File, _ error) {
+func rehearsedFiles(ctx context.Context, rehearsal *catalog.Catalog, tbl *icetable.Table) ([]*scan.File, error) {
 	storage, err := tbl.FS(ctx)
 	if err != nil {
 		return nil, err
@@ -80,18 +80,8 @@ func rehearsedFiles(ctx context.Context, rehearsal *catalog.Catalog, tbl *icetab
 		return nil, err
 	}
 	manifests = slices.DeleteFunc(manifests, func(m ice.ManifestFile) bool { return !rehearsal.Rehearsed(m.FilePath()) })
-	deletes, err := new(scan.Lister).Deletes(storage, tbl, manifests)
-	for _, manifest := range manifests {
-		if err != nil || manifest.ManifestContent() != ice.ManifestContentData {
-			continue
-		}
-		err = scan.EachFile(storage, manifest, deletes, func(file *scan.File) {
-			if rehearsal.Rehearsed(file.FilePath()) {
-				files = append(files, file)
-			}
-		})
-	}
-	return files, err
+	files, err := new(scan.Lister).ListIn(storage, tbl, manifests)
+	return slices.DeleteFunc(files, func(file *scan.File) bool { return !rehearsal.Rehearsed(file.FilePath()) }), err
 }
 
 func (t *table) read(ctx context.Context, tbl *icetable.Table, file *scan.File) error {

@@ -46,6 +46,11 @@ func (l *Lister) List(ctx context.Context, tbl *table.Table) ([]*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.ListIn(storage, tbl, manifests)
+}
+
+// ListIn is List for only some of the current snapshot's manifests.
+func (l *Lister) ListIn(storage io.IO, tbl *table.Table, manifests []iceberg.ManifestFile) ([]*File, error) {
 	deletes, err := l.Deletes(storage, tbl, manifests)
 	if err != nil {
 		return nil, err
