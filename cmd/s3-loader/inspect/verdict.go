@@ -27,7 +27,7 @@ const (
 	Down Verdict = "DOWN"
 )
 
-// judge takes the failure to read the routed tables or the mirrors, if there was one.
+// judge sets the verdict and its reason. unread is why the routed tables or the mirrors could not be read, or nil.
 func (r *StatusReport) judge(unread error) {
 	var toRead, ownerless int
 	var firstProblem string

@@ -21,7 +21,7 @@ const (
 	maxValueLength = 120
 )
 
-// WriteText takes the word for a lane, such as "file".
+// WriteText writes the report for a person. lane is what the sample was read from: "file" or "shard".
 func (r *Report) WriteText(out io.Writer, lane string) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line(w, "A sample of %s from %s: %d would load everywhere, and %d would be rejected by some destination. Nothing was stored.",

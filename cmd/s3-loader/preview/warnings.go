@@ -115,15 +115,17 @@ func (r *Report) warnOfEmptyColumns() {
 	}
 }
 
-// A sample that has more groups than this has too many. So has one in which most groups have a single record, since the field is then an id.
+// A group is a folder, a partition or a table.
 const (
-	maxGroups      = 100
-	leastTelling   = 10
-	recordsInGroup = 2
+	// maxGroups is the most that any sample may have without a warning.
+	maxGroups = 100
+	// From minGroupsToJudge on, groups must average minRecordsInGroup. Fewer records suggest that the field is an id.
+	minGroupsToJudge  = 10
+	minRecordsInGroup = 2
 )
 
 func isCrowded(groups, records int) bool {
-	return groups > maxGroups || groups >= leastTelling && records < recordsInGroup*groups
+	return groups > maxGroups || groups >= minGroupsToJudge && records < minRecordsInGroup*groups
 }
 
 func (r *Report) warnOfCrowds() {
