@@ -147,11 +147,11 @@ func (b *Batch) borrow(mark int, unit *Unit) {
 		m.OverLimit = m.OverLimit.Through(stream.Interval{After: unit.After, Last: unit.Position})
 	}
 	m.RejectedNonObject = m.RejectedNonObject || unit.RejectedNonObject
-	m.Earliest = earlier(m.Earliest, unit.Arrival)
+	m.Earliest = stream.Earliest(m.Earliest, unit.Arrival)
 	if unit.Arrival.After(m.Latest) {
 		m.Latest = unit.Arrival
 	}
-	b.oldest = earlier(b.oldest, unit.Arrival)
+	b.oldest = stream.Earliest(b.oldest, unit.Arrival)
 	for _, part := range b.Parts {
 		part.openedByUnit = 0
 	}

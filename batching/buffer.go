@@ -339,7 +339,7 @@ func (b *Buffer) Backlog() Backlog {
 	defer b.mu.Unlock()
 	backlog := Backlog{Bytes: b.open.memory() + b.sealedBytes(), Oldest: b.open.oldest}
 	for _, batch := range b.sealed {
-		backlog.Oldest = earlier(backlog.Oldest, batch.oldest)
+		backlog.Oldest = stream.Earliest(backlog.Oldest, batch.oldest)
 	}
 	return backlog
 }

@@ -82,7 +82,7 @@ func (t *Tally) Add(more Tally) {
 	t.Records += more.Records
 	t.BadRows += more.BadRows
 	t.Refused += more.Refused
-	t.EventTime = earlier(t.EventTime, more.EventTime)
+	t.EventTime = stream.Earliest(t.EventTime, more.EventTime)
 }
 
 // Item is a record as one destination has encoded it.
@@ -99,12 +99,4 @@ type Item struct {
 
 	// stashed is the item's place in its unit's Stash, from 1, or else 0.
 	stashed int
-}
-
-// earlier takes the zero time to mean "none".
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

@@ -24,7 +24,12 @@ type Gap struct {
 	WidenTo time.Time
 	// Forgotten says that the table has lost positions of the shard, and so may have these records too.
 	Forgotten bool
+
+	tableJoined time.Time
 }
+
+// TableJoined is that of the lease which found the gap, or zero.
+func (g Gap) TableJoined() time.Time { return g.tableJoined }
 
 // IsOpenEnded reports whether the gap ends with its shard, or at Before, and not at a position.
 func (g Gap) IsOpenEnded() bool { return g.Until == stream.PastAllRecords }
@@ -48,6 +53,15 @@ func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 // TableBehind reports whether the table may lack records from before the lease's start. Gaps finds them.
 func (l *Lease) TableBehind() bool { return l.tableBehind.Load() }
 
+// TableJoined is when the table joined the fleet. The table stores it too, since new lease rows would not know.
+func (l *Lease) TableJoined() time.Time {
+	table := l.options.table()
+	if table == nil || l.atTake[table.Name].Since == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(l.atTake[table.Name].Since)
+}
+
 // TableCaughtUp says that the table has been given the lease's gaps. The row records that with its next write.
 func (l *Lease) TableCaughtUp() { l.tableBehind.Store(false) }
 
@@ -60,7 +74,11 @@ func (c *Coordinator) Gaps(ctx context.Context, lease *Lease) ([]Gap, error) {
 	if !(Row{Stream: lease.stream}).belongsTo(view.stream.Identity) {
 		return nil, errors.New("the stream has been made again")
 	}
-	return view.gaps(lease.shard, lease.atTake[view.table], lease.start.After), nil
+	gaps := view.gaps(lease.shard, lease.atTake[view.table], lease.start.After)
+	for i := range gaps {
+		gaps[i].tableJoined = lease.TableJoined()
+	}
+	return gaps, nil
 }
 
 // tableView is the stream, its rows and the table's positions, as they were after one moment.
@@ -115,7 +133,8 @@ func (v *tableView) findAncestorLoaded(id string) bool {
 		return answer
 	}
 	for _, parent := range v.shards[id].Parents {
-		answer = answer || len(v.coverage.Shards[parent]) > 0 || v.findAncestorLoaded(parent)
+		_, isLoaded := v.coverage.Begins(parent)
+		answer = answer || isLoaded || v.findAncestorLoaded(parent)
 	}
 	v.ancestorLoaded[id] = answer
 	return answer
@@ -141,7 +160,8 @@ func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps [
 	if until.IsZero() {
 		return gaps
 	}
-	return append(gaps, v.gapsSinceJoining(id, time.UnixMilli(row.Since), until)...)
+	joined := stream.Earliest(time.UnixMilli(row.Since), v.coverage.Joined)
+	return append(gaps, v.gapsSinceJoining(id, joined, until)...)
 }
 
 // gapsSinceJoining is for a shard whose row has no Through for the table. The table should have what has arrived
@@ -160,9 +180,9 @@ func (v *tableView) gapsSinceJoining(id string, joined time.Time, until stream.P
 	} else {
 		head.WidenTo = v.stretchStart(id, joined)
 	}
-	if loaded := v.coverage.Shards[id]; len(loaded) > 0 && loaded[0].After.Compare(until) < 0 {
-		head.Until = loaded[0].After
-		gaps = holes(template, loaded[0].Last, until, loaded)
+	if begins, isLoaded := v.coverage.Begins(id); isLoaded && begins.Compare(until) < 0 {
+		head.Until = begins
+		gaps = holes(template, begins, until, v.coverage.Shards[id])
 	}
 	return append(gaps, head)
 }

@@ -4,15 +4,18 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	icetable "github.com/apache/iceberg-go/table"
 	"go.uber.org/zap"
 
 	"s3-loader/sink/iceberg/ledger"
@@ -56,6 +59,18 @@ func (f *fleet) asFormat1Leases() {
 	}
 }
 
+// asFormat1Table does the same for the table's properties.
+func (f *fleet) asFormat1Table() {
+	f.removeProperties("s3-loader.stream.")
+	f.removeProperties("s3-loader.doubt.")
+	joined := regexp.MustCompile(`,"joined":"[^"]*"`)
+	properties := maps.Clone(f.table().Properties())
+	for name, value := range properties {
+		properties[name] = joined.ReplaceAllString(value, "")
+	}
+	f.alter("lake.events", func(tx *icetable.Transaction) error { return tx.SetProperties(properties) })
+}
+
 // unpacked gives copies of some objects that have no labels.
 func (f *fleet) unpacked(paths []string) (copies []string) {
 	folder := f.t.TempDir()
@@ -97,8 +112,7 @@ func TestAnUpgradeFillsNoHoleThatFormat1Left(t *testing.T) {
 		f.in.Put("k", []byte(strings.Replace(goodRecord, "{}", "\"only the table rejects \xff\"", 1)))
 		f.run(withBoth, 0)
 		f.asFormat1Leases()
-		f.removeProperties("s3-loader.stream.")
-		f.removeProperties("s3-loader.doubt.")
+		f.asFormat1Table()
 
 		for range 2 {
 			w := f.start("a", withBoth)

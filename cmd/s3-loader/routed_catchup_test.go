@@ -264,3 +264,55 @@ func TestLeavingOutATableRaisesNoDoubtInAnother(t *testing.T) {
 		f.wantRouted(want)
 	})
 }
+
+func TestRoutedTablesCatchUpAfterAFirstBatchThatOnlySomeCommitted(t *testing.T) {
+	for name, reshards := range map[string]bool{"no reshard": false, "reshard": true} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, func(f *fleet) {
+				const settings = byType + goodPath
+				// These arrive long before the tables join.
+				want := map[string][]int{}
+				f.putType(want, "a")
+				f.putType(want, "b")
+				time.Sleep(5 * time.Minute)
+
+				f.deny("UpdateTable", "lake.b")
+				w := f.start("a", settings)
+				time.Sleep(time.Minute)
+				_ = w.stop() // it cannot store all that it holds
+				f.Intercept(nil)
+				f.wantRouted(map[string][]int{"lake.a": {0}, "lake.b": nil})
+
+				time.Sleep(5 * time.Minute)
+				if reshards {
+					f.in.Split(fakeaws.ShardID(0))
+				}
+				f.sendTypes(want, "a", "b", "a", "b")
+				time.Sleep(5 * time.Minute)
+				f.stop(f.start("a", archiveOnly+secondApp))
+				f.stop(f.start("a", settings+secondApp))
+				f.wantRouted(want)
+			})
+		})
+	}
+}
+
+func TestNewLeasesDoNotForgetWhenATableJoined(t *testing.T) {
+	for name, settings := range map[string]string{"one table": oneTable + goodPath, "routed": byType + goodPath} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, func(f *fleet) {
+				want := map[string][]int{}
+				f.putType(want, "a")
+				f.stop(f.start("a", settings))
+
+				// The table has no position in this shard.
+				f.in.PutTo(fakeaws.ShardID(1), []byte(`{"n":100,"type":"a"}`))
+				want["lake.a"] = append(want["lake.a"], 100)
+				time.Sleep(5 * time.Minute)
+				f.stop(f.start("a", archiveOnly+secondApp))
+				f.stop(f.start("a", settings+secondApp))
+				f.wantRouted(want)
+			})
+		})
+	}
+}

@@ -23,6 +23,27 @@ type Coverage struct {
 	// Upgraded is zero unless format 1 loaded the table, and then it is when a later version took over.
 	// Format 1 left holes where records gave no rows, so a hole from before then proves nothing.
 	Upgraded time.Time
+	// InSomeTables is for a routing rule: what any of its tables has. It is ahead of Shards while a batch is stored in part.
+	InSomeTables map[string]Set
+	// Joined is when the first worker with the table started, under any appName. It is zero if the positions do not say.
+	Joined time.Time
+}
+
+// Begins returns the position that the first range of a shard follows, in any of the tables.
+func (c Coverage) Begins(shard string) (after Position, hasAny bool) {
+	all := c.Shards[shard].Plus(c.InSomeTables[shard]...)
+	if len(all) == 0 {
+		return Position{}, false
+	}
+	return all[0].After, true
+}
+
+// Earliest returns the first of two times. A zero time does not count.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // Contains reports whether the record at p is in the set.

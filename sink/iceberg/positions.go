@@ -127,9 +127,15 @@ func (p *exactShardRanges) advance(ctx context.Context, d *delivery, now *state)
 	for _, mark := range d.part.Marks {
 		key := p.sink.keyOf(mark)
 		added[key] = added[key].Plus(rangeOf(mark)...).Plus(openToStream(now.ledger, key, p.sink.emptyBefore(mark))...)
+		if lane, isOfFleet := mark.Lane.(fleetLane); isOfFleet {
+			now.ledger.NoteJoined(key, lane.TableJoined())
+		}
 	}
 	return added, nil
 }
+
+// fleetLane is a lane that knows when the first worker with the table started.
+type fleetLane interface{ TableJoined() time.Time }
 
 // passedIn is what the ranges that gave no rows add to a ledger.
 func (p *exactShardRanges) passedIn(account *ledger.Ledger) ledger.Stretches {
@@ -270,7 +276,9 @@ func (s *Sink) Coverage(ctx context.Context, source stream.Identity) (stream.Cov
 
 func (s *Sink) coverageIn(account *ledger.Ledger, source stream.Identity) stream.Coverage {
 	own := s.share.of(source)
-	return stream.Coverage{Upgraded: account.Upgraded(s.opts.Now()), Shards: account.Given(own), Reserved: account.ReservedOf(own)}
+	return stream.Coverage{
+		Shards: account.Given(own), Reserved: account.ReservedOf(own), Upgraded: account.Upgraded(s.opts.Now()), Joined: account.Joined(own),
+	}
 }
 
 // lookAt shows the table to look, once it is known which of its positions are the stream's. An absent table is not shown.

@@ -53,7 +53,25 @@ func (r *Router) changePositions(ctx context.Context, edit func(context.Context,
 }
 
 // Coverage returns the records of a stream that the rule has been given.
+// It asks the tables too, since a worker may have stopped between their commits and the rule's.
 func (r *Router) Coverage(ctx context.Context, source stream.Identity) (stream.Coverage, error) {
+	coverage, err := r.OwnCoverage(ctx, source)
+	if err != nil {
+		return coverage, err
+	}
+	tables, err := r.Standings(ctx, source)
+	coverage.InSomeTables = map[string]stream.Set{}
+	for _, t := range tables {
+		coverage.Joined = stream.Earliest(coverage.Joined, t.Joined)
+		for shard, given := range t.Shards {
+			coverage.InSomeTables[shard] = coverage.InSomeTables[shard].Plus(given...)
+		}
+	}
+	return coverage, err
+}
+
+// OwnCoverage is the part of Coverage that the rule's list has.
+func (r *Router) OwnCoverage(ctx context.Context, source stream.Identity) (stream.Coverage, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogAllowance)
 	defer cancel()
 	list, err := r.list.Find(ctx)

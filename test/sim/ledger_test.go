@@ -83,7 +83,7 @@ type ledger struct {
 	removedRows   int
 	// progress counts the steps that bring the end nearer: a checkpoint that moves on, or a table that grows.
 	progress int
-	// hasTables says which processes load the tables. tablesDue is when one first took a lease, since they last joined.
+	// hasTables says which processes load the tables. tablesDue is when one first took a lease.
 	hasTables map[string]bool
 	tablesDue time.Time
 	// tablesBegun says that a lease row shows a record stored in the good table.
@@ -213,8 +213,8 @@ func (l *ledger) processStarted(p *process) {
 	defer l.mu.Unlock()
 	l.isUnaware[p.id] = p.version == unaware
 	l.hasTables[p.id] = len(p.tables()) > 0
-	if l.hasTables[p.id] && !l.tablesBegun {
-		l.tablesDue = time.Time{} // a deploy that has stored nothing may yet be rolled back
+	if l.hasTables[p.id] {
+		l.forgetDeployThatStoredNothing()
 	}
 	// Kinesis tells its time in whole seconds.
 	if now := time.Now().Truncate(time.Second); l.Position == checkpoint.Latest && now.Before(l.earliest) {

@@ -151,9 +151,16 @@ func (l *ledger) restart() {
 			e.exposed = false
 		}
 	}
-	l.tablesDue, l.tablesBegun = time.Time{}, false
+	l.forgetDeployThatStoredNothing()
 	l.labelled = nil
 	clear(l.rejections)
+}
+
+// forgetDeployThatStoredNothing lets such a deploy be rolled back without counting as the tables' start.
+func (l *ledger) forgetDeployThatStoredNothing() {
+	if !l.tablesBegun {
+		l.tablesDue = time.Time{}
+	}
 }
 
 // judgeWriter follows who writes the leases.
@@ -168,7 +175,7 @@ func (l *ledger) judgeWriter(w fakeaws.Write) {
 }
 
 // owedToTables reports whether the tables must end up with a record. Where they come and go, they must have what
-// arrived since they last joined, and whatever follows a record that the good table has.
+// arrived since they first joined, and whatever follows a record that the good table has.
 func (l *ledger) owedToTables(e *entry) bool {
 	if e.arrival.Before(l.due) {
 		return false

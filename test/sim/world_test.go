@@ -145,7 +145,7 @@ func (w *world) play(events []event) {
 			w.processes[e.process].link.hold(e.lasts)
 		case reconfigure:
 			w.version = e.version
-			w.ledger.locked(func() { w.ledger.tablesDue = time.Time{} })
+			w.ledger.locked(w.ledger.forgetDeployThatStoredNothing)
 		case rename:
 			w.rename()
 		case intrude:

@@ -28,7 +28,7 @@ func (w Wiring) Rewinding(stream *kcl.Source, out *Outputs, to time.Time, badRow
 		Stream: stream.Beside(), Table: out.goodTable, Leases: checkpoint.NewCoordinator(w.LeaseTable(), stream, w.Leasing(out)),
 	}
 	if out.routed != nil {
-		options.Rule = out.routed.Coverage
+		options.Rule = out.routed.OwnCoverage
 		out.routed.KeepRefusals()
 	}
 	if mirrors := w.mirrors(out, nil); mirrors != nil {

@@ -69,6 +69,9 @@ type Ledger struct {
 type position struct {
 	Updated time.Time  `json:"updated"`
 	Loaded  stream.Set `json:"loaded"`
+	// Joined is when the table joined the fleet that read the shard. It is no property of its own, so that it goes if
+	// format 1 forgets the positions. Left behind, it would have a catch-up load those records again.
+	Joined time.Time `json:"joined,omitzero"`
 }
 
 // Read takes the ledger from a table's properties. Trust it only after Audit.
@@ -81,7 +84,8 @@ func Read(properties map[string]string) *Ledger {
 	for name, value := range properties {
 		var p position
 		if key, ours := strings.CutPrefix(name, positionPrefix); ours && json.Unmarshal([]byte(value), &p) == nil {
-			l.positions[Key(key)] = position{p.Updated, stream.Set{}.Plus(p.Loaded...)}
+			p.Loaded = stream.Set{}.Plus(p.Loaded...)
+			l.positions[Key(key)] = p
 		}
 		if hash, ours := strings.CutPrefix(name, streamPrefix); ours {
 			l.streams[hash] = value
@@ -132,18 +136,40 @@ func (l *Ledger) Loaded(key Key) stream.Set {
 func (l *Ledger) Given(source stream.Identity) map[string]stream.Set {
 	shards := map[string]stream.Set{}
 	for _, key := range l.everyKey() {
-		if of, _ := l.reservedFor(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
+		if of, _ := l.reservedFor(key); isSameStream(of, source) {
 			shards[key.Shard()] = shards[key.Shard()].Plus(l.everLoaded(key)...).Plus(l.Doubtful(key)...)
 		}
 	}
 	return shards
 }
 
+// isSameStream compares creation times as keys have them.
+func isSameStream(a, b stream.Identity) bool {
+	return a.ARN == b.ARN && a.Created.UnixMilli() == b.Created.UnixMilli()
+}
+
+// NoteJoined says when the table joined the fleet that reads a shard. The earliest such time is kept.
+func (l *Ledger) NoteJoined(key Key, joined time.Time) {
+	p := l.positions[key]
+	p.Joined = stream.Earliest(p.Joined, joined.UTC())
+	l.positions[key] = p
+}
+
+// Joined is the earliest time that has been noted for any shard of a stream, or zero.
+func (l *Ledger) Joined(source stream.Identity) (joined time.Time) {
+	for key, p := range l.positions {
+		if isSameStream(l.Source(key), source) {
+			joined = stream.Earliest(joined, p.Joined)
+		}
+	}
+	return joined
+}
+
 // ReservedOf has the unfinished reservations of a stream, by shard.
 func (l *Ledger) ReservedOf(source stream.Identity) map[string]stream.Set {
 	shards := map[string]stream.Set{}
 	for key, open := range l.Reservations() {
-		if of := l.Source(key); of.ARN == source.ARN && of.Created.UnixMilli() == source.Created.UnixMilli() {
+		if isSameStream(l.Source(key), source) {
 			shards[key.Shard()] = open
 		}
 	}
@@ -184,7 +210,7 @@ func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 		for _, alias := range l.aliases(key) {
 			if fresh := loaded.Minus(l.positions[alias].Loaded); len(fresh) > 0 {
 				added[alias] = added[alias].Plus(fresh...)
-				l.positions[alias] = position{stamp.UTC(), loaded}
+				l.positions[alias] = position{Updated: stamp.UTC(), Loaded: loaded, Joined: l.positions[alias].Joined}
 			}
 		}
 	}

@@ -52,7 +52,8 @@ func (l *Ledger) Trim(key Key, oldest string) {
 		if p, exists := l.positions[alias]; exists {
 			kept := slices.DeleteFunc(slices.Clone(p.Loaded), expired)
 			l.packAway(alias, p.Loaded.Minus(kept))
-			l.positions[alias] = position{p.Updated, kept}
+			p.Loaded = kept
+			l.positions[alias] = p
 		}
 	}
 }
