@@ -71,12 +71,12 @@ soak:
 		grep -E 'replay with|^ *broken:|^panic|DATA RACE|FAIL' "$(SOAK_LOG)"; echo "The whole output is in $(SOAK_LOG)"; exit 1; \
 	fi
 
-# The installed binary's CPU and memory, beside gzip's, DuckDB's and pyiceberg's, and Bento's and Spark's if BENTO and SPARK are set.
-# It also checks that a drain and memory stay within their bounds. Needs Linux, npm and Python.
+# The installed binary's CPU and memory, beside DuckDB's and pyiceberg's, and Bento's and Spark's if BENTO and SPARK are set.
+# It fails if a drain or memory passes its bound, or if the binary is worse than the one in BASE. Needs Linux, npm and Python.
 bench:
 	$(MAKE) install DESTDIR= PREFIX=.tools/bench
 	test/e2e/install.sh bench
-	go run ./test/bench -loader .tools/bench/bin/s3-loader -bento '$(BENTO)' -spark '$(SPARK)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
+	go run ./test/bench -loader .tools/bench/bin/s3-loader -base '$(BASE)' -bento '$(BENTO)' -spark '$(SPARK)' -cases '$(CASES)' -runs $(RUNS) $(BENCHFLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags e2e,grpcnotrace ./...

@@ -2,21 +2,18 @@ package main
 
 import (
 	"context"
-	"crypto/md5"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"s3-loader/internal/change"
 	"s3-loader/test/fakeaws"
+	"s3-loader/test/workload"
 )
 
 // try runs load, and lets it end in either way.
@@ -332,24 +329,13 @@ func TestARoutedTableGetsTheRecordOfAFileThatItRefused(t *testing.T) {
 	}
 }
 
-func aggregateOf(records ...[]byte) []byte {
-	body := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), "key")
-	for _, data := range records {
-		record := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), 0)
-		record = protowire.AppendBytes(protowire.AppendTag(record, 3, protowire.BytesType), data)
-		body = protowire.AppendBytes(protowire.AppendTag(body, 3, protowire.BytesType), record)
-	}
-	digest := md5.Sum(body)
-	return slices.Concat([]byte("\xf3\x89\x9a\xc2"), body, digest[:])
-}
-
 func TestRecordsInEnvelopesAreLoadedOnceAfterTheirReplay(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings string
 		pack     func(r []string) []byte
 	}{
 		"an aggregate of compressed records": {"", func(r []string) []byte {
-			return aggregateOf(gzipOfLines(r[:3]...), []byte(r[3]), gzipOfLines(r[4:]...))
+			return workload.Aggregate(gzipOfLines(r[:3]...), []byte(r[3]), gzipOfLines(r[4:]...))
 		}},
 		"an array on many lines, in zstd": {"output.good.compressionType = zstd\n", func(r []string) []byte {
 			return []byte("[\n" + strings.ReplaceAll(strings.Join(r, ","), ",", ",\n ") + "]")

@@ -36,7 +36,7 @@ func (a accounts) row(index int, e edition) []any {
 	random := rand.New(rand.NewPCG(uint64(a.seed), uint64(index)))
 	var id any = int64(index)
 	if a.randomKeys {
-		id = fmt.Sprintf("%08x-%04x-4%03x-8%03x-%012x", random.Uint32(), random.IntN(1<<16), random.IntN(1<<12), random.IntN(1<<12), random.Int64N(1<<48))
+		id = randomUUID(random)
 	}
 	name, email := fmt.Sprint("Customer ", random.IntN(100_000)), fmt.Sprintf("%x@example.com", random.Uint32())
 	statuses := []string{"active", "overdue", "paused", "closed"}
@@ -102,10 +102,12 @@ func (a accounts) writeSnapshot(path string) (rows tally, size int64, _ error) {
 func (a accounts) writeChanges(path string, count, newest int, rows *tally) (size int64, _ error) {
 	random := rand.New(rand.NewPCG(uint64(a.seed), 0))
 	indexes := random.Perm(newest)[:min(newest, count-count/10)]
+	var replaced tally
 	for i := range indexes {
 		indexes[i] += a.rows - newest
-		rows.remove(a.text(indexes[i], loaded))
+		replaced.add(a.text(indexes[i], loaded))
 	}
+	*rows = rows.without(replaced)
 	for i := range count / 10 {
 		indexes = append(indexes, a.rows+i)
 	}

@@ -8,7 +8,7 @@ input:
   aws_kinesis:
     streams: [bench]
     start_from_oldest: true
-    checkpoint_limit: 1000
+    checkpoint_limit: ${CHECKPOINT_LIMIT}
     dynamodb:
       table: ${LEASE_TABLE}
       create: true
@@ -17,7 +17,7 @@ input:
 output:
   aws_s3:
     bucket: bench
-    path: ${! uuid_v4() }.gz
+    path: good/${! uuid_v4() }.gz
     force_path_style_urls: true
     timeout: 60s
     batching:

@@ -43,27 +43,9 @@ func (c benchCase) checkBounds(r result) error {
 	return nil
 }
 
-// checkSpeeds fails for each case that is slower than its baseline or pyiceberg allows.
-func checkSpeeds(cases []benchCase, results map[string][]result) (missed []error) {
-	for _, c := range cases {
-		if c.baseline != "" && c.share(results) < c.atLeast {
-			missed = append(missed, fmt.Errorf("%s has %.2f of the speed of %s, and needs %.2f", c.name, c.share(results), c.baseline, c.atLeast))
-		}
-		if runs := results[c.name]; c.withPeers && cpuShare(runs, pyiceberg) > upsertShare {
-			missed = append(missed, fmt.Errorf("%s takes %.2f of pyiceberg's CPU, and may take %.2f", c.name, cpuShare(runs, pyiceberg), upsertShare))
-		}
-	}
-	return missed
-}
-
-// share is the case's median speed over its baseline's.
-func (c benchCase) share(results map[string][]result) float64 {
-	return median(sorted(results[c.name], result.speed)) / median(sorted(results[c.baseline], result.speed))
-}
-
 // auditDrain fails unless the table and the objects hold the same smallRows, each once and as it was sent.
 // The loader need not have read the whole stream when it was stopped.
-func auditDrain(ctx context.Context, lines [][]byte, objects *bucket, table warehouse) (rows int, _ error) {
+func auditDrain(ctx context.Context, lines [][]byte, objects *archive, table warehouse) (rows int, _ error) {
 	var inTable tally
 	seen := make([]bool, len(lines))
 	err := table.eachRow(ctx, []string{"id", "kind", "value"}, func(row map[string]any) error {
@@ -83,18 +65,16 @@ func auditDrain(ctx context.Context, lines [][]byte, objects *bucket, table ware
 	switch {
 	case err != nil:
 		return 0, err
-	case inTable != inObjects:
-		return 0, fmt.Errorf("the table's %d rows are not the objects' %d", inTable.count, inObjects.count)
-	case inTable.count == 0:
+	case inTable.count() == 0:
 		return 0, errors.New("nothing was stored")
 	}
-	return inTable.count, nil
+	return inTable.count(), inObjects.compare(inTable)
 }
 
 // auditWideList fails unless the table has one row, with the whole list in its column or in _unmapped.
-func auditWideList(ctx context.Context, elements int, table warehouse) error {
+func auditWideList(ctx context.Context, elements int, s *site) error {
 	var unmapped []any
-	err := table.eachRow(ctx, []string{"id", "_unmapped"}, func(row map[string]any) error {
+	err := s.tables.eachRow(ctx, []string{"id", "_unmapped"}, func(row map[string]any) error {
 		unmapped = append(unmapped, row["_unmapped"])
 		return nil
 	})
@@ -110,7 +90,7 @@ func auditWideList(ctx context.Context, elements int, table warehouse) error {
 		err = json.Unmarshal([]byte(text), &rest)
 		found = len(rest.Items)
 	} else {
-		found, err = listLength(ctx, table)
+		found, err = listLength(ctx, s)
 	}
 	if err == nil && found != elements {
 		return fmt.Errorf("%d elements were stored, and %d sent", found, elements)
@@ -119,12 +99,18 @@ func auditWideList(ctx context.Context, elements int, table warehouse) error {
 }
 
 // listLength takes the length of the one row's list from the file's footer. Reading all its cells would take gigabytes.
-func listLength(ctx context.Context, table warehouse) (int, error) {
-	paths, _, err := table.dataFiles(ctx)
+func listLength(ctx context.Context, s *site) (int, error) {
+	paths, _, err := s.tables.dataFiles(ctx)
 	if err != nil {
 		return 0, err
 	}
-	parquet, err := file.OpenParquetFile(paths[0], false)
+	var data []byte
+	for _, object := range s.cloud.Objects(tableBucket) {
+		if strings.HasSuffix(paths[0], object.Key) {
+			data = object.Body
+		}
+	}
+	parquet, err := file.NewParquetReader(bytes.NewReader(data))
 	if err != nil {
 		return 0, err
 	}

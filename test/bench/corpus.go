@@ -1,13 +1,17 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
 	"s3-loader/test/workload"
 )
@@ -20,8 +24,9 @@ const (
 	// untypedOrders have no schema. logEvents are the same as the messages of CloudWatch Logs.
 	untypedOrders workload.Kind = "untyped"
 	logEvents     workload.Kind = "logs"
-	// crowdedOrders have crowdedTypes types, each with crowdedTenants tenants.
-	crowdedOrders workload.Kind = "crowded"
+	// clicks are JSON of about 100 bytes, and longOrders of about 1 kB.
+	clicks     workload.Kind = "clicks"
+	longOrders workload.Kind = "long"
 	// accountRows are too many for a corpus. A case writes them to a file as it needs them.
 	accountRows workload.Kind = "accounts"
 )
@@ -32,59 +37,113 @@ const wideFields = 1500
 type input struct {
 	kind workload.Kind
 	size int
+	// types, if set, gives orders that many types, each with crowdedTenants tenants.
+	types int
 }
 
-// corpus is what a case sends.
+// corpus is the distinct lines that a case has to send.
 type corpus struct {
 	purpose string
 	lines   [][]byte
+	// idAt is where each line's first UUID begins, or -1.
+	idAt []int
 	// schema is the JSON Schema of the lines, or nil.
 	schema []byte
+	// orders parses the lines at its first call.
+	orders func() ([]order, error)
 }
 
-func generate(ctx context.Context, in input, seed int) (c corpus, err error) {
+func generate(ctx context.Context, in input, seed int) (corpus, error) {
+	c, err := generateLines(ctx, in, seed)
+	if in.types > 0 {
+		crowd(c.lines, in.types, seed)
+	}
+	return c.indexed(), err
+}
+
+var uuidStart = regexp.MustCompile(`-[0-9a-f]{4}-4`)
+
+// indexed fills in what follows from the lines.
+func (c corpus) indexed() corpus {
+	const firstGroup = 8
+	for _, line := range c.lines {
+		at := -1
+		if found := uuidStart.FindIndex(line); found != nil {
+			at = found[0] - firstGroup
+		}
+		c.idAt = append(c.idAt, at)
+	}
+	c.orders = sync.OnceValues(func() ([]order, error) { return parseOrders(c.lines) })
+	return c
+}
+
+func generateLines(ctx context.Context, in input, seed int) (c corpus, err error) {
+	c.purpose = "JSON"
+	kind := workload.Orders
 	switch in.kind {
 	case smallRows:
 		return generateSmallRows(in.size, seed), nil
-	case accountRows:
-		return corpus{}, nil
+	case clicks:
+		return generateClicks(in.size, seed), nil
+	case longOrders:
+		return generateLongOrders(ctx, in.size, seed)
 	case wideList:
 		return generateWideList(in.size), nil
-	case untypedOrders, logEvents:
-		c.purpose = "JSON"
-		c.lines, err = workload.GenerateSeeded(ctx, workload.Orders, in.size, seed)
-		for i, line := range c.lines {
-			if in.kind == logEvents {
-				c.lines[i] = logEvent(i, line)
-			}
-		}
-		return c, err
-	case crowdedOrders:
-		c.purpose = "JSON"
-		c.lines, err = workload.GenerateSeeded(ctx, workload.Orders, in.size, seed)
-		crowd(c.lines, seed)
-		return c, err
+	case accountRows:
+		return corpus{}, nil
 	case workload.Enriched:
-		c.purpose = "ENRICHED_EVENTS"
+		c.purpose, kind = "ENRICHED_EVENTS", in.kind
 	case workload.SelfDescribing:
-		c.purpose = "SELF_DESCRIBING"
+		c.purpose, kind = "SELF_DESCRIBING", in.kind
 	case workload.Orders:
-		c.purpose = "JSON"
 		if c.schema, err = workload.OrdersSchema(ctx); err != nil {
 			return c, err
 		}
 	}
-	c.lines, err = workload.GenerateSeeded(ctx, in.kind, in.size, seed)
+	c.lines, err = workload.GenerateSeeded(ctx, kind, in.size, seed)
+	if in.kind == logEvents {
+		for i, line := range c.lines {
+			c.lines[i] = logEvent(i, line)
+		}
+	}
+	return c, err
+}
+
+var actions = []string{"click", "view", "scroll", "buy"}
+
+func generateClicks(count, seed int) corpus {
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	lines := make([][]byte, count)
+	for i := range lines {
+		lines[i] = fmt.Appendf(nil, `{"id":%q,"at":%d,"kind":%q,"user":%d,"n":%d}`,
+			randomUUID(random), 1772407800000+int64(10*i-random.IntN(900)), actions[random.IntN(len(actions))], random.IntN(50_000), random.IntN(100))
+	}
+	return corpus{purpose: "JSON", lines: lines}
+}
+
+func randomUUID(random *rand.Rand) string {
+	return fmt.Sprintf("%08x-%04x-4%03x-8%03x-%012x",
+		random.Uint32(), random.IntN(1<<16), random.IntN(1<<12), random.IntN(1<<12), random.Int64N(1<<48))
+}
+
+// generateLongOrders gives each order a browser, and an earlier order.
+func generateLongOrders(ctx context.Context, count, seed int) (corpus, error) {
+	short, err := workload.GenerateSeeded(ctx, workload.Orders, 2*count, seed)
+	c := corpus{purpose: "JSON"}
+	for pair := range slices.Chunk(short, 2) {
+		const browser = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/%d.0.0.0 Safari/537.36"
+		open := bytes.TrimSuffix(pair[1], []byte("}"))
+		c.lines = append(c.lines, fmt.Appendf(nil, `%s,"browser":"`+browser+`","previous":%s}`, open, 130+len(open)%16, pair[0]))
+	}
 	return c, err
 }
 
 // generateSmallRows gives each row its index as its id.
 func generateSmallRows(count, seed int) corpus {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	kinds := []string{"click", "view", "scroll", "buy"}
 	lines := make([][]byte, count)
 	for id := range lines {
-		lines[id] = smallRow(id, kinds[random.IntN(len(kinds))], random.IntN(1000))
+		lines[id] = smallRow(id, actions[random.IntN(len(actions))], random.IntN(1000))
 	}
 	const schema = `{"type":"object","properties":{"id":{"type":"integer"},"kind":{"type":"string"},"value":{"type":"integer"}}}`
 	return corpus{purpose: "JSON", lines: lines, schema: []byte(schema)}

@@ -10,6 +10,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
+
+	"s3-loader/test/workload"
 )
 
 // framing is how a producer puts records into a Kinesis record or a file.
@@ -18,8 +20,6 @@ type framing struct {
 	frame func(lines [][]byte) []byte
 	// lines is how many go into one Kinesis record.
 	lines int
-	// settings are what the loader needs to read it.
-	settings string
 }
 
 const (
@@ -31,15 +31,20 @@ const (
 	logDetails = `,"logGroup":"/app/web","logStream":"a1","owner":"111122223333"}`
 )
 
-// records gives the Kinesis records of a corpus.
-func (f framing) records(lines [][]byte) (records [][]byte) {
+// records are made as they are served, unless they are framed. Compressing would take CPU from the loader.
+func (f framing) records(sent traffic) records {
 	if f.frame == nil {
-		return lines
+		return records{sent.count, sent.appendLine}
 	}
+	framed := f.frameAll(sent.collect())
+	return records{len(framed), func(to []byte, index int) []byte { return append(to, framed[index]...) }}
+}
+
+func (f framing) frameAll(lines [][]byte) (framed [][]byte) {
 	for some := range slices.Chunk(lines, f.lines) {
-		records = append(records, f.frame(some))
+		framed = append(framed, f.frame(some))
 	}
-	return records
+	return framed
 }
 
 func (f framing) file(lines [][]byte) []byte {
@@ -53,6 +58,8 @@ func (f framing) file(lines [][]byte) []byte {
 func text(lines [][]byte) []byte { return append(bytes.Join(lines, []byte("\n")), '\n') }
 
 func concatenated(lines [][]byte) []byte { return bytes.Join(lines, nil) }
+
+func aggregate(lines [][]byte) []byte { return workload.Aggregate(lines...) }
 
 func array(lines [][]byte) []byte { return fmt.Appendf(nil, "[%s]", bytes.Join(lines, []byte(","))) }
 
@@ -81,7 +88,7 @@ func logMessage(events [][]byte) []byte {
 
 // firehoseLogs is Firehose's gzip around the gzip of CloudWatch Logs.
 func firehoseLogs(events [][]byte) []byte {
-	return inGzip(concatenated(framing{frame: logMessage, lines: usualLines}.records(events)))
+	return inGzip(concatenated(framing{frame: logMessage, lines: usualLines}.frameAll(events)))
 }
 
 func gzipLines(lines [][]byte) []byte      { return inGzip(text(lines)) }

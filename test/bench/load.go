@@ -6,22 +6,16 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"s3-loader/internal/enriched"
-	"s3-loader/test/workload"
 )
 
 //go:embed duck.py
 var duckScript string
-
-// loadThreads is how many CPUs the load command and DuckDB may each use.
-const loadThreads = 2
 
 // duckJob is the argument of duck.py.
 type duckJob struct {
@@ -48,23 +42,20 @@ var duckTypes = map[*enriched.Kind]string{
 	enriched.Int: "INTEGER", enriched.Double: "DOUBLE", enriched.Money: "DECIMAL(18,2)", enriched.Bool: "BOOLEAN",
 }
 
-// measureLoad gives one file to the load command and then to DuckDB. It fails unless both write the same rows.
-func (t trial) measureLoad(ctx context.Context, dir string) (result, error) {
-	job := duckJob{Threads: loadThreads, Input: filepath.Join(dir, "input"), Output: filepath.Join(dir, "duckdb.parquet")}
-	if err := os.WriteFile(job.Input, text(t.lines), 0o600); err != nil {
-		return result{}, err
-	}
+// measureBesideDuckDB gives one file to the load command and then to DuckDB. It fails unless both write the same rows.
+func (t trial) measureBesideDuckDB(ctx context.Context, dir string) (result, error) {
+	job := duckJob{Threads: threads, Input: filepath.Join(dir, "input"), Output: filepath.Join(dir, "duckdb.parquet")}
 	for _, column := range enriched.Columns {
 		job.Columns = append(job.Columns, duckColumn{column.Name, duckTypes[column.Kind]})
 	}
-	if t.schema != nil {
+	if t.traffic.schema != nil {
 		job.Schema = schemaPath(dir)
 	}
 	if t.iglu {
-		job.Iglu = filepath.Join(dir, "iglu")
+		job.Iglu = igluPath(dir)
 	}
 
-	ours, err := t.runLoad(ctx, dir, job)
+	ours, err := t.loadLocally(ctx, dir, job.Input)
 	if err != nil {
 		return result{}, err
 	}
@@ -79,7 +70,10 @@ func (t trial) measureLoad(ctx context.Context, dir string) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	ours.duckDB = &theirs
+	ours.peers = map[string]result{duckDB: theirs}
+	if !t.withPeers {
+		ours.peers = nil
+	}
 	job.Action = "compare"
 	_, err = t.runDuckDB(ctx, job)
 	return ours, err
@@ -87,80 +81,35 @@ func (t trial) measureLoad(ctx context.Context, dir string) (result, error) {
 
 // measureFile gives the load command one file in the case's framing. It fails unless the table has each line once.
 func (t trial) measureFile(ctx context.Context, dir string) (result, error) {
-	job := duckJob{Input: filepath.Join(dir, "input")}
-	if err := os.WriteFile(job.Input, t.framing.file(t.lines), 0o600); err != nil {
-		return result{}, err
-	}
-	r, err := t.runLoad(ctx, dir, job)
+	r, err := t.loadLocally(ctx, dir, filepath.Join(dir, "input"))
 	if err != nil {
 		return r, err
 	}
-	var sent, stored tally
-	for _, line := range t.lines {
-		sent.add(line)
-	}
+	var stored tally
 	err = warehouseIn(dir).eachRow(ctx, []string{"data"}, func(row map[string]any) error {
 		stored.add(fmt.Append(nil, row["data"]))
 		return nil
 	})
-	return r, cmp.Or(err, stored.compare(sent, 1))
+	return r, cmp.Or(err, stored.compare(t.traffic.tally(unchanged)))
 }
 
-// measureRoutedFile gives the load command one file, and the destinations that the case would have on a stream.
-func (t trial) measureRoutedFile(ctx context.Context, dir string) (result, error) {
-	s := t.newSite(dir, nil)
-	defer s.server.Close()
-	destinations, err := t.destinations(s)
+// loadLocally writes the traffic to a file, and loads that into a local catalog.
+func (t trial) loadLocally(ctx context.Context, dir, path string) (result, error) {
+	if err := os.WriteFile(path, t.framing.file(t.traffic.collect()), 0o600); err != nil {
+		return result{}, err
+	}
+	const settings = "output.good.partitionBy = []\noutput.bad.table = bench.rejected\nmonitoring.logging.level = warn\n"
+	cmd, err := t.commandIn(dir, warehouseIn(dir).settings(), settings, []string{"load", path})
 	if err != nil {
 		return result{}, err
-	}
-	settings, err := t.outputSettings(dir, s)
-	settings += "output.bad.path = \"s3://bench/bad\"\nmonitoring.logging.level = warn\n"
-	config, input := filepath.Join(dir, "load.hocon"), filepath.Join(dir, "input")
-	records := bytes.Repeat(text(t.lines), t.repeats)
-	if err := errors.Join(err, os.WriteFile(config, []byte(settings), 0o600), os.WriteFile(input, records, 0o600)); err != nil {
-		return result{}, err
-	}
-	cmd := exec.Command(t.options.loader, "load", "--config", config, input)
-	cmd.Env = append(s.environ(dir), fmt.Sprint("GOMAXPROCS=", loadThreads))
-	r, err := runToEnd(ctx, cmd)
-	if err != nil {
-		return r, err
-	}
-	r.inputMB = float64(t.repeats) * megabytes(t.lines)
-	r.wallSeconds = 0 // a whole load is no drain, so shutdownTimeout does not bound it
-	r.rows, _, err = t.audit(ctx, s, destinations)
-	return r, err
-}
-
-func (t trial) runLoad(ctx context.Context, dir string, job duckJob) (result, error) {
-	settings, err := t.settings(dir)
-	if err != nil {
-		return result{}, err
-	}
-	settings += t.framing.settings + warehouseIn(dir).settings()
-	settings += "output.good.partitionBy = []\noutput.bad.table = bench.rejected\nmonitoring.logging.level = warn\n"
-	config := filepath.Join(dir, "load.hocon")
-	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
-		return result{}, err
-	}
-	cmd := exec.Command(t.options.loader, "load", "--config", config, job.Input)
-	if job.Iglu != "" {
-		resolver, err := workload.WriteIglu(job.Iglu)
-		if err != nil {
-			return result{}, err
-		}
-		cmd.Args = append(cmd.Args, "--iglu-config", resolver)
 	}
 	cmd.Env = loadEnviron(dir)
-	r, err := runToEnd(ctx, cmd)
-	r.inputMB = megabytes(t.lines)
-	return r, err
+	return runToEnd(ctx, cmd)
 }
 
 // loadEnviron is for a load command that needs no service.
 func loadEnviron(home string) []string {
-	return []string{"HOME=" + home, "AWS_EC2_METADATA_DISABLED=true", fmt.Sprint("GOMAXPROCS=", loadThreads)}
+	return []string{"HOME=" + home, "AWS_EC2_METADATA_DISABLED=true", fmt.Sprint("GOMAXPROCS=", threads)}
 }
 
 // runDuckDB fails unless the job's rows are as many as the corpus has.
@@ -180,8 +129,8 @@ func (t trial) runDuckDB(ctx context.Context, job duckJob) (result, error) {
 	if err := json.Unmarshal(output.Bytes(), &reply); err != nil {
 		return r, fmt.Errorf("read DuckDB's reply: %w", err)
 	}
-	if reply.Rows != len(t.lines) {
-		return r, fmt.Errorf("%d records were stored, and %d sent", reply.Rows, len(t.lines))
+	if reply.Rows != t.traffic.count {
+		return r, fmt.Errorf("%d records were stored, and %d sent", reply.Rows, t.traffic.count)
 	}
 	file, err := os.Stat(job.Output)
 	if err != nil {
@@ -189,15 +138,4 @@ func (t trial) runDuckDB(ctx context.Context, job duckJob) (result, error) {
 	}
 	r.cpuSeconds, r.wallSeconds, r.storedMB = reply.CPUSeconds, reply.WallSeconds, float64(file.Size())/1e6
 	return r, nil
-}
-
-// runToEnd measures a command that exits by itself.
-func runToEnd(ctx context.Context, cmd *exec.Cmd) (result, error) {
-	began := time.Now()
-	p, err := startProcess(cmd)
-	if err != nil {
-		return result{}, err
-	}
-	peakMiB, err := p.wait(ctx)
-	return result{cpuSeconds: p.totalCPU().Seconds(), wallSeconds: time.Since(began).Seconds(), peakMiB: peakMiB}, err
 }

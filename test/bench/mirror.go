@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"log"
 	"os"
 	"os/exec"
@@ -22,8 +23,6 @@ const (
 	// changeCount is how many changes a case merges, and recentRows is how many of the newest rows count as recent.
 	changeCount = 100_000
 	recentRows  = 200_000
-	// upsertShare is the most of pyiceberg's CPU that the loader may take.
-	upsertShare = 0.1
 
 	mirrorTable    = "bench.accounts"
 	mirrorSettings = `
@@ -54,11 +53,17 @@ const (
 // mirrorStore keeps each mirror as its initial load left it, so that all cases and rounds can start from there.
 type mirrorStore struct {
 	dir   string
-	saved map[accounts]tally
+	saved map[savedMirror]tally
+}
+
+// savedMirror tells the builds apart, since each must merge into its own files.
+type savedMirror struct {
+	accounts
+	binary string
 }
 
 func (t trial) measureMirror(ctx context.Context, dir string) (result, error) {
-	source := accounts{rows: t.input.size, randomKeys: t.mirroring == randomLoad, seed: t.options.seed}
+	source := accounts{rows: t.traffic.count, randomKeys: t.mirroring == randomLoad, seed: t.options.seed}
 	if t.mirroring == randomLoad {
 		r, rows, err := t.loadSnapshot(ctx, dir, source)
 		return r, cmp.Or(err, auditMirror(ctx, dir, rows))
@@ -71,12 +76,12 @@ func (t trial) measureMirror(ctx context.Context, dir string) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	job := peerJob{Folder: dir, Changes: filepath.Join(dir, "changes"), Threads: loadThreads}
+	job := peerJob{Folder: dir, Changes: filepath.Join(dir, "changes"), Threads: threads}
 	newest := source.rows
 	if t.mirroring == recentChanges {
-		newest = min(newest, t.options.scaled(recentRows))
+		newest = min(newest, t.sized(recentRows))
 	}
-	size, err := source.writeChanges(job.Changes, t.options.scaled(changeCount), newest, &rows)
+	size, err := source.writeChanges(job.Changes, t.sized(changeCount), newest, &rows)
 	if err != nil {
 		return result{}, err
 	}
@@ -88,7 +93,7 @@ func (t trial) measureMirror(ctx context.Context, dir string) (result, error) {
 		return r, err
 	}
 	r.inputMB = float64(size) / 1e6
-	if err := auditMirror(ctx, home, rows); err != nil || !t.withPeers {
+	if err := auditMirror(ctx, home, rows); err != nil || !t.withPeers || t.yardstick != pyiceberg {
 		return r, err
 	}
 	if job.After, err = mirrorMetadata(ctx, home); err != nil {
@@ -100,8 +105,9 @@ func (t trial) measureMirror(ctx context.Context, dir string) (result, error) {
 
 // restoreMirror puts the source's mirror in home, and returns its rows. Only the first call for a source runs the loader.
 func (t trial) restoreMirror(ctx context.Context, home string, source accounts) (tally, error) {
-	saved := filepath.Join(t.mirrors.dir, fmt.Sprint(source.rows))
-	if rows, ok := t.mirrors.saved[source]; ok {
+	key := savedMirror{source, t.binary}
+	saved := filepath.Join(t.mirrors.dir, fmt.Sprint(maphash.Comparable(seed, key)))
+	if rows, ok := t.mirrors.saved[key]; ok {
 		return rows, os.CopyFS(home, os.DirFS(saved))
 	}
 	if err := os.Mkdir(home, 0o700); err != nil {
@@ -112,7 +118,7 @@ func (t trial) restoreMirror(ctx context.Context, home string, source accounts) 
 		return rows, fmt.Errorf("make the mirror: %w", err)
 	}
 	log.Printf("made a mirror of %d rows in %.1f CPU-s, peak %.0f MiB", source.rows, r.cpuSeconds, r.peakMiB)
-	t.mirrors.saved[source] = rows
+	t.mirrors.saved[key] = rows
 	return rows, os.CopyFS(saved, os.DirFS(home))
 }
 
@@ -138,7 +144,7 @@ func (t trial) loadChanges(ctx context.Context, home string, source accounts, pa
 	if err := os.WriteFile(config, fmt.Appendf([]byte(warehouseIn(home).settings()), mirrorSettings, keyType), 0o600); err != nil {
 		return result{}, err
 	}
-	cmd := exec.Command(t.options.loader, "load", "--config", config, path)
+	cmd := exec.Command(t.binary, "load", "--config", config, path)
 	cmd.Env = loadEnviron(home)
 	r, err := runToEnd(ctx, cmd)
 	r.rows = source.rows
@@ -167,14 +173,8 @@ func auditMirror(ctx context.Context, home string, rows tally) error {
 		stored.add(text)
 		return nil
 	})
-	return cmp.Or(err, stored.compare(rows, 1))
+	return cmp.Or(err, stored.compare(rows))
 }
-
-// The engines that can do a mirror's work.
-const (
-	pyiceberg = "pyiceberg"
-	spark     = "Spark"
-)
 
 // peerJob is the argument of peers.py.
 type peerJob struct {
@@ -209,19 +209,4 @@ func (t trial) runPeers(ctx context.Context, job peerJob) (map[string]result, er
 		results[engine] = result{cpuSeconds: reply.CPUSeconds, wallSeconds: reply.WallSeconds, peakMiB: reply.PeakMiB}
 	}
 	return results, nil
-}
-
-// peerRuns is empty if the engine did not run.
-func peerRuns(runs []result, engine string) (peers []result) {
-	for _, r := range runs {
-		if peer, ran := r.peers[engine]; ran {
-			peers = append(peers, peer)
-		}
-	}
-	return peers
-}
-
-// cpuShare is the loader's median CPU over the engine's.
-func cpuShare(runs []result, engine string) float64 {
-	return median(sorted(runs, result.cpu)) / median(sorted(peerRuns(runs, engine), result.cpu))
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,7 +18,11 @@ import (
 	"s3-loader/internal/retry"
 )
 
-const mib = 1 << 20
+const (
+	mib = 1 << 20
+	// threads is how many CPUs the loader and its peers may each use.
+	threads = 2
+)
 
 // process is a running program that is measured.
 type process struct {
@@ -28,10 +33,9 @@ type process struct {
 	err      error // set before exited is closed
 }
 
-// startLoader passes on none of our own environment, so that no GOGC or real key reaches the loader.
-func startLoader(binary, config string, environ []string, profiled bool) (*process, error) {
-	cmd := exec.Command(binary, "--config", config)
-	cmd.Env, cmd.Stdout = environ, os.Stderr
+// startWorker starts a program that runs until it is stopped.
+func startWorker(cmd *exec.Cmd, profiled bool) (*process, error) {
+	cmd.Stdout = os.Stderr
 	if !profiled {
 		return startProcess(cmd)
 	}
@@ -61,6 +65,24 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+// runToEnd measures a command that exits by itself. If it fails, the error has what it printed.
+func runToEnd(ctx context.Context, cmd *exec.Cmd) (result, error) {
+	var output strings.Builder
+	if cmd.Stdout == nil {
+		cmd.Stdout = &output
+	}
+	began := time.Now()
+	p, err := startProcess(cmd)
+	if err != nil {
+		return result{}, err
+	}
+	peakMiB, err := p.wait(ctx)
+	if err != nil {
+		err = fmt.Errorf("%w\n%s", err, &output)
+	}
+	return result{cpuSeconds: p.totalCPU().Seconds(), wallSeconds: time.Since(began).Seconds(), peakMiB: peakMiB}, err
 }
 
 // whileAlive returns a context that also ends with the process.
@@ -124,6 +146,13 @@ func (p *process) usage() (usage, error) {
 	}
 	status, err := proc.NewStatus()
 	return usage{time.Duration(stat.CPUTime() * float64(time.Second)), float64(status.VmHWM) / mib, float64(status.RssAnon) / mib}, err
+}
+
+func (p *process) usageAfter(ctx context.Context, wait time.Duration) (usage, error) {
+	if retry.Sleep(ctx, wait) != nil {
+		return usage{}, context.Cause(ctx)
+	}
+	return p.usage()
 }
 
 func ownCPU() time.Duration {

@@ -1,163 +1,123 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"text/tabwriter"
 )
 
-func (r result) speed() float64   { return r.inputMB / r.cpuSeconds }
-func (r result) packs() float64   { return r.inputMB / r.storedMB }
-func (r result) peak() float64    { return r.peakMiB }
-func (r result) own() float64     { return r.ownMiB }
-func (r result) cpu() float64     { return r.cpuSeconds }
-func (r result) wall() float64    { return r.wallSeconds }
-func (r result) cores() float64   { return r.cpuSeconds / r.wallSeconds }
-func (r result) written() float64 { return r.storedMB * 1e6 / mib }
-
-// report prints a table of medians for each group that ran.
-func report(out io.Writer, cases []benchCase, results map[string][]result) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	printers := map[group]func(io.Writer, []benchCase, map[string][]result){
-		streamGroup: printStreams, loadGroup: printLoads, recordsGroup: printFramings, filesGroup: printFramings,
-		routingGroup: printRouting, mirrorGroup: printMirrors, boundsGroup: printBounds,
-	}
-	for _, g := range groups {
-		members := slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return c.group != g })
-		if len(members) > 0 {
-			printers[g](table, members, results)
-			fmt.Fprint(table, "\n\n")
+// report prints the speeds, the bounds, and the changes from the base.
+func report(out io.Writer, cases []benchCase, all results) error {
+	var speeds, bounds []benchCase
+	for _, c := range cases {
+		if c.group == boundsGroup {
+			bounds = append(bounds, c)
+		} else {
+			speeds = append(speeds, c)
 		}
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(speeds) > 0 {
+		printSpeeds(table, speeds, all)
+	}
+	if len(bounds) > 0 {
+		printBounds(table, bounds, all)
+	}
+	if found := allChanges(cases, all); len(found) > 0 {
+		printChanges(table, found)
 	}
 	return table.Flush()
 }
 
-// printStreams compares each speed with the baseline's, Bento's and that of enriched objects.
-func printStreams(table io.Writer, cases []benchCase, results map[string][]result) {
-	yardsticks := slices.DeleteFunc([]string{"gzip", "bento", "enriched"}, func(name string) bool { return results[name] == nil })
-	fmt.Fprint(table, "case\tMB per CPU-s\trange\tpacks\tpeak MiB")
-	for _, name := range yardsticks {
-		fmt.Fprint(table, "\ttimes ", name)
+// printSpeeds begins with the case that is slowest beside its yardstick.
+func printSpeeds(table io.Writer, cases []benchCase, all results) {
+	distance := func(c benchCase) float64 {
+		if g := all.goalOf(c, large); g.isKnown() {
+			return g.median()
+		}
+		return math.Inf(1)
 	}
-	for _, c := range cases {
-		runs := results[c.name]
-		if c.idle > 0 {
-			share := median(sorted(runs, result.cpu)) / c.idle.Seconds()
-			fmt.Fprintf(table, "\n%s\t%.2f%% of a core\t\t\t%.0f\t%.0f without the binary", c.name, 100*share,
-				median(sorted(runs, result.peak)), median(sorted(runs, result.own)))
-			continue
-		}
-		speeds, peak := sorted(runs, result.speed), ""
-		if c.subject != standardGzip {
-			peak = fmt.Sprintf("%.0f", median(sorted(runs, result.peak)))
-		}
-		fmt.Fprintf(table, "\n%s\t%.0f\t%.0f to %.0f\t%.2f\t%s", c.name, median(speeds), speeds[0], speeds[len(speeds)-1],
-			median(sorted(runs, result.packs)), peak)
-		for _, name := range yardsticks {
-			fmt.Fprintf(table, "\t%.2f", median(speeds)/median(sorted(results[name], result.speed)))
-		}
-	}
-}
+	slices.SortStableFunc(cases, func(a, b benchCase) int { return cmp.Compare(distance(a), distance(b)) })
 
-// printLoads compares each load with DuckDB's, and the CPU of Iglu columns with that of JSON text.
-func printLoads(table io.Writer, cases []benchCase, results map[string][]result) {
-	fmt.Fprint(table, "case\tCPU-s\trange\tcores busy\tpeak MiB\tMiB written\tCPU times DuckDB\tsize times DuckDB\tCPU times load-enriched")
-	figures := func(name string, runs []result) (cpu, written float64) {
-		cpus := sorted(runs, result.cpu)
-		cpu, written = median(cpus), median(sorted(runs, result.written))
-		fmt.Fprintf(table, "\n%s\t%.2f\t%.2f to %.2f\t%.2f\t%.0f\t%.1f", name, cpu, cpus[0], cpus[len(cpus)-1],
-			median(sorted(runs, result.cores)), median(sorted(runs, result.peak)), written)
-		return cpu, written
-	}
+	fmt.Fprintln(table, "case\tMB per CPU-s\trange\tsmall\tCPU-s\tseconds\tpeak MiB\tpacks\ttimes\tsmall\tof\taim")
 	for _, c := range cases {
-		var peers []result
-		for _, r := range results[c.name] {
-			peers = append(peers, *r.duckDB)
-		}
-		cpu, written := figures(c.name, results[c.name])
-		fmt.Fprintf(table, "\t%.2f\t%.2f\t", cpu/median(sorted(peers, result.cpu)), written/median(sorted(peers, result.written)))
-		if asText := results["load-enriched"]; c.iglu && asText != nil {
-			fmt.Fprintf(table, "%.2f", cpu/median(sorted(asText, result.cpu)))
-		}
-		figures("  DuckDB", peers)
-		fmt.Fprint(table, "\t\t\t")
-	}
-}
-
-// printFramings compares each speed with the first case's. Megabytes are those of the records' lines, however they were sent.
-func printFramings(table io.Writer, cases []benchCase, results map[string][]result) {
-	fmt.Fprint(table, "case\tMB per CPU-s\trange\tpeak MiB\ttimes ", cases[0].name)
-	first := median(sorted(results[cases[0].name], result.speed))
-	for _, c := range cases {
-		speeds := sorted(results[c.name], result.speed)
-		fmt.Fprintf(table, "\n%s\t%.0f\t%.0f to %.0f\t%.0f\t%.2f", c.name, median(speeds), speeds[0], speeds[len(speeds)-1],
-			median(sorted(results[c.name], result.peak)), median(speeds)/first)
-	}
-}
-
-// printRouting compares each speed with its baseline's.
-func printRouting(table io.Writer, cases []benchCase, results map[string][]result) {
-	fmt.Fprint(table, "case\tMB per CPU-s\trange\tpeak MiB\tshare\tof\tat least")
-	for _, c := range cases {
-		speeds := sorted(results[c.name], result.speed)
-		fmt.Fprintf(table, "\n%s\t%.0f\t%.0f to %.0f\t%.0f\t", c.name, median(speeds), speeds[0], speeds[len(speeds)-1],
-			median(sorted(results[c.name], result.peak)))
-		if c.baseline == "" {
-			fmt.Fprint(table, "\t\t")
-			continue
-		}
-		fmt.Fprintf(table, "%.2f\t%s\t", c.share(results), c.baseline)
-		if c.atLeast > 0 {
-			fmt.Fprintf(table, "%.2f", c.atLeast)
-		}
-	}
-}
-
-// printMirrors compares each case's CPU with its peers', and its speed with its baseline's.
-func printMirrors(table io.Writer, cases []benchCase, results map[string][]result) {
-	fmt.Fprint(table, "case\tCPU-s\trange\tseconds\tpeak MiB\trows\t")
-	figures := func(name string, runs []result) {
-		cpus := sorted(runs, result.cpu)
-		fmt.Fprintf(table, "\n%s\t%.2f\t%.2f to %.2f\t%.1f\t%.0f", name, median(cpus), cpus[0], cpus[len(cpus)-1],
-			median(sorted(runs, result.wall)), median(sorted(runs, result.peak)))
-	}
-	for _, c := range cases {
-		runs := results[c.name]
-		figures(c.name, runs)
-		fmt.Fprintf(table, " of %.0f\t%d\t", c.allowedMiB(), runs[0].rows)
-		if c.baseline != "" {
-			fmt.Fprintf(table, "%.2f of the speed of %s", c.share(results), c.baseline)
-		}
-		for _, engine := range []string{pyiceberg, spark} {
-			if peers := peerRuns(runs, engine); peers != nil {
-				figures("  "+engine, peers)
-				fmt.Fprintf(table, "\t\tthe loader takes %.3f of this CPU", cpuShare(runs, engine))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", c.name, all.speedColumns(c.name, thisBuild), all.goalColumns(c))
+		for _, peer := range []string{bento, duckDB, pyiceberg, spark} {
+			if all[series{c.name, large, peer}] != nil {
+				fmt.Fprintf(table, "  %s\t%s\t\t\t\t\n", peer, all.speedColumns(c.name, peer))
 			}
 		}
 	}
+	fmt.Fprintln(table)
 }
 
-func printBounds(table io.Writer, cases []benchCase, results map[string][]result) {
-	fmt.Fprint(table, "case\toutcome\trows\tCPU-s\tpeak MiB\tseconds")
+func (all results) speedColumns(name, program string) string {
+	runs := series{name, large, program}
+	speeds := all.figures(runs, result.speed)
+	if len(speeds) == 0 {
+		return "FAILED\t\t\t\t\t\t"
+	}
+	return fmt.Sprintf("%.0f\t%.0f to %.0f\t%s\t%s\t%s\t%s\t%s", speeds.median(), speeds.least(), speeds.most(),
+		cell("%.0f", all.figures(series{name, small, program}, result.speed)),
+		cell("%.2f", all.figures(runs, result.cpu)), cell("%.1f", all.figures(runs, result.wall)),
+		cell("%.0f", all.figures(runs, result.peak)), cell("%.2f", all.figures(runs, result.packs)))
+}
+
+// cell is a median, or nothing if the case has no such figure.
+func cell(format string, values spread) string {
+	if len(values) == 0 || values.median() == 0 || math.IsInf(values.median(), 0) {
+		return ""
+	}
+	return fmt.Sprintf(format, values.median())
+}
+
+func (all results) goalColumns(c benchCase) string {
+	g := all.goalOf(c, large)
+	if !g.isKnown() {
+		return "\t\t\t"
+	}
+	var whenSmall, verdict string
+	if little := all.goalOf(c, small); little.isKnown() && c.group != scaleGroup {
+		whenSmall = fmt.Sprintf("%.2f", little.median())
+	}
+	switch {
+	case g.aim == 0:
+	case g.median() >= g.aim:
+		verdict = fmt.Sprintf("%.2f met", g.aim)
+	default:
+		verdict = fmt.Sprintf("%.2f missed", g.aim)
+	}
+	return fmt.Sprintf("%.2f\t%s\t%s\t%s", g.median(), whenSmall, g.yardstick, verdict)
+}
+
+func printBounds(table io.Writer, cases []benchCase, all results) {
+	fmt.Fprintln(table, "case\toutcome\trows\tCPU-s\tpeak MiB\tseconds\t")
 	for _, c := range cases {
-		r, outcome := results[c.name][0], "ok"
-		if r.failed {
-			outcome = "FAILED"
-		}
-		fmt.Fprintf(table, "\n%s\t%s\t%d\t%.1f\t%.0f of %.0f\t", c.name, outcome, r.rows, r.cpuSeconds, r.peakMiB, c.allowedMiB())
-		if r.wallSeconds > 0 {
-			fmt.Fprintf(table, "%.1f of %.0f", r.wallSeconds, shutdownTimeout.Seconds())
+		for _, r := range all[series{c.name, large, thisBuild}] {
+			outcome := "ok"
+			if r.failed {
+				outcome = "FAILED"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%d\t%.1f\t%.0f of %.0f\t%s\t%s\n",
+				c.name, outcome, r.rows, r.cpuSeconds, r.peakMiB, c.allowedMiB(), cell("%.1f", spread{r.wallSeconds}), r.note)
 		}
 	}
+	fmt.Fprintln(table)
 }
 
-func sorted(runs []result, figure func(result) float64) (values []float64) {
-	for _, r := range runs {
-		values = append(values, figure(r))
+// printChanges begins with the worst.
+func printChanges(table io.Writer, found []change) {
+	slices.SortStableFunc(found, func(a, b change) int { return cmp.Compare(b.median(), a.median()) })
+	fmt.Fprintln(table, "case\tsize\tcost\tnow\tbase\ttimes\tnoise\t")
+	for _, c := range found {
+		var verdict string
+		if c.isRegression() {
+			verdict = "REGRESSION"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%.2f\t%.2f\t%.2f\t%.2f\t%s\n",
+			c.name, c.size, c.cost, c.ours.median(), c.theirs.median(), c.median(), c.allowed, verdict)
 	}
-	slices.Sort(values)
-	return values
 }
-
-func median(sorted []float64) float64 { return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 }

@@ -4,15 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"time"
-
-	"s3-loader/sink/iceberg/catalog"
 )
 
 // routing is how a case spreads orders by their fields.
@@ -23,17 +18,17 @@ type routing struct {
 	tables bool
 }
 
-// A crowded corpus has this many types, and this many tenants for each.
-const (
-	crowdedTypes   = 100
-	crowdedTenants = 10
-)
+// crowdedTenants is how many each type has, in a corpus with a number of types.
+const crowdedTenants = 10
 
 // orderTablePrefix begins the name of each type's table.
 const orderTablePrefix = "bench."
 
 // routingSettings come after the others, since they replace the corpus's schema and the warehouse's table.
 func (c benchCase) routingSettings() (settings string) {
+	if c.routing == nil {
+		return ""
+	}
 	if c.routing.folders || c.toTable() {
 		settings += "records.timeField = at\n"
 	}
@@ -55,10 +50,10 @@ var (
 )
 
 // crowd gives each order a random type and tenant, and moves all to one day. The lines are changed in place.
-func crowd(orders [][]byte, seed int) {
+func crowd(orders [][]byte, types, seed int) {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	for i, line := range orders {
-		line = typeMember.ReplaceAll(line, fmt.Appendf(nil, `"type":"event_%d"`, random.IntN(crowdedTypes)))
+		line = typeMember.ReplaceAll(line, fmt.Appendf(nil, `"type":"event_%d"`, random.IntN(types)))
 		line = tenantMember.ReplaceAll(line, fmt.Appendf(nil, `"tenant":"t%d"`, random.IntN(crowdedTenants)))
 		orders[i] = bytes.Replace(line, []byte(`"at":"2026-03-02`), []byte(`"at":"2026-03-01`), 1)
 	}
@@ -84,47 +79,52 @@ func parseOrders(lines [][]byte) ([]order, error) {
 	return orders, nil
 }
 
-// orderFolders is a bucket in which each order must be in its own folder.
+// eachOrder visits each line that was sent, and its order.
+func (t traffic) eachOrder(visit func(line []byte, o order)) error {
+	orders, err := t.orders()
+	if err != nil {
+		return err
+	}
+	for i, line := range t.all() {
+		o := orders[i]
+		o.ID = string(line[t.idAt[i]:][:uuidBytes])
+		visit(line, o)
+	}
+	return nil
+}
+
+// orderFolders is an archive in which each order must be in its own folder.
 type orderFolders struct {
-	*bucket
-	orders []order
+	*archive
 	// fullBatches says that only its size may seal a batch, so that one batch has all the folders.
 	fullBatches bool
 }
 
-func (f orderFolders) audit(_ context.Context, lines [][]byte, repeats int) (int64, error) {
+func (f orderFolders) audit(_ context.Context, traffic traffic) (int64, error) {
 	_, size, err := f.unpack()
 	if err != nil {
 		return 0, err
 	}
 	sent := tallies{}
-	for i, o := range f.orders {
-		sent.of(fmt.Sprintf("/bench/good/tenant=%s/type=%s/dt=%s", o.Tenant, o.Type, o.At.Format(time.DateOnly))).add(lines[i])
+	err = traffic.eachOrder(func(line []byte, o order) {
+		sent.of(fmt.Sprintf("good/tenant=%s/type=%s/dt=%s", o.Tenant, o.Type, o.At.Format(time.DateOnly))).add(line)
+	})
+	if err != nil {
+		return 0, err
 	}
 	// A full batch holds more than maxBytes of the input, since it is compressed.
-	batches := 1 + int(megabytes(lines)*1e6)*repeats/maxBytes
-	if f.fullBatches && f.count() > batches*len(sent) {
-		return 0, fmt.Errorf("%d folders have %d objects, so batches were sealed early", len(sent), f.count())
+	batches := 1 + int(traffic.megabytes()*1e6)/maxBytes
+	if f.fullBatches && len(f.counted) > batches*len(sent) {
+		return 0, fmt.Errorf("%d folders have %d objects, so batches were sealed early", len(sent), len(f.counted))
 	}
-	return size, f.byFolder().compare(sent, repeats)
+	return size, f.byFolder().compare(sent)
 }
 
-// orderTables are the typed tables of a catalog, with the rows that each must have.
+// orderTables are the typed tables of a catalog.
 type orderTables struct {
 	warehouse warehouse
-	sent      tallies
-}
-
-func newOrderTables(w warehouse, r routing, orders []order) orderTables {
-	sent := tallies{}
-	for _, o := range orders {
-		name := w.table
-		if r.tables {
-			name = orderTablePrefix + o.Type
-		}
-		sent.of(name).add(orderRow(o.ID, o.At, o.User.ID, o.User.Email, nil))
-	}
-	return orderTables{w, sent}
+	// isRouted says that each type has a table.
+	isRouted bool
 }
 
 // orderRow tells a typed value from its text, since a time is written as a number and text is quoted.
@@ -139,32 +139,24 @@ func orderRow(id, at, userID, email, unmapped any) []byte {
 	return fmt.Appendf(nil, "%#v %#v %#v %#v %#v", id, at, userID, email, unmapped)
 }
 
-func (o orderTables) each() (tables []warehouse) {
-	for _, name := range slices.Sorted(maps.Keys(o.sent)) {
-		tables = append(tables, warehouse{o.warehouse.catalog, name})
-	}
-	return tables
-}
-
-func (o orderTables) records(ctx context.Context) (count int, _ error) {
-	for _, table := range o.each() {
-		more, err := table.records(ctx)
-		// A routed table is created only once its first record has been read.
-		if err != nil && !errors.Is(err, catalog.ErrNoSuchTable) {
-			return 0, err
-		}
-		count += more
-	}
-	return count, nil
-}
-
 // audit compares some columns of every row, and wants _unmapped empty, so that every other value has a column too.
-func (o orderTables) audit(ctx context.Context, _ [][]byte, repeats int) (size int64, _ error) {
-	stored := tallies{}
-	for _, table := range o.each() {
+func (t orderTables) audit(ctx context.Context, traffic traffic) (size int64, _ error) {
+	sent, stored := tallies{}, tallies{}
+	err := traffic.eachOrder(func(_ []byte, o order) {
+		name := t.warehouse.table
+		if t.isRouted {
+			name = orderTablePrefix + o.Type
+		}
+		sent.of(name).add(orderRow(o.ID, o.At, o.User.ID, o.User.Email, nil))
+	})
+	if err != nil {
+		return 0, err
+	}
+	for name := range sent {
+		table := warehouse{t.warehouse.catalog, name}
 		err := table.eachRow(ctx, []string{"id", "at", "user", "_unmapped"}, func(row map[string]any) error {
 			user, _ := row["user"].(map[string]any)
-			stored.of(table.table).add(orderRow(row["id"], row["at"], user["id"], user["email"], row["_unmapped"]))
+			stored.of(name).add(orderRow(row["id"], row["at"], user["id"], user["email"], row["_unmapped"]))
 			return nil
 		})
 		if err != nil {
@@ -176,5 +168,5 @@ func (o orderTables) audit(ctx context.Context, _ [][]byte, repeats int) (size i
 		}
 		size += more
 	}
-	return size, stored.compare(o.sent, repeats)
+	return size, stored.compare(sent)
 }

@@ -10,12 +10,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Only the audits are under test here. A few events say nothing of speed.
 func TestTheUsualCasesLoadExactly(t *testing.T) {
-	o := options{root: "../..", loader: filepath.Join(t.TempDir(), "s3-loader"), runs: 1, seed: 2, scale: 0.002}
-	o.cases = usualCases + ",files,mirror,records-pretty,records-cloudwatch"
+	o := options{root: "../..", loader: filepath.Join(t.TempDir(), "s3-loader"), runs: 1, seed: 2, scale: 0.002, largeOnly: true, delay: time.Millisecond}
+	o.cases = usualCases + ",files,commands,mirror,fan-out,iglu,records-pretty,records-scrubbed,records-kpl,records-cloudwatch"
 	if output, err := exec.Command("go", "build", "-o", o.loader, "s3-loader/cmd/s3-loader").CombinedOutput(); err != nil {
 		t.Fatalf("build the loader: %v\n%s", err, output)
 	}
@@ -23,17 +24,16 @@ func TestTheUsualCasesLoadExactly(t *testing.T) {
 	if err := run(t.Context(), o, &out); err != nil {
 		t.Fatal(err)
 	}
-	cases, err := choose(o.cases, false)
+	cases, err := choose(o.cases)
 	if err != nil {
 		t.Fatal(err)
 	}
-	figures := map[group]string{streamGroup: `\d+ +\d+ to \d+ +[1-9]`, loadGroup: `[\d.]+ +[\d.]+ to .*\n +DuckDB +\d`, boundsGroup: `ok +[1-9]`}
-	figures[mirrorGroup] = `[\d.]+ +[\d.]+ to .* of \d+ +[1-9]`
-	for _, g := range []group{recordsGroup, filesGroup, routingGroup} {
-		figures[g] = figures[streamGroup]
-	}
 	for _, c := range cases {
-		if !regexp.MustCompile(`(?m)^` + c.name + ` +` + figures[c.group]).MatchString(out.String()) {
+		figures := `\d+ +\d+ to \d+ +\d`
+		if c.group == boundsGroup {
+			figures = `ok +[1-9]`
+		}
+		if !regexp.MustCompile(`(?m)^` + c.name + ` +` + figures).MatchString(out.String()) {
 			t.Errorf("%s has no figures in\n%s", c.name, &out)
 		}
 	}
@@ -41,7 +41,7 @@ func TestTheUsualCasesLoadExactly(t *testing.T) {
 
 func TestTheComparisonWithDuckDBPassesOnlyTheSameRows(t *testing.T) {
 	dir := t.TempDir()
-	peer := trial{options: options{root: "../.."}, corpus: corpus{lines: make([][]byte, 2)}}
+	peer := trial{bench: &bench{options: options{root: "../.."}}, traffic: traffic{count: 2}}
 	write := func(name, kind, rows string) duckJob {
 		path := filepath.Join(dir, name)
 		job := duckJob{Action: "write", Threads: 1, Input: path + ".ndjson", Schema: path + ".json", Output: path + ".parquet"}

@@ -1,69 +1,118 @@
 package main
 
 import (
-	"encoding/base64"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/big"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/segmentio/asm/base64"
+
+	"s3-loader/internal/retry"
+	"s3-loader/test/fakeaws"
 )
 
-const maxReplyBytes = 10 << 20
+const (
+	streamARN       = "arn:aws:kinesis:us-east-1:000000000000:stream/bench"
+	maxReplyRecords = 10_000
+	// maxReplyBytes is Kinesis's 10 MiB, in base64.
+	maxReplyBytes = 10 << 20 / 3 * 4
+	// A subscription gets 2 MiB a second, in five events.
+	eventInterval = 200 * time.Millisecond
+	eventBytes    = 2 << 20 / 5 / 3 * 4
+	// sequencePrefix makes sequence numbers as long as Kinesis's.
+	sequencePrefix = "49000000000000000000000000000000000000000000"
+	firstSequence  = 100_000_000_000
+)
 
-// stream is a Kinesis that never throttles. It serves each shard one stretch of the repeated corpus.
+// records are a stream's Kinesis records.
+type records struct {
+	count  int
+	append func(to []byte, index int) []byte
+}
+
+// stream is a Kinesis that never throttles. It serves each shard one stretch of the records.
 type stream struct {
-	data  []string // base64
-	total int
-	// finished is set for a shard once its last record is served, and polled once it is read again after that.
-	finished, polled []atomic.Bool
+	records
+	// arrival is every record's, in JSON.
+	arrival string
+	shards  []shard
 	// began is when the first record was served, or nil.
 	began   atomic.Pointer[time.Time]
 	buffers sync.Pool
 }
 
-func newStream(records [][]byte, shards, repeat int) *stream {
-	s := &stream{total: len(records) * repeat, finished: make([]atomic.Bool, shards), polled: make([]atomic.Bool, shards)}
+// shard says how far a reader has got.
+type shard struct {
+	// read is set once a record has been served, finished once the last has, and polled once it is read again after that.
+	read, finished, polled atomic.Bool
+}
+
+func newStream(all records, shards int) *stream {
+	s := &stream{records: all, arrival: fmt.Sprint(time.Now().Unix()-1, ".5"), shards: make([]shard, shards)}
 	s.buffers.New = func() any { return new([]byte) }
-	for _, record := range records {
-		s.data = append(s.data, base64.StdEncoding.EncodeToString(record))
-	}
 	return s
 }
 
+// allRead reports whether every shard has given a record.
+func (s *stream) allRead() bool { return s.every(func(sh *shard) bool { return sh.read.Load() }) }
+
 // drained reports whether every shard has been read to its end.
-func (s *stream) drained() bool { return allSet(s.finished) }
+func (s *stream) drained() bool { return s.every(func(sh *shard) bool { return sh.finished.Load() }) }
 
 // buffered reports whether the loader has come back for more of every drained shard, and so has taken in all its records.
-func (s *stream) buffered() bool { return allSet(s.polled) }
+func (s *stream) buffered() bool { return s.every(func(sh *shard) bool { return sh.polled.Load() }) }
 
-func allSet(flags []atomic.Bool) bool {
-	for i := range flags {
-		if !flags[i].Load() {
+func (s *stream) every(holds func(*shard) bool) bool {
+	for i := range s.shards {
+		if !holds(&s.shards[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *stream) start(shard int) int { return s.total * shard / len(s.finished) }
+// cursor is the index of a shard's next record.
+type cursor struct{ shard, at int }
 
-func sequence(n int) string { return fmt.Sprintf("49%054d", n) }
+func (c cursor) String() string { return fmt.Sprintf("%d/%d", c.shard, c.at) }
 
-func (s *stream) shards() (list []any) {
+func (s *stream) start(shard int) int { return s.count * shard / len(s.shards) }
+
+func appendSequence(to []byte, index int) []byte {
+	return strconv.AppendInt(append(to, sequencePrefix...), firstSequence+int64(index), 10)
+}
+
+// seek takes any position but a sequence number for the shard's start.
+func (s *stream) seek(shardID, kind, sequence string) cursor {
+	shard, _ := strconv.Atoi(strings.TrimPrefix(shardID, "shardId-"))
+	c := cursor{shard, s.start(shard)}
+	if n, err := strconv.Atoi(strings.TrimPrefix(sequence, sequencePrefix)); err == nil {
+		c.at = n - firstSequence
+	}
+	if kind == "AFTER_SEQUENCE_NUMBER" {
+		c.at++
+	}
+	return c
+}
+
+func (s *stream) describeShards() (list []any) {
 	edge := func(i int, plus int64) string {
 		key := new(big.Int).Lsh(big.NewInt(int64(i)), 128)
-		return key.Div(key, big.NewInt(int64(len(s.finished)))).Add(key, big.NewInt(plus)).String()
+		return key.Div(key, big.NewInt(int64(len(s.shards)))).Add(key, big.NewInt(plus)).String()
 	}
-	for i := range s.finished {
+	for i := range s.shards {
 		list = append(list, map[string]any{
 			"ShardId":             fmt.Sprintf("shardId-%012d", i),
 			"HashKeyRange":        map[string]string{"StartingHashKey": edge(i, 0), "EndingHashKey": edge(i+1, -1)},
-			"SequenceNumberRange": map[string]string{"StartingSequenceNumber": sequence(s.start(i))},
+			"SequenceNumberRange": map[string]string{"StartingSequenceNumber": string(appendSequence(nil, s.start(i)))},
 		})
 	}
 	return list
@@ -71,8 +120,9 @@ func (s *stream) shards() (list []any) {
 
 func (s *stream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var in struct {
-		StreamName, ShardId, ShardIterator, ShardIteratorType, StartingSequenceNumber string
-		Limit                                                                         int
+		ShardId, ShardIterator, ShardIteratorType, StartingSequenceNumber string
+		StartingPosition                                                  struct{ Type, SequenceNumber string }
+		Limit                                                             int
 	}
 	if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -81,31 +131,26 @@ func (s *stream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-amz-json-1.1")
 	reply := func(key string, value any) { _ = json.NewEncoder(w).Encode(map[string]any{key: value}) }
 	about := map[string]any{
-		"StreamName": in.StreamName, "StreamARN": "arn:aws:kinesis:us-east-1:000000000000:stream/" + in.StreamName,
-		"StreamStatus": "ACTIVE", "RetentionPeriodHours": 24, "OpenShardCount": len(s.finished),
-		"StreamCreationTimestamp": 1772409480, "HasMoreShards": false,
+		"StreamName": "bench", "StreamARN": streamARN, "StreamStatus": "ACTIVE", "RetentionPeriodHours": 24,
+		"OpenShardCount": len(s.shards), "StreamCreationTimestamp": 1772409480, "HasMoreShards": false,
 	}
 
 	switch _, action, _ := strings.Cut(r.Header.Get("X-Amz-Target"), "."); action {
 	case "ListShards":
-		reply("Shards", s.shards())
+		reply("Shards", s.describeShards())
 	case "DescribeStream":
-		about["Shards"] = s.shards()
+		about["Shards"] = s.describeShards()
 		reply("StreamDescription", about)
 	case "DescribeStreamSummary":
 		reply("StreamDescriptionSummary", about)
+	case "DescribeStreamConsumer":
+		reply("ConsumerDescription", map[string]string{"ConsumerARN": streamARN + "/consumer/bench:1", "ConsumerStatus": "ACTIVE"})
 	case "GetShardIterator":
-		shard, _ := strconv.Atoi(strings.TrimPrefix(in.ShardId, "shardId-"))
-		at := s.start(shard)
-		if n, err := strconv.Atoi(strings.TrimPrefix(in.StartingSequenceNumber, "49")); err == nil {
-			at = n
-		}
-		if in.ShardIteratorType == "AFTER_SEQUENCE_NUMBER" {
-			at++
-		}
-		reply("ShardIterator", fmt.Sprintf("%d/%d", shard, at))
+		reply("ShardIterator", s.seek(in.ShardId, in.ShardIteratorType, in.StartingSequenceNumber).String())
 	case "GetRecords":
-		s.getRecords(w, in.ShardIterator, in.Limit)
+		s.getRecords(w, in.ShardIterator, cmp.Or(in.Limit, maxReplyRecords))
+	case "SubscribeToShard":
+		s.subscribe(w, r, s.seek(in.ShardId, in.StartingPosition.Type, in.StartingPosition.SequenceNumber))
 	default:
 		w.WriteHeader(http.StatusBadRequest)
 		reply("__type", "UnknownOperationException")
@@ -113,30 +158,72 @@ func (s *stream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *stream) getRecords(w http.ResponseWriter, iterator string, limit int) {
-	var shard, at int
-	_, _ = fmt.Sscanf(iterator, "%d/%d", &shard, &at)
-	if limit == 0 {
-		limit = 10000
-	}
-	s.polled[shard].Store(s.finished[shard].Load())
+	var c cursor
+	_, _ = fmt.Sscanf(iterator, "%d/%d", &c.shard, &c.at)
+	s.shards[c.shard].polled.Store(s.shards[c.shard].finished.Load())
 	buffer := s.buffers.Get().(*[]byte)
 	defer s.buffers.Put(buffer)
 
-	body, end := fmt.Append((*buffer)[:0], `{"Records":[`), s.start(shard+1)
-	for n := 0; n < limit && at < end && len(body) < maxReplyBytes/3*4; n, at = n+1, at+1 {
+	body := s.beginReply((*buffer)[:0], &c, limit, maxReplyBytes)
+	*buffer = fmt.Appendf(body, `,"NextShardIterator":"%s"}`, c)
+	w.Header().Set("Content-Length", strconv.Itoa(len(*buffer)))
+	_, _ = w.Write(*buffer)
+	s.noteServed(c)
+}
+
+// subscribe sends events until the reader goes.
+func (s *stream) subscribe(w http.ResponseWriter, r *http.Request, c cursor) {
+	w.Header().Set("Content-Type", "application/vnd.amazon.eventstream")
+	send := func(name string, payload []byte) {
+		_, _ = w.Write(fakeaws.Frame("event", name, payload))
+		_ = http.NewResponseController(w).Flush()
+	}
+	send("initial-response", []byte("{}"))
+	var event []byte
+	for wait := time.Duration(0); retry.Sleep(r.Context(), wait) == nil; {
+		event = s.beginReply(event[:0], &c, maxReplyRecords, eventBytes)
+		event = fmt.Appendf(event, `,"ContinuationSequenceNumber":"%s"}`, appendSequence(nil, c.at))
+		send("SubscribeToShardEvent", event)
+		s.noteServed(c)
+		if wait = eventInterval; s.shards[c.shard].finished.Load() {
+			wait = 5 * time.Second
+		}
+	}
+}
+
+// beginReply appends the next records and the lag, and moves the cursor past them. It leaves the JSON object open.
+func (s *stream) beginReply(body []byte, c *cursor, limit, maxBytes int) []byte {
+	end := s.start(c.shard + 1)
+	body = append(body, `{"Records":[`...)
+	var data []byte
+	for n := 0; n < limit && c.at < end && len(body) < maxBytes; n, c.at = n+1, c.at+1 {
 		if n > 0 {
 			body = append(body, ',')
-		} else {
-			s.began.CompareAndSwap(nil, new(time.Now()))
 		}
-		body = fmt.Appendf(body, `{"ApproximateArrivalTimestamp":%d.5,"Data":"%s","PartitionKey":"%d","SequenceNumber":"%s"}`,
-			time.Now().Unix()-1, s.data[at%len(s.data)], at, sequence(at))
+		data = s.append(data[:0], c.at)
+		body = append(append(body, `{"ApproximateArrivalTimestamp":`...), s.arrival...)
+		body = appendBase64(append(body, `,"Data":"`...), data)
+		body = strconv.AppendInt(append(body, `","PartitionKey":"`...), int64(c.at), 10)
+		body = appendSequence(append(body, `","SequenceNumber":"`...), c.at)
+		body = append(body, `"}`...)
 	}
-	body = fmt.Appendf(body, `],"MillisBehindLatest":%d,"NextShardIterator":"%d/%d"}`, min(end-at, 1)*3_600_000, shard, at)
-	*buffer = body
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = w.Write(body)
-	if at == end {
-		s.finished[shard].Store(true)
+	return fmt.Appendf(body, `],"MillisBehindLatest":%d`, min(end-c.at, 1)*3_600_000)
+}
+
+func (s *stream) noteServed(c cursor) {
+	if c.at > s.start(c.shard) {
+		s.began.CompareAndSwap(nil, new(time.Now()))
+		s.shards[c.shard].read.Store(true)
 	}
+	if c.at == s.start(c.shard+1) {
+		s.shards[c.shard].finished.Store(true)
+	}
+}
+
+// appendBase64 is several times as fast as the standard library's, which leaves the cores to the loader.
+func appendBase64(to, data []byte) []byte {
+	start, size := len(to), base64.StdEncoding.EncodedLen(len(data))
+	to = slices.Grow(to, size)[:start+size]
+	base64.StdEncoding.Encode(to[start:], data)
+	return to
 }

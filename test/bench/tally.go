@@ -3,40 +3,46 @@ package main
 import (
 	"fmt"
 	"hash/maphash"
+	"maps"
+	"slices"
 )
 
 var seed = maphash.MakeSeed()
 
-// tally is a digest of some records that ignores their order.
-type tally struct {
-	count int
-	sum   uint64
+// tally has a hash of each of some records.
+type tally struct{ hashes []uint64 }
+
+func (t *tally) add(record []byte) { t.hashes = append(t.hashes, maphash.Bytes(seed, record)) }
+
+func (t *tally) merge(other tally) { t.hashes = append(t.hashes, other.hashes...) }
+
+func (t *tally) count() int { return len(t.hashes) }
+
+// without leaves out the records that other has too.
+func (t *tally) without(other tally) tally {
+	unwanted := other.distinct()
+	return tally{slices.DeleteFunc(slices.Clone(t.hashes), func(hash uint64) bool {
+		_, found := slices.BinarySearch(unwanted, hash)
+		return found
+	})}
 }
 
-func (t *tally) add(record []byte) {
-	t.count++
-	t.sum += maphash.Bytes(seed, record)
-}
+// distinct is in order.
+func (t *tally) distinct() []uint64 { return slices.Compact(slices.Sorted(slices.Values(t.hashes))) }
 
-func (t *tally) remove(record []byte) {
-	t.count--
-	t.sum -= maphash.Bytes(seed, record)
-}
-
-func (t *tally) merge(other tally) {
-	t.count += other.count
-	t.sum += other.sum
-}
-
-// compare fails unless t is that many repeats of sent.
-func (t *tally) compare(sent tally, repeats int) error {
-	switch {
-	case t.count != sent.count*repeats:
-		return fmt.Errorf("%d records were stored, and %d sent", t.count, sent.count*repeats)
-	case t.sum != sent.sum*uint64(repeats):
-		return fmt.Errorf("the %d records stored are not those that were sent", t.count)
+// compare fails unless t has each record of sent once, and no other.
+func (t *tally) compare(sent tally) error {
+	stored, wanted := t.distinct(), sent.distinct()
+	if len(wanted) != sent.count() {
+		return fmt.Errorf("only %d of the %d records sent are distinct, so a loss and a duplicate could cancel", len(wanted), sent.count())
 	}
-	return nil
+	repeated := t.count() - len(stored)
+	if repeated == 0 && slices.Equal(stored, wanted) {
+		return nil
+	}
+	lost, foreign := sent.without(*t), t.without(sent)
+	return fmt.Errorf("of %d records sent: %d lost, %d repeated, and %d stored that were not sent",
+		sent.count(), lost.count(), repeated, foreign.count())
 }
 
 // tallies are by the name of a folder or a table.
@@ -49,13 +55,14 @@ func (t tallies) of(name string) *tally {
 	return t[name]
 }
 
-// compare fails unless each place has that many repeats of what was sent for it.
-func (t tallies) compare(sent tallies, repeats int) error {
-	for _, names := range []tallies{sent, t} {
-		for name := range names {
-			if err := t.of(name).compare(*sent.of(name), repeats); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
+// compare fails unless each place has just what was sent for it.
+func (t tallies) compare(sent tallies) error {
+	for name := range t {
+		sent.of(name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(sent)) {
+		if err := t.of(name).compare(*sent[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,9 +22,11 @@ type warehouse struct {
 	table   string
 }
 
+const eventsTable = "bench.events"
+
 // warehouseIn gives a local catalog.
 func warehouseIn(dir string) warehouse {
-	return warehouse{catalog.Options{Type: catalog.Local, Warehouse: filepath.Join(dir, "warehouse")}, "bench.events"}
+	return warehouse{catalog.Options{Type: catalog.Local, Warehouse: filepath.Join(dir, "warehouse")}, eventsTable}
 }
 
 func (w warehouse) settings() string {
@@ -58,22 +61,24 @@ func (w warehouse) eachRow(ctx context.Context, columns []string, visit func(map
 	})
 }
 
-func (w warehouse) records(ctx context.Context) (count int, err error) {
-	err = w.with(ctx, func(events *table.Table) error {
-		count = int(summary(events, "total-records"))
-		return nil
-	})
-	return count, err
-}
+// auditedColumns are one or two of each kind. The cases beside DuckDB compare all.
+var auditedColumns = []string{"event_id", "collector_tstamp", "app_id", "page_url", "geo_latitude", "br_viewwidth", "br_cookies"}
 
-// audit compares every column of every row with the enriched events that were sent.
-func (w warehouse) audit(ctx context.Context, lines [][]byte, repeats int) (size int64, _ error) {
+// audit compares some columns of every row with the enriched events that were sent.
+func (w warehouse) audit(ctx context.Context, traffic traffic) (size int64, _ error) {
+	var columns []int
+	for i := range enriched.Columns {
+		if slices.Contains(auditedColumns, enriched.Columns[i].Name) {
+			columns = append(columns, i)
+		}
+	}
 	var sent, stored tally
 	var text []byte
-	for _, line := range lines {
+	for _, line := range traffic.all() {
+		fields := strings.Split(string(line), "\t")
 		text = text[:0]
-		for i, field := range strings.Split(string(line), "\t") {
-			value, err := parseField(enriched.Columns[i].Kind, field)
+		for _, i := range columns {
+			value, err := parseField(enriched.Columns[i].Kind, fields[i])
 			if err != nil {
 				return 0, fmt.Errorf("read the generator's %s: %w", enriched.Columns[i].Name, err)
 			}
@@ -81,9 +86,9 @@ func (w warehouse) audit(ctx context.Context, lines [][]byte, repeats int) (size
 		}
 		sent.add(text)
 	}
-	err := w.eachRow(ctx, nil, func(row map[string]any) error {
+	err := w.eachRow(ctx, auditedColumns, func(row map[string]any) error {
 		text = text[:0]
-		for i := range enriched.Columns {
+		for _, i := range columns {
 			text = appendValue(text, row[enriched.Columns[i].Name])
 		}
 		stored.add(text)
@@ -95,7 +100,7 @@ func (w warehouse) audit(ctx context.Context, lines [][]byte, repeats int) (size
 	if _, size, err = w.dataFiles(ctx); err != nil {
 		return 0, err
 	}
-	return size, stored.compare(sent, repeats)
+	return size, stored.compare(sent)
 }
 
 func (w warehouse) with(ctx context.Context, use func(*table.Table) error) error {

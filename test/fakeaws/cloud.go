@@ -137,7 +137,7 @@ func (c *Cloud) serve(r *http.Request, caller string) (*reply, error) {
 		err = c.glue.prepare(call, body.Bytes())
 	default:
 		call.Service = S3
-		c.s3.prepare(call, r, body.Bytes())
+		err = c.s3.prepare(call, r, body.Bytes())
 	}
 	if err == nil {
 		err = c.run(r.Context(), call)

@@ -257,9 +257,13 @@ func (s *subscription) poll() (batch, <-chan struct{}, error) {
 	return s.stream.read(s.shard, s.cursor, s.limit), s.shard.changed, nil
 }
 
-// frame encodes a message whose kind is "event" or "exception".
 func frame(kind, name string, payload any) []byte {
-	message := eventstream.Message{Payload: must(json.Marshal(payload))}
+	return Frame(kind, name, must(json.Marshal(payload)))
+}
+
+// Frame encodes a subscription's message, whose kind is "event" or "exception".
+func Frame(kind, name string, payload []byte) []byte {
+	message := eventstream.Message{Payload: payload}
 	message.Headers.Set(":message-type", eventstream.StringValue(kind))
 	message.Headers.Set(":"+kind+"-type", eventstream.StringValue(name))
 	message.Headers.Set(":content-type", eventstream.StringValue("application/x-amz-json-1.1"))

@@ -1,6 +1,7 @@
 package fakeaws
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/md5"
 	"crypto/sha1"
@@ -14,6 +15,8 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/textproto"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,7 +82,28 @@ func (c *Cloud) IgnoreConditions() {
 	c.s3.ignoresConditions = true
 }
 
-func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
+// joinChunks undoes the encoding in which the SDK uploads over TLS. It moves the checksum that ends the body to the header.
+func joinChunks(header http.Header, body []byte) ([]byte, error) {
+	chunks := bufio.NewReader(bytes.NewReader(body))
+	joined := bytes.NewBuffer(make([]byte, 0, len(body)+bytes.MinRead))
+	_, err := joined.ReadFrom(httputil.NewChunkedReader(chunks))
+	trailer, trailerErr := textproto.NewReader(chunks).ReadMIMEHeader()
+	if err != nil || trailerErr != nil || header.Get("X-Amz-Decoded-Content-Length") != strconv.Itoa(joined.Len()) {
+		return nil, refuse("IncompleteBody", "The request body terminated unexpectedly")
+	}
+	maps.Copy(header, http.Header(trailer))
+	header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
+	header.Del("Content-Encoding")
+	return joined.Bytes(), nil
+}
+
+func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) (err error) {
+	if r.Header.Get("X-Amz-Content-Sha256") == "STREAMING-UNSIGNED-PAYLOAD-TRAILER" {
+		r = r.Clone(r.Context())
+		if body, err = joinChunks(r.Header, body); err != nil {
+			return err
+		}
+	}
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	object := Object{Caller: call.Caller, Bucket: bucket, Key: key, Prefix: r.URL.Query().Get("prefix"), Body: body, Header: r.Header.Clone()}
 	call.Action = s3Action(r.Method, key)
@@ -97,7 +121,7 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 
 	call.apply = func() (*reply, error) {
 		if r.Method == http.MethodPost && !multipart || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-") {
-			return nil, &Error{Status: http.StatusNotImplemented, Code: "NotImplemented", Message: "the fake has no form or chunked uploads"}
+			return nil, &Error{Status: http.StatusNotImplemented, Code: "NotImplemented", Message: "the fake has no form uploads or signed chunks"}
 		}
 		// A missing bucket is reported before a wrong checksum.
 		if exists, _ := s.backend.BucketExists(bucket); exists && call.Action == "PutObject" {
@@ -146,6 +170,7 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) {
 		}
 		return &reply{status: recorder.Code, header: recorder.Header(), body: recorder.Body.Bytes()}, nil
 	}
+	return nil
 }
 
 func (s *s3Service) remember(action string, object Object) {
