@@ -31,7 +31,8 @@ func (c *drainClock) begin(allowed time.Duration) {
 }
 
 // stored notes a batch whose first stage began at the given time, and whose last has just ended.
-func (c *drainClock) stored(began time.Time) {
+// paused is how long it gave way to other workers, which a drain does not do.
+func (c *drainClock) stored(began time.Time, paused time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if began.Before(c.lastEnd) {
@@ -40,7 +41,7 @@ func (c *drainClock) stored(began time.Time) {
 	if len(c.took) == maxTimings {
 		c.took = c.took[1:]
 	}
-	c.took = append(c.took, time.Since(began))
+	c.took = append(c.took, time.Since(began)-paused)
 	c.lastEnd = time.Now()
 }
 

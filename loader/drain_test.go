@@ -8,6 +8,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/retry"
+	"s3-loader/sink"
 	"s3-loader/test/fakeaws"
 )
 
@@ -40,6 +41,26 @@ func TestADrainBeginsNoBatchThatItCannotFinish(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestGivingWayBeforeADrainDoesNotCutItShort(t *testing.T) {
+	polling(t, 1, func(r *rig) {
+		pause := 14 * time.Second
+		r.maxDelay = time.Second
+		r.table = &fakeTable{store: func(ctx context.Context, _ *batching.Part) error {
+			end := sink.BeginPause(ctx)
+			time.Sleep(pause)
+			end()
+			pause = 0
+			return retry.Sleep(ctx, time.Second)
+		}}
+		r.put(1)
+		w := r.start("a")
+		r.feed(4 * time.Second)
+		time.Sleep(2 * time.Second)
+		r.stop(w)
+		r.wantEachOnce()
+	})
 }
 
 func TestASlowDrainStoresTheBatchThatItHasTimeFor(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"s3-loader/batching"
 	"s3-loader/internal/retry"
+	"s3-loader/sink"
 )
 
 // errNoTime is for a batch that the drain does not begin. If it were stored in part, the next owner would repeat that part.
@@ -110,6 +111,7 @@ func (f *flusher) store(ctx context.Context, batch *batching.Batch) ([]batching.
 		return nil, errNoTime
 	}
 	staged := time.Now()
+	ctx, pauses := sink.TimingPauses(ctx)
 	if source, isStream := f.source.(streamSource); isStream {
 		batch, err = source.Store(ctx, batch)
 	} else {
@@ -118,7 +120,7 @@ func (f *flusher) store(ctx context.Context, batch *batching.Batch) ([]batching.
 	if err != nil {
 		return nil, err
 	}
-	f.drain.stored(staged)
+	f.drain.stored(staged, pauses.Total())
 	f.source.Stored(batch, time.Since(began))
 	return batch.Marks, nil
 }

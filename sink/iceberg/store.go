@@ -209,6 +209,7 @@ func (s *Sink) giveWay(ctx context.Context, lost int, raceTime time.Duration) er
 	}
 	longest := min(16*raceTime, maxConflictPause)
 	pause := retry.Backoff{Min: min(2*raceTime, longest), Max: longest}.Delay(lost)
+	defer sink.BeginPause(ctx)()
 	select {
 	case <-retry.NewTimer(pause).C:
 	case <-s.opts.Stopping:
