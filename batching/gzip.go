@@ -18,6 +18,8 @@ const (
 	gzipEndBytes = len(finalBlock) + 4 + 4
 	// historyBytes is how far back deflate can refer.
 	historyBytes = 32 << 10
+	// briefHistoryBytes is enough for a full run. The rest would take a twentieth of its time, and save a thousandth of its size.
+	briefHistoryBytes = 8 << 10
 )
 
 // gzipHeader has no time, and no name of a system.
@@ -49,7 +51,11 @@ func (c *compressor) deflate(r *run) []byte {
 		c.deflaters[level], _ = flate.NewWriter(nil, level) // every index of the array is a valid level
 	}
 	writer := c.deflaters[level]
-	writer.ResetDict(&c.output, r.history)
+	history := r.history
+	if r.rawBytes >= runBytes {
+		history = history[max(0, len(history)-briefHistoryBytes):]
+	}
+	writer.ResetDict(&c.output, history)
 	// Writes to a bytes.Buffer cannot fail.
 	r.eachPiece(func(text []byte) { _, _ = writer.Write(text) })
 	_ = writer.Flush()

@@ -11,7 +11,7 @@ const (
 	// and a record cannot be split between batches. Its items for any further groups go to the overflow object.
 	MaxObjectsPerRecord = 1000
 	// runBytes is how much of an object is gathered before it is compressed. Each gzip run starts by
-	// reading 32 KiB of history, so a run for each small fetch would waste most of its time.
+	// reading some history, so a run for each small fetch would waste most of its time.
 	runBytes = 512 << 10
 	// These cap what all of a part's objects together hold uncompressed.
 	maxStagedPages  = 8 << 20 / pageBytes

@@ -47,8 +47,19 @@ func zstdNote(note string) (blocks []byte) {
 	return blocks
 }
 
+// zstdSpeed gives the default level, 5, the fastest. That packs about as well as gzip's 5.
+func zstdSpeed(level int) zstd.EncoderLevel {
+	switch {
+	case level <= 5:
+		return zstd.SpeedFastest
+	case level <= 7:
+		return zstd.SpeedDefault
+	}
+	return zstd.SpeedBetterCompression
+}
+
 func (c *compressor) zstdFrame(r *run) []byte {
-	level := zstd.EncoderLevelFromZstd(r.part.options.ZstdLevel)
+	level := zstdSpeed(r.part.options.ZstdLevel)
 	if c.zstdEncoders[level] == nil {
 		// The options are valid. With a concurrency of 1 the encoder starts no goroutine.
 		c.zstdEncoders[level], _ = zstd.NewWriter(nil,

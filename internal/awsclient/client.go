@@ -80,6 +80,19 @@ func retryer(attempts int, maxBackoff time.Duration) func() aws.Retryer {
 	}
 }
 
+// WithoutHTTP2 is cfg for large replies. Over HTTP/2, Go copies each through a buffer and another goroutine,
+// and acknowledges every few kilobytes.
+func WithoutHTTP2(cfg aws.Config) aws.Config {
+	if client, isOurs := cfg.HTTPClient.(*awshttp.BuildableClient); isOurs {
+		cfg.HTTPClient = client.WithTransportOptions(func(t *http.Transport) {
+			t.Protocols = new(http.Protocols)
+			t.Protocols.SetHTTP1(true)
+			t.TLSClientConfig.NextProtos = nil // the copy of a transport offers what the original did
+		})
+	}
+	return cfg
+}
+
 // OneAttempt is cfg for a client of any other service, whose caller does its own retrying.
 func OneAttempt(cfg aws.Config) aws.Config {
 	cfg = Tuning{}.apply(cfg)

@@ -2,6 +2,7 @@ package awsclient_test
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"net"
@@ -138,9 +139,9 @@ func TestMistakesAreOneLineAtOnce(t *testing.T) {
 	}
 }
 
-func TestServicesKeepTheCABundleButNotTheCredentialsTimeout(t *testing.T) {
-	server := httptest.NewTLSServer(http.NotFoundHandler())
-	defer server.Close()
+// trusting loads settings whose CA bundle is the server's certificate.
+func trusting(t *testing.T, server *httptest.Server) aws.Config {
+	t.Helper()
 	bundle := filepath.Join(t.TempDir(), "ca.pem")
 	if err := os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
@@ -149,13 +150,41 @@ func TestServicesKeepTheCABundleButNotTheCredentialsTimeout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return cfg
+}
+
+// protocolOf calls the server, and gives the version of HTTP that it answers in.
+func protocolOf(t *testing.T, cfg aws.Config, server *httptest.Server) string {
+	t.Helper()
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
 	reply, err := cfg.HTTPClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
 	reply.Body.Close()
+	return reply.Proto
+}
+
+func TestServicesKeepTheCABundleButNotTheCredentialsTimeout(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	cfg := trusting(t, server)
+	protocolOf(t, cfg, server)
 	if timeout := cfg.HTTPClient.(*awshttp.BuildableClient).GetTimeout(); timeout != 0 {
 		t.Errorf("an upload would be cut off after %s", timeout)
+	}
+}
+
+func TestOnlyAClientWithoutHTTP2DeclinesIt(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	cfg := trusting(t, server)
+	for want, cfg := range map[string]aws.Config{"HTTP/2.0": cfg, "HTTP/1.1": awsclient.WithoutHTTP2(cfg)} {
+		if got := protocolOf(t, cfg, server); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

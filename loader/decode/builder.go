@@ -18,7 +18,9 @@ const (
 	outcomeBytes = 112
 	itemBytes    = 88
 	useBytes     = 16
-	// maxKeptOutcomes is the most room that an idle worker keeps. It is enough for a full fetch of bare records.
+	// An output is full at fullOutcomes, however small its records. It then stays in a core's cache.
+	fullOutcomes = 1 << 11
+	// maxKeptOutcomes is the most room that an idle worker keeps.
 	maxKeptOutcomes = 1 << 14
 	// A unit with noRoom is only measured, even if it is empty.
 	unlimited, noRoom = math.MaxInt64, -1

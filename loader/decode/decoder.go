@@ -185,7 +185,7 @@ func (d *Decoder) decodeRecord(ctx context.Context, w *worker, record *expansion
 	case measured:
 		// The unit needed more room, and ctx ended while it waited for that.
 		return ctx.Err()
-	case w.out.size >= d.options.MaxBytesInBatch:
+	case w.out.size >= d.options.MaxBytesInBatch, len(w.out.Outcomes) >= fullOutcomes:
 		return w.out.flush(emit)
 	}
 	return nil

@@ -55,6 +55,11 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	if err != nil {
 		return nil, err
 	}
+	defer releaseCall()
+	// While the loader is stalled, a reply would only wait on the network until its call timed out.
+	if err := w.source.bodies.awaitRoom(w.ctx, w.expectedBytes); err != nil {
+		return nil, err
+	}
 
 	w.asked = time.Now()
 	input.ShardIterator = w.iterator
@@ -73,11 +78,6 @@ func (w *worker) poll(send call, input kinesis.GetRecordsInput) (*kinesis.GetRec
 	w.iterator = out.NextShardIterator
 	ended := w.iterator == nil && (len(out.ChildShards) > 0 || w.endsAgain(out, r.records))
 
-	releaseBody := r.release
-	r.release = func() {
-		releaseBody()
-		releaseCall()
-	}
 	r.behind = behind(out.MillisBehindLatest)
 	r.caughtUp = reportsNoLag(out.MillisBehindLatest)
 	r.exhausted = ended || r.caughtUp

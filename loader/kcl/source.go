@@ -44,7 +44,7 @@ type Source struct {
 	client  *kinesis.Client
 	options Options
 	// A poll takes its expected size from calls before it is sent, and its real size from bodies once the
-	// headers arrive. calls keeps shards from asking for replies that there would be no room for.
+	// headers arrive. calls bounds the replies that are on their way, or that wait on the network for room.
 	calls, bodies *window
 	// overdraft lets one reply of unknown length at a time outgrow its share of bodies.
 	overdraft      *window
@@ -55,11 +55,15 @@ type Source struct {
 	consumerLock *semaphore.Weighted    // one shard looks it up for all
 }
 
+// callsAhead is how many windows of replies may be asked for at once. A call takes no memory until its reply
+// comes, and a worker reads no more than those in the time of one call: 64 MiB in 100 ms by default.
+const callsAhead = 4
+
 // New makes no call.
 func New(client *kinesis.Client, options Options) *Source {
 	return &Source{
 		client: addressed(client, options), options: options,
-		calls: newWindow(options.WindowBytes), bodies: newWindow(options.WindowBytes),
+		calls: newWindow(callsAhead * options.WindowBytes), bodies: newWindow(options.WindowBytes),
 		overdraft: newWindow(1), consumerLock: semaphore.NewWeighted(1), retentionHours: new(atomic.Int32),
 	}
 }

@@ -25,6 +25,15 @@ func (w *window) take(wait, lifetime context.Context, bytes int64) (release func
 	return w.lend(lifetime, bytes), nil
 }
 
+// awaitRoom is take, but leaves the room free.
+func (w *window) awaitRoom(wait context.Context, bytes int64) error {
+	release, err := w.take(wait, wait, bytes)
+	if err == nil {
+		release()
+	}
+	return err
+}
+
 // tryTake is take, if there is room at once and nobody waits for it.
 func (w *window) tryTake(lifetime context.Context, bytes int64) (release func(), taken bool) {
 	if !w.free.TryAcquire(bytes) {

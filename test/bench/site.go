@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"encoding/pem"
 	"io"
 	"log"
@@ -82,7 +83,10 @@ func (t trial) serve(service http.Handler, offersHTTP2 bool) *httptest.Server {
 			service.ServeHTTP(w, r)
 		}
 	}))
-	server.EnableHTTP2 = offersHTTP2
+	if offersHTTP2 {
+		server.EnableHTTP2 = true
+		server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	}
 	server.Config.ErrorLog = silentLog
 	server.StartTLS()
 	return server

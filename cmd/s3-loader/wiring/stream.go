@@ -28,11 +28,13 @@ func (w Wiring) Stream() *kcl.Source {
 		StreamName: input.StreamName, MaxRecords: input.RetrievalMode.MaxRecords, IdleTime: input.RetrievalMode.IdleTimeBetweenReads,
 		MaxRecordsWhenBehind: input.RetrievalMode.MaxRecordsWhenBehind, WindowBytes: container.ReadWindow(w.Config.Batching.MaxBytes), Log: w.Log,
 	}
+	cloud := w.Cloud
 	if input.RetrievalMode.Type == config.FanOut {
 		options.FanOutConsumer = input.AppName
 		options.ConsumerARN = input.ConsumerARN
+	} else {
+		cloud = awsclient.WithoutHTTP2(cloud)
 	}
-	cloud := w.Cloud
 	if input.RoleARN != "" {
 		cloud = awsclient.WithRole(cloud, input.RoleARN, "input.roleArn")
 		options.HasRole = true
