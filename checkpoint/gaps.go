@@ -62,6 +62,9 @@ func (l *Lease) TableJoined() time.Time {
 	return time.UnixMilli(l.atTake[table.Name].Since)
 }
 
+// TableGotRow says that the table has committed a row of the record at a position. Records that give no row may leave no position.
+func (l *Lease) TableGotRow(position stream.Position) { l.firstTableRow.CompareAndSwap(nil, &position) }
+
 // TableCaughtUp says that the table has been given the lease's gaps. The row records that with its next write.
 func (l *Lease) TableCaughtUp() { l.tableBehind.Store(false) }
 

@@ -174,10 +174,15 @@ func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
 	var fresh batching.Tally
 	lanes := map[batching.Lane]bool{}
 	l.locked(func() {
-		for _, mark := range batch.Marks {
+		for i, mark := range batch.Marks {
 			lanes[mark.Lane] = true
-			if l.shards[mark.Lane] != nil {
-				fresh.Add(mark.Tally)
+			s := l.shards[mark.Lane]
+			if s == nil {
+				continue
+			}
+			fresh.Add(mark.Tally)
+			if row := batch.Parts[TablePart].Marks[i].LastItem; !row.IsZero() {
+				s.TableGotRow(row)
 			}
 		}
 	})

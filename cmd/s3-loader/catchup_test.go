@@ -269,3 +269,21 @@ func TestACatchUpLeavesOneBadRowForEachRecordThatIsTooLarge(t *testing.T) {
 		}
 	})
 }
+
+func TestAShardThatGaveTheTableNoRowRaisesNoDoubt(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		want := map[string][]int{}
+		f.putType(want, "a")
+		w := f.start("a", oneTable+goodPath)
+		time.Sleep(time.Minute)
+		// No commit follows this record, so the table has no position in its shard.
+		f.in.PutTo(fakeaws.ShardID(1), []byte("not JSON"))
+		f.stop(w)
+
+		f.in.PutTo(fakeaws.ShardID(1), []byte(`{"n":100,"type":"a"}`))
+		want["lake.a"] = append(want["lake.a"], 100)
+		f.archiveAlone()
+		f.stop(f.start("a", oneTable+goodPath))
+		f.wantRouted(want)
+	})
+}

@@ -131,6 +131,7 @@ func (s *s3Service) prepare(call *Call, r *http.Request, body []byte) (err error
 		}
 		forwarded := r.Clone(r.Context())
 		forwarded.Body = io.NopCloser(bytes.NewReader(body))
+		forwarded.ContentLength = int64(len(body))
 		forwarded.Header.Set("Content-Length", strconv.Itoa(len(body)))
 		recorder := httptest.NewRecorder()
 
