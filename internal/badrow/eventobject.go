@@ -48,8 +48,13 @@ func eventObject(payload []byte) (object []byte, exact bool) {
 
 // eventLine undoes eventObject.
 func eventLine(object []byte) (line []byte, ok bool) {
-	var members map[string]json.RawMessage
-	if json.Unmarshal(object, &members) != nil || len(members) != enriched.FieldCount {
+	var tree jsonscan.Tree
+	root, err := tree.Parse(object, jsonscan.StandardDepth)
+	members := make(map[string][]byte, enriched.FieldCount)
+	for name, value := range root.Members() {
+		members[string(name.Unquoted())] = value.Text()
+	}
+	if err != nil || len(members) != enriched.FieldCount {
 		return nil, false
 	}
 	for i, column := range &enriched.Columns {

@@ -1,6 +1,7 @@
 package badrow
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/stream"
 	"s3-loader/internal/typed"
 )
@@ -60,14 +62,13 @@ type Row struct {
 
 // Read takes apart a bad row of ours, or one of Snowplow's S3 Loader.
 func Read(line []byte) (Row, error) {
-	var stored struct {
-		Schema   string
-		Scrubbed json.RawMessage
-		Record   storedOrigin
-		Data     struct{ Payload, Failure json.RawMessage }
+	var tree jsonscan.Tree
+	root, err := tree.Parse(line, jsonscan.StandardDepth)
+	var record storedOrigin
+	if text := root.Member("record").Text(); text != nil {
+		err = json.Unmarshal(text, &record)
 	}
-	err := json.Unmarshal(line, &stored)
-	key, isIglu := typed.ParseKey(stored.Schema)
+	key, isIglu := typed.ParseKey(string(root.Member("schema").Unquoted()))
 	if err != nil || !isIglu {
 		return Row{}, errNotBadRow
 	}
@@ -75,19 +76,20 @@ func Read(line []byte) (Row, error) {
 	if key.Name == igluErrorName {
 		read = readIgluError
 	}
-	row, ok := read(stored.Data.Failure, stored.Data.Payload)
+	data := root.Member("data")
+	row, ok := read(data.Member("failure").Text(), data.Member("payload"))
 	if !ok {
 		return Row{}, errNotBadRow
 	}
-	row.Scrubbed = string(stored.Scrubbed)
-	row.Origin = stored.Record.origin()
-	row.Cause = stored.Record.Cause
-	row.Table = stored.Record.Table
-	row.TableUUID = stored.Record.TableUUID
-	row.LineHash = stored.Record.LineHash
-	row.Judge = stored.Record.Judge
-	row.Within = stored.Record.Within
-	row.MayBeArchived = stored.Record.MayBeArchived
+	row.Scrubbed = string(root.Member("scrubbed").Text())
+	row.Origin = record.origin()
+	row.Cause = record.Cause
+	row.Table = record.Table
+	row.TableUUID = record.TableUUID
+	row.LineHash = record.LineHash
+	row.Judge = record.Judge
+	row.Within = record.Within
+	row.MayBeArchived = record.MayBeArchived
 	row.WholeRecord = !row.TableOnly && strings.HasPrefix(row.Text, tooLargeOpening)
 	row.Unwrapped = strings.HasPrefix(row.Text, TooManyFoldersOpening)
 	row.Settled = !row.TableOnly && strings.HasPrefix(row.Text, settledOpening)
@@ -100,12 +102,12 @@ func Read(line []byte) (Row, error) {
 	return row, nil
 }
 
-func readIgluError(failure, event []byte) (Row, bool) {
+func readIgluError(failure []byte, event jsonscan.Node) (Row, bool) {
 	var failures []struct {
 		SchemaKey, Message string
 		Error              struct{ DataReports []struct{ Message string } }
 	}
-	payload, ok := eventLine(event)
+	payload, ok := eventLine(event.Text())
 	if !ok || json.Unmarshal(failure, &failures) != nil || len(failures) == 0 {
 		return Row{}, false
 	}
@@ -117,22 +119,22 @@ func readIgluError(failure, event []byte) (Row, bool) {
 }
 
 // readOtherError reads the shapes whose payload is a string.
-func readOtherError(failure, quotedPayload []byte) (row Row, ok bool) {
-	var payload string
+func readOtherError(failure []byte, quotedPayload jsonscan.Node) (row Row, ok bool) {
+	payload := quotedPayload.Unquoted()
 	var details struct {
 		// Type is empty unless the row is a loader_parsing_error.
 		Type, Expectation string
 		FieldCount        int
 		Errors            []json.RawMessage
 	}
-	if json.Unmarshal(quotedPayload, &payload) != nil || json.Unmarshal(failure, &details) != nil {
+	if quotedPayload.Kind() != '"' || json.Unmarshal(failure, &details) != nil {
 		return Row{}, false
 	}
 
 	switch {
 	case details.Type == notTSV || details.Type == fieldNumberMismatch:
 		miscount := Failure{Cause: CauseFieldCount, FieldCount: max(details.FieldCount, 1)}
-		return Row{Text: miscount.Text(), Payload: []byte(payload), TableOnly: true}, true
+		return Row{Text: miscount.Text(), Payload: bytes.Clone(payload), TableOnly: true}, true
 	case len(details.Errors) == 0:
 		row.Text = details.Expectation
 	case details.Type == "":
@@ -144,19 +146,15 @@ func readOtherError(failure, quotedPayload []byte) (row Row, ok bool) {
 			return Row{}, false
 		}
 		if first.Type == invalidValue {
-			return Row{Text: first.Key + ": " + first.Message, Payload: []byte(payload), TableOnly: true}, true
+			return Row{Text: first.Key + ": " + first.Message, Payload: bytes.Clone(payload), TableOnly: true}, true
 		}
 		row.Text = first.Message
 		row.TableOnly = strings.HasSuffix(row.Text, inBase64)
 	}
 	var err error
-	row.Payload, err = base64.StdEncoding.DecodeString(payload)
+	row.Payload, err = base64.StdEncoding.AppendDecode(nil, payload)
 	return row, err == nil
 }
 
 // unquote gives "" for anything but a JSON string.
-func unquote(quoted []byte) string {
-	var text string
-	_ = json.Unmarshal(quoted, &text)
-	return text
-}
+func unquote(quoted []byte) string { return string(jsonscan.Unquote(quoted)) }

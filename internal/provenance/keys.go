@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,8 @@ import (
 // A list of files knows each thing as a content with numbered records. Lists keep what this file makes, so none of it may change.
 
 func contentOf(format string, args ...any) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, format, args...)))
+	sum := sha256.Sum256(fmt.Appendf(nil, format, args...))
+	return hex.EncodeToString(sum[:])
 }
 
 // ObjectContent names an object with a label. Two objects can have the same lines, and yet hold different records.

@@ -19,8 +19,6 @@ import (
 // Before it loads a table, a run reads the label of every object, and settles which of their lines the table is to get.
 
 const (
-	// labelReaders is how many labels are fetched at once.
-	labelReaders = 32
 	// A worker commits a batch to its table just after it has stored the objects. A load waits so long for that.
 	// It waits less for a table that no stream has fed yet.
 	fedPatience, unfedPatience = time.Minute, 5 * time.Second
@@ -88,7 +86,7 @@ func (r *run) takeStock(source *Source) (count, size int64, _ error) {
 	}
 	a := r.archive
 	var reads errgroup.Group
-	reads.SetLimit(labelReaders)
+	reads.SetLimit(fetchers)
 	count, size, err := source.measure(r.reading, func(file File) {
 		reads.Go(func() error {
 			l, _ := r.readLabel(file) // a file that cannot be read is reported in its turn

@@ -133,9 +133,8 @@ func (s *surveyed) isKnown() bool { return s.known.Covers(1, s.lines) }
 func (r *run) skipEarlierVersions(window []*surveyed, listed history) error {
 	files := slices.DeleteFunc(slices.Clone(window), func(file *surveyed) bool { return file.opening == "" || file.refusal != nil })
 	groups := groupByOpening(files, listed)
-	inParallel(len(files), func(i int) {
-		file, group := files[i], groups[files[i].opening]
-		if group.shortestNew > 0 && (!file.isKnown() || group.shortestNew < file.shape.Bytes) {
+	inParallel(files, readers, func(file *surveyed) {
+		if group := groups[file.opening]; group.shortestNew > 0 && (!file.isKnown() || group.shortestNew < file.shape.Bytes) {
 			file.earlier, file.refusal = r.beginningsOf(file, group)
 		}
 	})

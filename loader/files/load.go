@@ -7,18 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"s3-loader/internal/envelope"
 	"s3-loader/internal/provenance"
 )
 
 const (
 	// A window ends at either limit. Each costs a look at the table's list of files, and ends a batch.
-	windowFiles = 1000
+	windowFiles = 5000
 	windowBytes = 2 << 30
-	// readers is how many files are open at once. They mostly wait, for S3 or for the decoder.
-	readers = 8
 )
 
 // Load loads what the table lacks of each file or, with no table, all of it. A file that cannot be
@@ -120,8 +116,7 @@ func (r *run) loadFiles(files []*surveyed) error {
 		return err
 	}
 	received := time.Now()
-	inParallel(len(wanted), func(i int) {
-		file := wanted[i]
+	r.readEach(wanted, func(file *surveyed) {
 		err := r.loadFile(file, received)
 		if err != nil && file.object != nil {
 			r.archive.leaveOut(file.object.Stretches...)
@@ -213,16 +208,4 @@ func (r *run) fail(file File, err error) {
 		r.count(func(s *Summary) { s.FailedFiles++ })
 		r.opts.Report(file.Name, err)
 	}
-}
-
-func inParallel(count int, do func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(readers)
-	for i := range count {
-		group.Go(func() error {
-			do(i)
-			return nil
-		})
-	}
-	_ = group.Wait() // none fails
 }

@@ -24,7 +24,7 @@ import (
 
 const (
 	// A window of bad rows ends at either limit.
-	windowRows         = 10_000
+	windowRows         = 25_000
 	windowPayloadBytes = 16 << 20
 )
 

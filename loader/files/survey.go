@@ -20,6 +20,8 @@ var newline = []byte("\n")
 type surveyed struct {
 	File
 	identity
+	// isWanted is false only inside survey, for a file that it leaves out.
+	isWanted bool
 	// asLines is the identity that the first release gave the file, if that may be another.
 	asLines identity
 	// scrubbing is what its records still need. If that cannot be done, refusal says why.
@@ -61,46 +63,45 @@ type identity struct {
 // rows behind, which its repaired copy would repeat.
 func (r *run) survey(files []File) []*surveyed {
 	found := make([]*surveyed, len(files))
-	inParallel(len(files), func(i int) {
-		file := files[i]
-		s, err := r.surveyFile(file)
+	for i, file := range files {
+		found[i] = &surveyed{File: file}
+	}
+	r.readEach(found, func(s *surveyed) {
+		wanted, err := r.surveyFile(s)
 		if err != nil {
-			r.fail(file, err)
+			r.fail(s.File, err)
 		}
-		if s == nil || err != nil {
-			r.done.Add(loadWork * file.Size)
-			return
+		if s.isWanted = wanted && err == nil; !s.isWanted {
+			r.done.Add(loadWork * s.Size)
 		}
-		found[i] = s
 	})
-	return slices.DeleteFunc(found, func(s *surveyed) bool { return s == nil })
+	return slices.DeleteFunc(found, func(s *surveyed) bool { return !s.isWanted })
 }
 
-// surveyFile gives nil, and no error, for a file that needs no loading.
-func (r *run) surveyFile(file File) (*surveyed, error) {
-	s := &surveyed{File: file}
-	if r.archive != nil && r.archive.has(file.Name) {
+// surveyFile gives false, and no error, for a file that needs no loading.
+func (r *run) surveyFile(s *surveyed) (wanted bool, _ error) {
+	if r.archive != nil && r.archive.has(s.File.Name) {
 		return r.surveyObject(s)
 	}
 	result, err := r.readThrough(s)
 	if err != nil || r.opts.Table == nil {
-		return s, err
+		return true, err
 	}
 	if result.IsObject && !r.replays {
-		if l, err := r.readLabel(file); l != nil || err != nil {
-			return nil, r.passOverLatecomer(file, err)
+		if l, err := r.readLabel(s.File); l != nil || err != nil {
+			return false, r.passOverLatecomer(s.File, err)
 		}
 	}
 	// The first release loaded no changes.
 	if result.SameAsLines || r.pipeline.Decoder.Unwrapping().Purpose == format.Changes {
-		return s, nil
+		return true, nil
 	}
 	s.asLines.byLines = true
 	_, err = r.identify(s, &s.asLines, 0, &hashSearch{})
 	if _, tooLong := errors.AsType[*envelope.TooLongError](err); tooLong {
-		return s, nil // the first release refused such a file
+		return true, nil // the first release refused such a file
 	}
-	return s, err
+	return true, err
 }
 
 // passOverLatecomer is for an object with a label that the plan does not have.
@@ -114,12 +115,12 @@ func (r *run) passOverLatecomer(file File, err error) error {
 	return err
 }
 
-func (r *run) surveyObject(s *surveyed) (*surveyed, error) {
+func (r *run) surveyObject(s *surveyed) (wanted bool, _ error) {
 	a := r.archive
 	l, err := r.readLabel(s.File)
 	if l == nil {
 		r.done.Add(surveyWork * s.Size)
-		return nil, cmp.Or(err, errChanged)
+		return false, cmp.Or(err, errChanged)
 	}
 	a.mu.Lock()
 	a.met++
@@ -128,16 +129,16 @@ func (r *run) surveyObject(s *surveyed) (*surveyed, error) {
 	if a.isAllFromStream(l) && isObjectName(baseName(s.File)) {
 		r.count(func(s *Summary) { s.KnownFiles++; s.Known += l.Lines() })
 		r.done.Add(surveyWork * s.Size)
-		return nil, nil
+		return false, nil
 	}
 	s.object = &object{Label: l, records: make([]provenance.Numbers, len(l.Stretches)), claim: &a.claim}
 	if _, err := r.readThrough(s); err != nil {
 		a.leaveOut(l.Stretches...)
-		return nil, err
+		return false, err
 	}
 	s.text, s.content = s.content, provenance.ObjectContent(l)
 	s.opening = ""
-	return s, nil
+	return true, nil
 }
 
 // readThrough finds a file's identity, and the scrubbing that it needs.

@@ -322,10 +322,10 @@ func BenchmarkBackfill(b *testing.B) {
 	// This is under 40 bytes for each added file, so keeping as little as each one's hash goes past it.
 	const allowance = 1 << 20
 	for b.Loop() {
-		few, many := backfillPeaks(b, 3_000), backfillPeaks(b, 30_000)
+		few, many := backfillPeaks(b, 10_000), backfillPeaks(b, 40_000)
 		for i, run := range []string{"first", "again"} {
-			b.ReportMetric(float64(few[i])/(1<<20), run+"-3000-MiB")
-			b.ReportMetric(float64(many[i])/(1<<20), run+"-30000-MiB")
+			b.ReportMetric(float64(few[i])/(1<<20), run+"-10000-MiB")
+			b.ReportMetric(float64(many[i])/(1<<20), run+"-40000-MiB")
 			if few[i] == 0 || many[i] > few[i]+allowance {
 				b.Errorf("%s: the live heap went from %d bytes to %d", run, few[i], many[i])
 			}

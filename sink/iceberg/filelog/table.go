@@ -25,7 +25,8 @@ const (
 	NameSuffix = "_backfill"
 	// lastTicketProperty also tells the list from another table of its name.
 	lastTicketProperty = "s3-loader.last-ticket"
-	// scanBatchRows is how many entries a scan holds at a time.
+	// A scan reads scanFiles at once, since a list has a small file for each batch. It holds scanBatchRows of each.
+	scanFiles     = 8
 	scanBatchRows = 4096
 )
 
@@ -109,7 +110,7 @@ func eachEntry(ctx context.Context, tbl *table.Table, after int64, visit func(en
 		columns = append(columns, field.Name)
 	}
 	isNew := ice.GreaterThan(ice.Reference(columns[entryField]), after)
-	query := scan.Query{Columns: columns, Files: isNew, Rows: isNew, BatchRows: scanBatchRows}
+	query := scan.Query{Columns: columns, Files: isNew, Rows: isNew, BatchRows: scanBatchRows, FilesAtOnce: scanFiles}
 	return query.Each(ctx, tbl, func(row scan.Row) error {
 		records := Range{content: row.Text(contentField), after: row.Int(firstField) - 1, last: row.Int(lastField), path: row.Text(pathField)}
 		visit(entry{records, row.Text(tableField), row.Int(ticketField)})

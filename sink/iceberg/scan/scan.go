@@ -3,14 +3,18 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
 )
 
 // Query says what to read.
@@ -21,13 +25,14 @@ type Query struct {
 	Files, Rows iceberg.BooleanExpression
 	// BatchRows is how many rows are held at a time.
 	BatchRows int
+	// FilesAtOnce, if set, reads so many files side by side. Their rows then come in no order.
+	FilesAtOnce int
 }
 
-// Each visits the rows, and stops at visit's first error.
+// Each visits the rows one at a time, and stops at visit's first error.
 func (q Query) Each(ctx context.Context, tbl *table.Table, visit func(Row) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	plan := tbl.Scan(table.WithRowFilter(q.Files), table.WithMaxConcurrency(1))
+	atOnce := max(q.FilesAtOnce, 1)
+	plan := tbl.Scan(table.WithRowFilter(q.Files), table.WithMaxConcurrency(atOnce))
 	defer plan.Close()
 	tasks, err := plan.PlanFiles(ctx)
 	if err != nil {
@@ -36,6 +41,26 @@ func (q Query) Each(ctx context.Context, tbl *table.Table, visit func(Row) error
 	for i := range tasks {
 		tasks[i].Residual = nil
 	}
+	// The library would keep the files in order, and hold any number of rows for that.
+	var visiting sync.Mutex
+	readers, reading := errgroup.WithContext(ctx)
+	for some := range slices.Chunk(tasks, len(tasks)/atOnce+1) {
+		readers.Go(func() error {
+			return q.read(reading, tbl, some, func(batch arrow.RecordBatch) error {
+				visiting.Lock()
+				defer visiting.Unlock()
+				return q.eachIn(batch, visit)
+			})
+		})
+	}
+	// A scan that was cut short must not pass for a complete one.
+	return cmp.Or(readers.Wait(), ctx.Err())
+}
+
+// read goes through some files, one after another.
+func (q Query) read(ctx context.Context, tbl *table.Table, tasks []table.FileScanTask, visit func(arrow.RecordBatch) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	read := tbl.Scan(table.WithRowFilter(q.Rows), table.WithSelectedFields(q.Columns...),
 		table.WithMaxConcurrency(1), table.WithArrowBatchSize(q.BatchRows))
 	defer read.Close()
@@ -45,14 +70,13 @@ func (q Query) Each(ctx context.Context, tbl *table.Table, visit func(Row) error
 	}
 	for batch, err := range batches {
 		if err == nil {
-			err = q.eachIn(batch, visit)
+			err = visit(batch)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	// A scan that was cut short must not pass for a complete one.
-	return ctx.Err()
+	return nil
 }
 
 func (q Query) eachIn(batch arrow.RecordBatch, visit func(Row) error) error {
