@@ -56,8 +56,7 @@ func (w Workload) Ceiling(heap Heap, limit int64) int64 {
 	if limit == 0 {
 		limit = math.MaxInt64
 	}
-	// The rest is for what the runtime does not count: the binary, and sockets.
-	return min(ceiling, limit-max(limit/10, 48*mib))
+	return min(ceiling, limit-max(limit/10, outsideBytes))
 }
 
 // afterEachCollection calls do now, and after each collection until ctx ends.

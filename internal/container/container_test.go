@@ -86,9 +86,9 @@ func TestTheCeilingFollowsMaxBytesAndGivesWayToWhatIsHeld(t *testing.T) {
 	objects, tables := container.Workload{MaxBytes: 64 * mib}, container.Workload{MaxBytes: 64 * mib, Tables: true}
 	small, large := container.Heap{Held: 20 * mib, Scanned: 10 * mib}, container.Heap{Held: 320 * mib, Scanned: 40 * mib}
 	for name, c := range map[string]struct{ got, wantMiB int64 }{
-		"objects":                     {objects.Ceiling(small, 0), 164},
-		"objects with room to spare":  {objects.Ceiling(small, 4096*mib), 164},
-		"tables":                      {tables.Ceiling(small, 0), 324},
+		"objects":                     {objects.Ceiling(small, 0), 160},
+		"objects with room to spare":  {objects.Ceiling(small, 4096*mib), 160},
+		"tables":                      {tables.Ceiling(small, 0), 320},
 		"more held, all of it bytes":  {objects.Ceiling(container.Heap{Held: 320 * mib}, 0), 350},
 		"more held, with many shards": {objects.Ceiling(container.Heap{Held: 320 * mib, Scanned: 100 * mib}, 0), 380},
 		"more held, near the limit":   {objects.Ceiling(large, 384*mib), 336},
@@ -134,13 +134,13 @@ func TestTheCollectorFollowsTheHeapUnlessTheUserSetsALimit(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
 	loading, stopLoading := context.WithCancel(ctx)
 	container.Workload{MaxBytes: mib, NeverIdle: true}.TuneCollector(loading, 1000*mib)
-	want(38, 38, 100)
+	want(34, 34, 100)
 	stopLoading()
 
 	workload.TuneCollector(ctx, 1000*mib)
-	want(38, 38, 25)
+	want(34, 34, 25)
 	held = make([]byte, 100*mib)
 	want(109, 135, 100)
 	runtime.KeepAlive(held)
-	want(38, 38, 25)
+	want(34, 34, 25)
 }

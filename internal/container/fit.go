@@ -8,7 +8,7 @@ import (
 const (
 	mib = 1 << 20
 	// outsideBytes is for what the Go runtime does not count: the executable's resident part, and sockets.
-	outsideBytes = 44 * mib
+	outsideBytes = 48 * mib
 	// workerBytes is what a worker keeps after compressed records, at the default decompression limits:
 	// up to 10 MiB of unpacked records, 17 MiB for zstd's window, and 1 MiB for a compressor.
 	workerBytes = 28 * mib
@@ -29,7 +29,7 @@ type Workload struct {
 
 // fullBytes is what the Go runtime holds when all is full: the buffer's budget, the replies, and the program's own.
 func (w Workload) fullBytes() int64 {
-	size := 2*w.MaxBytes + ReadWindow(w.MaxBytes) + 20*mib
+	size := 2*w.MaxBytes + ReadWindow(w.MaxBytes) + 16*mib
 	if w.Tables {
 		// Grouping rows again takes a share of the batch. Encoding Parquet and compacting get a fixed amount.
 		size += w.MaxBytes/2 + 128*mib

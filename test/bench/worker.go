@@ -26,6 +26,9 @@ func (t trial) measureStream(ctx context.Context, dir string) (result, error) {
 		if err != nil {
 			return r, err
 		}
+		if t.input.kind == wideList {
+			r.wallSeconds = time.Since(*s.source.began.Load()).Seconds() // decoding the record counts too
+		}
 		return r, t.audit(ctx, s, &r)
 	})
 	if err != nil || !t.hasBento() || !t.withPeers {
