@@ -48,7 +48,7 @@ type Progress struct {
 	// Through is the checkpoint up to which a table has the shard and its ancestors. It falls behind the row's
 	// checkpoint under a worker that lacks the table, or that does not know this attribute.
 	Through string `json:"through,omitempty"`
-	// Fed says that the table got a row from this shard, up to Through, and so must have a position there.
+	// Fed says that the table was given some of this shard, up to Through.
 	Fed bool `json:"fed,omitempty"`
 }
 
@@ -190,8 +190,7 @@ func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
 	if !checkpoint.IsZero() {
 		row.Checkpoint, row.Sub = checkpoint.Sequence, checkpoint.Sub
 	}
-	tableRow := l.firstTableRow.Load()
-	isFed := tableRow != nil && tableRow.Compare(row.Position()) <= 0
+	advanced := row.Position().Compare(l.start.After) > 0
 	progress := maps.Clone(row.Destinations)
 	for _, destination := range l.options.Destinations {
 		own := progress[destination.Name]
@@ -200,7 +199,7 @@ func (l *Lease) progressAt(checkpoint stream.Position) map[string]Progress {
 			own.Begun = own.Begun || own.Bound
 			if !l.TableBehind() {
 				own.Through = row.checkpointText()
-				own.Fed = own.Fed || isFed
+				own.Fed = own.Fed || advanced
 			}
 		}
 		if own != (Progress{}) {

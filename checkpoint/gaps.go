@@ -53,17 +53,18 @@ func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 // TableBehind reports whether the table may lack records from before the lease's start. Gaps finds them.
 func (l *Lease) TableBehind() bool { return l.tableBehind.Load() }
 
-// TableJoined is when the table joined the fleet. The table stores it too, since new lease rows would not know.
+// TableJoined is when the table joined the fleet. The table stores that too, since new lease rows would not know.
+// It is zero once the table has begun, so a table that has lost its positions never gets the time back.
 func (l *Lease) TableJoined() time.Time {
 	table := l.options.table()
-	if table == nil || l.atTake[table.Name].Since == 0 {
+	if table == nil {
 		return time.Time{}
 	}
-	return time.UnixMilli(l.atTake[table.Name].Since)
+	if own := l.atTake[table.Name]; own.Since != 0 && !own.Begun {
+		return time.UnixMilli(own.Since)
+	}
+	return time.Time{}
 }
-
-// TableGotRow says that the table has committed a row of the record at a position. Records that give no row may leave no position.
-func (l *Lease) TableGotRow(position stream.Position) { l.firstTableRow.CompareAndSwap(nil, &position) }
 
 // TableCaughtUp says that the table has been given the lease's gaps. The row records that with its next write.
 func (l *Lease) TableCaughtUp() { l.tableBehind.Store(false) }
@@ -151,7 +152,9 @@ func (v *tableView) gaps(id string, row Progress, until stream.Position) (gaps [
 	if through, err := stream.ParsePosition(row.Through); err == nil && !through.IsZero() {
 		loaded := v.coverage.Shards[id]
 		hasEarlier := len(loaded) > 0 && loaded[0].After.Compare(through) < 0
-		return holes(Gap{Shard: id, Forgotten: row.Fed && !hasEarlier}, through, until, loaded)
+		// If the table still has its first positions, this shard lacks one only because it gave no row.
+		hasForgotten := row.Fed && !hasEarlier && v.coverage.Joined.IsZero()
+		return holes(Gap{Shard: id, Forgotten: hasForgotten}, through, until, loaded)
 	}
 
 	for _, parent := range v.shards[id].Parents {

@@ -44,8 +44,6 @@ type Lease struct {
 	onceUnder int64
 
 	tableBehind atomic.Bool
-	// firstTableRow is nil until TableGotRow.
-	firstTableRow atomic.Pointer[stream.Position]
 
 	row Row // as last written; only writeLoop touches it, so renewals and checkpoints cannot race
 

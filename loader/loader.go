@@ -174,15 +174,10 @@ func (l *Loader) Stored(batch *batching.Batch, took time.Duration) {
 	var fresh batching.Tally
 	lanes := map[batching.Lane]bool{}
 	l.locked(func() {
-		for i, mark := range batch.Marks {
+		for _, mark := range batch.Marks {
 			lanes[mark.Lane] = true
-			s := l.shards[mark.Lane]
-			if s == nil {
-				continue
-			}
-			fresh.Add(mark.Tally)
-			if row := batch.Parts[TablePart].Marks[i].LastItem; !row.IsZero() {
-				s.TableGotRow(row)
+			if l.shards[mark.Lane] != nil {
+				fresh.Add(mark.Tally)
 			}
 		}
 	})

@@ -205,9 +205,7 @@ func TestAShardThatWasQuietIsCaughtUpAfterItsRowHasGone(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		send := func(shards ...string) {
 			for _, shard := range shards {
-				record := strings.Replace(goodRecord, "{}", strconv.Itoa(len(f.sent)), 1)
-				f.in.PutTo(shard, []byte(record))
-				f.sent = append(f.sent, record)
+				f.putNumbered(shard)
 			}
 		}
 		send(fakeaws.ShardID(0))
@@ -270,20 +268,56 @@ func TestACatchUpLeavesOneBadRowForEachRecordThatIsTooLarge(t *testing.T) {
 	})
 }
 
-func TestAShardThatGaveTheTableNoRowRaisesNoDoubt(t *testing.T) {
-	inFleet(t, func(f *fleet) {
-		want := map[string][]int{}
-		f.putType(want, "a")
-		w := f.start("a", oneTable+goodPath)
-		time.Sleep(time.Minute)
-		// No commit follows this record, so the table has no position in its shard.
-		f.in.PutTo(fakeaws.ShardID(1), []byte("not JSON"))
-		f.stop(w)
+// rejectInSecondShard leaves the table with rows from the first shard, and with no position in the second.
+func (f *fleet) rejectInSecondShard() {
+	w := f.start("a", withBoth)
+	f.putNumbered(fakeaws.ShardID(0))
+	time.Sleep(time.Minute)
+	f.in.PutTo(fakeaws.ShardID(1), []byte("not JSON"))
+	f.stop(w)
+}
 
-		f.in.PutTo(fakeaws.ShardID(1), []byte(`{"n":100,"type":"a"}`))
-		want["lake.a"] = append(want["lake.a"], 100)
-		f.archiveAlone()
-		f.stop(f.start("a", oneTable+goodPath))
-		f.wantRouted(want)
+func (f *fleet) putNumbered(shard string) {
+	record := strings.Replace(goodRecord, "{}", strconv.Itoa(len(f.sent)), 1)
+	f.in.PutTo(shard, []byte(record))
+	f.sent = append(f.sent, record)
+}
+
+func TestAShardThatGaveTheTableNoRowRaisesADoubtOnlyIfPositionsWereForgotten(t *testing.T) {
+	t.Run("none was", func(t *testing.T) {
+		inFleet(t, func(f *fleet) {
+			f.rejectInSecondShard()
+			f.putNumbered(fakeaws.ShardID(1))
+			f.run(tableRetired, 0)
+			f.run(withBoth, 0)
+			f.wantInTable(0)
+		})
+	})
+	t.Run("the first release loaded it, and forgot", func(t *testing.T) {
+		inFleet(t, func(f *fleet) {
+			f.rejectInSecondShard()
+			vouched := f.Rows("app")
+			f.putNumbered(fakeaws.ShardID(1))
+			f.run(withBoth, 0)
+			f.removeProperties("s3-loader.position.")
+			for shard, row := range f.Rows("app") {
+				row["destinations"] = vouched[shard]["destinations"]
+				f.PutRow("app", row)
+			}
+			f.askedAboutAGap("positions that the table once had are gone", ledger.Keep)
+		})
+	})
+}
+
+func TestNewLeasesDoNotCatchUpOnWhatATableHasForgotten(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		f.run(withBoth, 10)
+		f.removeProperties("s3-loader.position.")
+		time.Sleep(5 * time.Minute)
+		f.run(withBoth, 10)
+		time.Sleep(5 * time.Minute)
+		f.run(withPath+secondApp, 0)
+		f.run(withBoth+secondApp, 0)
+		f.wantInTable(0)
 	})
 }

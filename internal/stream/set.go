@@ -25,7 +25,8 @@ type Coverage struct {
 	Upgraded time.Time
 	// InSomeTables is for a routing rule: what any of its tables has. It is ahead of Shards while a batch is stored in part.
 	InSomeTables map[string]Set
-	// Joined is when the first worker with the table started, under any appName. It is zero if the positions do not say.
+	// Joined is when the first worker with the table started, under any appName. It is zero if the table has lost its first positions,
+	// or if they do not say.
 	Joined time.Time
 }
 

@@ -55,15 +55,15 @@ type Source struct {
 	consumerLock *semaphore.Weighted    // one shard looks it up for all
 }
 
-// callsAhead is how many windows of replies may be asked for at once. A call takes no memory until its reply
-// comes, and a worker reads no more than those in the time of one call: 64 MiB in 100 ms by default.
-const callsAhead = 4
+// aheadBytes is how much more than the window may be asked for at once. A worker reads no more than that sum
+// in the time of one call. A reply takes no memory until it comes, and then waits in its socket if there is no room.
+const aheadBytes = 48 << 20
 
 // New makes no call.
 func New(client *kinesis.Client, options Options) *Source {
 	return &Source{
 		client: addressed(client, options), options: options,
-		calls: newWindow(callsAhead * options.WindowBytes), bodies: newWindow(options.WindowBytes),
+		calls: newWindow(options.WindowBytes + aheadBytes), bodies: newWindow(options.WindowBytes),
 		overdraft: newWindow(1), consumerLock: semaphore.NewWeighted(1), retentionHours: new(atomic.Int32),
 	}
 }
