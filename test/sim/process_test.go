@@ -53,6 +53,8 @@ type process struct {
 	mu       sync.Mutex // guards the fields below
 	buffered map[string]bool
 	flushes  int
+	// lastFlush is how long the last batch took to store.
+	lastFlush time.Duration
 }
 
 func processID(number int) string { return fmt.Sprintf("p%d", number) }
@@ -77,11 +79,12 @@ func (p *process) Buffered(output *decode.Output) {
 }
 
 // Flushed shows the ledger whole batches, of which S3 sees only single objects.
-func (p *process) Flushed(batch *batching.Batch, _ batching.Tally, _ time.Duration) {
+func (p *process) Flushed(batch *batching.Batch, _ batching.Tally, took time.Duration) {
 	p.ledger.batched(p.id, batch)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.flushes++
+	p.lastFlush = took
 }
 
 func (p *process) hasBuffered(sequence string) bool {

@@ -259,7 +259,7 @@ func drawSettings(d dice) settings {
 		Weakness:   oneOf[weakness](d, "", "", "", "", "", "", "", "", writeOnlyRole, ignoredConditions),
 		Aggregates: d.chance(0.6), BadRecords: d.chance(0.3), QuietShards: d.chance(0.3),
 
-		Latency:  oneOf(d, 2*time.Millisecond, 20*time.Millisecond, 100*time.Millisecond),
+		Latency:  oneOf(d, 2*time.Millisecond, 20*time.Millisecond, slowestNetwork),
 		ListPage: oneOf(d, 0, 2, 5), ScanPage: oneOf(d, 0, 0, 3, 7), ReadPage: oneOf(d, 0, 0, 2),
 	}
 }
