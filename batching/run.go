@@ -73,7 +73,7 @@ func (c *compressor) spool(r *run) []byte {
 	c.input = slices.Grow(c.input[:0], int(r.rawBytes))
 	r.eachPiece(func(text []byte) { c.input = append(c.input, text...) })
 	c.output.Grow(s2.MaxEncodedLen(len(c.input)))
-	return s2.Encode(c.output.AvailableBuffer(), c.input)
+	return s2.Encode(c.output.AvailableBuffer(), c.input) //nolint:staticcheck // its successor is one more module, for a format that never leaves memory
 }
 
 // pageBytes is small, since each of a thousand objects has a page that is partly empty.

@@ -80,7 +80,7 @@ func (r *run) survey(files []File) []*surveyed {
 
 // surveyFile gives false, and no error, for a file that needs no loading.
 func (r *run) surveyFile(s *surveyed) (wanted bool, _ error) {
-	if r.archive != nil && r.archive.has(s.File.Name) {
+	if r.archive != nil && r.archive.has(s.Name) {
 		return r.surveyObject(s)
 	}
 	result, err := r.readThrough(s)
