@@ -110,11 +110,26 @@ func (w *world) mend(events []event) {
 		// A range that two rules gave a table between them is whole under neither. And no rewind reaches a repeat beyond the checkpoints.
 		w.runCleanly(event{do: loadArchive}, isArchived, errOverlap)
 	case overlaps:
+		// No rewind reaches an object that a slow worker has given the table only a part of.
+		for waited := time.Duration(0); waited < 5*time.Minute && !w.ledger.isArchiveCheckpointed(); waited += w.Lease {
+			time.Sleep(w.Lease)
+		}
 		w.runCleanly(event{do: loadArchive}, isArchived)
 	}
 	w.runCleanly(event{do: replayPath}, none, errMayBeLoaded)
 	w.runCleanly(event{do: replayTable}, none, errMayBeLoaded)
 	w.ledger.locked(func() { clear(w.ledger.lost) })
+}
+
+func (l *ledger) isArchiveCheckpointed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id := range l.archived {
+		if id.index >= l.shards[id.shard].checkpointed {
+			return false
+		}
+	}
+	return true
 }
 
 // runCleanly runs a command to its end. Each record that was owed at its start must then have a row.
