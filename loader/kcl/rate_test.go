@@ -91,13 +91,15 @@ func TestOneWorkerReads400MBASecondAt100MillisecondsACall(t *testing.T) {
 		_ = retry.Sleep(ctx, 7*time.Millisecond)
 		read.Add(int64(len(fetch.Records)) * eventBytes)
 	}, func(*endless) {
-		// A shard's first call does not know the size of its reply, so it takes too little room.
-		time.Sleep(time.Second)
+		// A shard's first call does not know the size of its reply, so the first round of calls is not typical.
+		time.Sleep(2 * time.Second)
+		// Replies come in bursts, so one second would be too few.
+		const seconds = 4
 		before := read.Load()
-		time.Sleep(time.Second)
-		rate := (read.Load() - before) / 1e6
+		time.Sleep(seconds * time.Second)
+		rate := (read.Load() - before) / seconds / 1e6
 		if t.Logf("%d MB a second", rate); rate < 400 {
-			t.Errorf("it read %d MB in a second", rate)
+			t.Errorf("it read only %d MB a second", rate)
 		}
 	})
 }
