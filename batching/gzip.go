@@ -18,7 +18,7 @@ const (
 	gzipEndBytes = len(finalBlock) + 4 + 4
 	// historyBytes is how far back deflate can refer.
 	historyBytes = 32 << 10
-	// briefHistoryBytes is enough for a full run. The rest would take a twentieth of its time, and save a thousandth of its size.
+	// briefHistoryBytes primes a full run. All the history would cost 5% more time, and save only 0.1% of the size.
 	briefHistoryBytes = 8 << 10
 )
 

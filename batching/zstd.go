@@ -47,7 +47,7 @@ func zstdNote(note string) (blocks []byte) {
 	return blocks
 }
 
-// zstdSpeed gives the default level, 5, the fastest. That packs about as well as gzip's 5.
+// zstdSpeed maps levels 1 to 9 to three speeds. The default level gets the fastest, which still packs events tighter than gzip.
 func zstdSpeed(level int) zstd.EncoderLevel {
 	switch {
 	case level <= 5:

@@ -28,7 +28,7 @@ type Gap struct {
 	tableJoined time.Time
 }
 
-// TableJoined is that of the lease which found the gap, or zero.
+// TableJoined is Lease.TableJoined, for the lease whose catch-up found the gap. It is zero in a rewind.
 func (g Gap) TableJoined() time.Time { return g.tableJoined }
 
 // IsOpenEnded reports whether the gap ends with its shard, or at Before, and not at a position.
@@ -54,7 +54,7 @@ func (o *Options) tableBehind(row Row, scanned map[string]Row) bool {
 func (l *Lease) TableBehind() bool { return l.tableBehind.Load() }
 
 // TableJoined is when the table joined the fleet. The table stores that too, since new lease rows would not know.
-// It is zero once the table has begun, so a table that has lost its positions never gets the time back.
+// It is zero if the table had begun when the lease was taken. So a table that loses its positions does not get the time back.
 func (l *Lease) TableJoined() time.Time {
 	table := l.options.table()
 	if table == nil {

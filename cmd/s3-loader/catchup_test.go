@@ -59,7 +59,18 @@ func (f *fleet) asFormat1Leases() {
 	}
 }
 
-// asFormat1Table does the same for the table's properties.
+// saveDestinations lets a test put back what the rows now say of them, as if the first release had run meanwhile.
+func (f *fleet) saveDestinations() (restore func()) {
+	saved := f.Rows("app")
+	return func() {
+		for shard, row := range f.Rows("app") {
+			row["destinations"] = saved[shard]["destinations"]
+			f.PutRow("app", row)
+		}
+	}
+}
+
+// asFormat1Table leaves the table's properties as the first release would have written them.
 func (f *fleet) asFormat1Table() {
 	f.removeProperties("s3-loader.stream.")
 	f.removeProperties("s3-loader.doubt.")
@@ -176,14 +187,11 @@ func TestAGapThatLoadMayHaveFilledWaitsForAnAnswer(t *testing.T) {
 func TestAGapWhosePositionsWereForgottenWaitsForAnAnswer(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.run(withBoth, 10)
-		vouched := f.Rows("app")
+		restoreDestinations := f.saveDestinations()
 		f.run(withBoth, 10)
 		f.removeProperties("s3-loader.position.")
 		f.run(withBoth, 10)
-		for shard, row := range f.Rows("app") {
-			row["destinations"] = vouched[shard]["destinations"]
-			f.PutRow("app", row)
-		}
+		restoreDestinations()
 		f.askedAboutAGap("positions that the table once had are gone", ledger.Keep)
 	})
 }
@@ -296,14 +304,11 @@ func TestAShardThatGaveTheTableNoRowRaisesADoubtOnlyIfPositionsWereForgotten(t *
 	t.Run("the first release loaded it, and forgot", func(t *testing.T) {
 		inFleet(t, func(f *fleet) {
 			f.rejectInSecondShard()
-			vouched := f.Rows("app")
+			restoreDestinations := f.saveDestinations()
 			f.putNumbered(fakeaws.ShardID(1))
 			f.run(withBoth, 0)
 			f.removeProperties("s3-loader.position.")
-			for shard, row := range f.Rows("app") {
-				row["destinations"] = vouched[shard]["destinations"]
-				f.PutRow("app", row)
-			}
+			restoreDestinations()
 			f.askedAboutAGap("positions that the table once had are gone", ledger.Keep)
 		})
 	})

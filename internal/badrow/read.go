@@ -64,6 +64,9 @@ type Row struct {
 func Read(line []byte) (Row, error) {
 	var tree jsonscan.Tree
 	root, err := tree.Parse(line, jsonscan.StandardDepth)
+	if err != nil {
+		return Row{}, errNotBadRow
+	}
 	var record storedOrigin
 	if text := root.Member("record").Text(); text != nil {
 		err = json.Unmarshal(text, &record)

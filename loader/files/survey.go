@@ -20,7 +20,7 @@ var newline = []byte("\n")
 type surveyed struct {
 	File
 	identity
-	// isWanted is false only inside survey, for a file that it leaves out.
+	// isWanted says that the file is sound and may need loading. survey returns no other.
 	isWanted bool
 	// asLines is the identity that the first release gave the file, if that may be another.
 	asLines identity

@@ -55,8 +55,8 @@ type Source struct {
 	consumerLock *semaphore.Weighted    // one shard looks it up for all
 }
 
-// aheadBytes is how much more than the window may be asked for at once. A worker reads no more than that sum
-// in the time of one call. A reply takes no memory until it comes, and then waits in its socket if there is no room.
+// aheadBytes lets more polls be under way than the window holds, so that slow calls do not cap the rate of reading.
+// A reply that finds no room waits in its socket.
 const aheadBytes = 48 << 20
 
 // New makes no call.

@@ -36,6 +36,9 @@ func (w Wiring) Verifying(since time.Time, deep bool, command func(name string) 
 			Coverage: out.goodTable.Coverage, Tables: out.goodTablesToVerify,
 			IsRouted: out.routed != nil, IsChangeLog: output.Mirror.IsSet(),
 		}
+		if out.routed != nil {
+			options.GoodTable.Coverage = out.routed.OwnCoverage // verify reads each of the rule's tables itself
+		}
 	}
 	if t := out.badTable; t != nil {
 		options.BadTable = &verify.Table{Setting: t.Setting, Name: t.Name, Sink: t.Sink}

@@ -69,8 +69,8 @@ type Ledger struct {
 type position struct {
 	Updated time.Time  `json:"updated"`
 	Loaded  stream.Set `json:"loaded"`
-	// Joined is when the table joined the fleet that read the shard. It is no property of its own, so that it goes if
-	// format 1 forgets the positions. Left behind, it would have a catch-up load those records again.
+	// Joined is when the table joined the fleet that read the shard. It is kept here so that it goes when format 1
+	// forgets the positions. If it stayed, a catch-up from that time would load the forgotten records again.
 	Joined time.Time `json:"joined,omitzero"`
 }
 

@@ -41,7 +41,7 @@ func (q Query) Each(ctx context.Context, tbl *table.Table, visit func(Row) error
 	for i := range tasks {
 		tasks[i].Residual = nil
 	}
-	// The library would keep the files in order, and hold any number of rows for that.
+	// Each reader has a scan of its own. In one scan, the library would buffer any number of rows to keep the files in order.
 	var visiting sync.Mutex
 	readers, reading := errgroup.WithContext(ctx)
 	for some := range slices.Chunk(tasks, len(tasks)/atOnce+1) {
