@@ -74,6 +74,7 @@ func (f *fleet) saveDestinations() (restore func()) {
 func (f *fleet) asFormat1Table() {
 	f.removeProperties("s3-loader.stream.")
 	f.removeProperties("s3-loader.doubt.")
+	f.removeProperties("s3-loader.joined.")
 	joined := regexp.MustCompile(`,"joined":"[^"]*"`)
 	properties := maps.Clone(f.table().Properties())
 	for name, value := range properties {
@@ -320,6 +321,22 @@ func TestNewLeasesDoNotCatchUpOnWhatATableHasForgotten(t *testing.T) {
 		f.removeProperties("s3-loader.position.")
 		time.Sleep(5 * time.Minute)
 		f.run(withBoth, 10)
+		time.Sleep(5 * time.Minute)
+		f.run(withPath+secondApp, 0)
+		f.run(withBoth+secondApp, 0)
+		f.wantInTable(0)
+	})
+}
+
+// The worker that added the table is still running when the first release forgets the positions.
+func TestTheFirstLeasesDoNotHideThatATableHasForgotten(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		w := f.start("a", withBoth)
+		f.feed(10)
+		time.Sleep(5 * time.Minute)
+		f.removeProperties("s3-loader.position.")
+		f.feed(10)
+		f.stop(w)
 		time.Sleep(5 * time.Minute)
 		f.run(withPath+secondApp, 0)
 		f.run(withBoth+secondApp, 0)

@@ -22,6 +22,8 @@ const (
 	headProperty   = "s3-loader.last-commit"
 	// upgradedProperty is the load_tstamp of the first commit in this format to a table that was in format 1.
 	upgradedProperty = "s3-loader.upgraded"
+	// joinedPrefix begins the property that has the latest time of joining that was noted under a hash. Format 1 leaves it alone.
+	joinedPrefix = "s3-loader.joined."
 )
 
 // Stretches has ranges of records, by shard.
@@ -49,6 +51,8 @@ type Ledger struct {
 	// streams gives the stream's ARN for each hash whose origin is known.
 	streams map[string]string
 	doubts  map[string]Doubt
+	// newJoins has, by hash, the times of joining that have been noted since the ledger was read.
+	newJoins map[string]time.Time
 	// notes caches, by property name, the compressed ranges that have been unpacked so far.
 	notes        map[string]Stretches
 	changedNotes map[string]bool
@@ -78,7 +82,7 @@ type position struct {
 func Read(properties map[string]string) *Ledger {
 	l := &Ledger{
 		stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{},
-		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{},
+		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{}, newJoins: map[string]time.Time{},
 	}
 	_ = json.Unmarshal([]byte(properties[identifiedProperty]), &l.identified) // if it is missing, no load counts as identified
 	for name, value := range properties {
@@ -149,7 +153,16 @@ func isSameStream(a, b stream.Identity) bool {
 }
 
 // NoteJoined says when the table joined the fleet that reads a shard. The earliest such time is kept.
+// Only one commit notes each time, so a table that has forgotten its positions does not get the time back.
 func (l *Ledger) NoteJoined(key Key, joined time.Time) {
+	hash, _, _ := key.parts()
+	noted, _ := time.Parse(time.RFC3339Nano, l.stored[joinedPrefix+hash])
+	if !joined.After(noted) {
+		return
+	}
+	if joined.After(l.newJoins[hash]) {
+		l.newJoins[hash] = joined
+	}
 	p := l.positions[key]
 	p.Joined = stream.Earliest(p.Joined, joined.UTC())
 	l.positions[key] = p
@@ -227,6 +240,9 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 	}
 	for hash, arn := range l.streams {
 		wanted[streamPrefix+hash] = arn
+	}
+	for hash, joined := range l.newJoins {
+		wanted[joinedPrefix+hash] = joined.UTC().Format(time.RFC3339Nano)
 	}
 	for id, doubt := range l.doubts {
 		verdict := l.verdict(id)
