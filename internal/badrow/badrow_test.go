@@ -3,12 +3,14 @@ package badrow_test
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"s3-loader/internal/badrow"
 	"s3-loader/internal/enriched"
+	"s3-loader/internal/stream"
 )
 
 var writer = badrow.NewWriter("v1.2.3", func() time.Time { return time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC) })
@@ -40,6 +42,30 @@ func TestEveryRowGivesBackItsFailuresTextAndPayload(t *testing.T) {
 			if size := writer.Size(&f); size != len(line) {
 				t.Errorf("%s: measured as %d bytes, but has %d", line, size, len(line))
 			}
+		}
+	}
+}
+
+func TestARowGivesBackWhichRecordItStandsFor(t *testing.T) {
+	at := time.UnixMilli(1700000000123).UTC()
+	position := stream.Position{Sequence: "49590338271490256608559692538361571095921575989136588898", Sub: 2}
+	f := badrow.Failure{
+		Cause: badrow.CauseFieldCount, FieldCount: 1, Payload: []byte("a"), Table: `lake."é"`, TableUUID: "u", LineHash: "h", Judge: "j", MayBeArchived: true,
+		Origin: stream.Origin{Stream: stream.Identity{ARN: "arn", Created: at}, Shard: "s", Position: position, Inner: 3, Arrival: at.Add(time.Hour)},
+		Within: &badrow.Range{Stream: "other", Created: 5, Shard: "t", Records: stream.Interval{Last: position}},
+	}
+	line := writer.Append(nil, &f)
+	row, err := badrow.Read(line)
+	want := badrow.Row{
+		Text: f.Text(), Payload: f.Payload, TableOnly: true, Origin: &f.Origin, Within: f.Within,
+		Cause: f.Cause, Table: f.Table, TableUUID: "u", LineHash: "h", Judge: "j", MayBeArchived: true,
+	}
+	if err != nil || !reflect.DeepEqual(row, want) {
+		t.Errorf("%s: read %+v, %v", line, row, err)
+	}
+	for sound, damaged := range map[string]string{`"sub":2`: `"sub":"2"`, `"inner":3`: `"inner":3.5`, `"sequence":"`: `"sequence":4.9e55,"was":"`} {
+		if _, err := badrow.Read(bytes.Replace(line, []byte(sound), []byte(damaged), 1)); err == nil {
+			t.Errorf("a row with %s was read", damaged)
 		}
 	}
 }

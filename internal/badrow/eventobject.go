@@ -39,22 +39,21 @@ func eventObject(payload []byte) (object []byte, exact bool) {
 		object = append(object, value...)
 	}
 	object = append(object, '}')
-	if jsonscan.Check(object, maxEventDepth) != nil {
+	parsed, err := new(jsonscan.Tree).Parse(object, maxEventDepth)
+	if err != nil {
 		return nil, false
 	}
-	line, ok := eventLine(object)
+	line, ok := eventLine(parsed)
 	return object, ok && bytes.Equal(line, payload)
 }
 
 // eventLine undoes eventObject.
-func eventLine(object []byte) (line []byte, ok bool) {
-	var tree jsonscan.Tree
-	root, err := tree.Parse(object, jsonscan.StandardDepth)
+func eventLine(object jsonscan.Node) (line []byte, ok bool) {
 	members := make(map[string][]byte, enriched.FieldCount)
-	for name, value := range root.Members() {
+	for name, value := range object.Members() {
 		members[string(name.Unquoted())] = value.Text()
 	}
-	if err != nil || len(members) != enriched.FieldCount {
+	if len(members) != enriched.FieldCount {
 		return nil, false
 	}
 	for i, column := range &enriched.Columns {

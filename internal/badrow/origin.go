@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"strconv"
 	"time"
 
+	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/stream"
 )
 
@@ -55,6 +57,51 @@ func (f *Failure) ending() string {
 		Cause: f.Cause, Table: f.Table, TableUUID: f.TableUUID, LineHash: f.LineHash, Within: f.Within, Judge: f.Judge, MayBeArchived: f.MayBeArchived,
 	})
 	return `},"record":` + string(member) + "}"
+}
+
+// readOrigin undoes json.Marshal, several times faster than json.Unmarshal. It gives zero for an absent member.
+func readOrigin(record jsonscan.Node) (s storedOrigin, err error) {
+	for name, value := range record.Members() {
+		switch string(name.Unquoted()) {
+		case "stream":
+			s.Stream = string(value.Unquoted())
+		case "created":
+			s.Created, err = strconv.ParseInt(string(value.Text()), 10, 64)
+		case "shard":
+			s.Shard = string(value.Unquoted())
+		case "sequence":
+			s.Sequence = string(value.Unquoted())
+		case "sub":
+			s.Sub, err = strconv.ParseInt(string(value.Text()), 10, 64)
+		case "inner":
+			s.Inner, err = strconv.Atoi(string(value.Text()))
+		case "arrival":
+			s.Arrival, err = strconv.ParseInt(string(value.Text()), 10, 64)
+		case "cause":
+			s.Cause = Cause(value.Unquoted())
+		case "refusedBy":
+			s.Table = string(value.Unquoted())
+		case "tableUuid":
+			s.TableUUID = string(value.Unquoted())
+		case "line":
+			s.LineHash = string(value.Unquoted())
+		case "settings":
+			s.Judge = string(value.Unquoted())
+		case "within":
+			var within *Range
+			err = json.Unmarshal(value.Text(), &within)
+			s.Within = within
+		case "mayBeArchived":
+			s.MayBeArchived = value.Kind() == 't'
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	if s.Shard != "" && s.Sequence == "" {
+		return s, errNotBadRow
+	}
+	return s, nil
 }
 
 // origin gives nil for a row with no such member.

@@ -3,11 +3,11 @@ package badrow
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"s3-loader/internal/jsonscan"
 	"s3-loader/internal/stream"
@@ -60,27 +60,40 @@ type Row struct {
 	InnerLimit, Oversized int
 }
 
-// Read takes apart a bad row of ours, or one of Snowplow's S3 Loader.
+// reader has the room, and the answers, that one row leaves for the next.
+type reader struct {
+	tree jsonscan.Tree
+	// shapes has the name of each schema, or "" if it is no Iglu URI.
+	shapes typed.URICache[string]
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func shapeOf(schema []byte) string {
+	key, _ := typed.ParseKey(unquote(schema))
+	return key.Name
+}
+
+// Read takes apart a bad row of ours, or one of Snowplow's S3 Loader. The Row shares no memory with line.
 func Read(line []byte) (Row, error) {
-	var tree jsonscan.Tree
-	root, err := tree.Parse(line, jsonscan.StandardDepth)
+	r := readers.Get().(*reader)
+	defer readers.Put(r)
+	defer r.tree.Release()
+	root, err := r.tree.Parse(line, jsonscan.StandardDepth)
 	if err != nil {
 		return Row{}, errNotBadRow
 	}
-	var record storedOrigin
-	if text := root.Member("record").Text(); text != nil {
-		err = json.Unmarshal(text, &record)
-	}
-	key, isIglu := typed.ParseKey(string(root.Member("schema").Unquoted()))
-	if err != nil || !isIglu {
+	record, err := readOrigin(root.Member("record"))
+	shape := r.shapes.Get(root.Member("schema").Text(), shapeOf)
+	if err != nil || shape == "" {
 		return Row{}, errNotBadRow
 	}
 	read := readOtherError
-	if key.Name == igluErrorName {
+	if shape == igluErrorName {
 		read = readIgluError
 	}
 	data := root.Member("data")
-	row, ok := read(data.Member("failure").Text(), data.Member("payload"))
+	row, ok := read(data.Member("failure"), data.Member("payload"))
 	if !ok {
 		return Row{}, errNotBadRow
 	}
@@ -105,58 +118,59 @@ func Read(line []byte) (Row, error) {
 	return row, nil
 }
 
-func readIgluError(failure []byte, event jsonscan.Node) (Row, bool) {
-	var failures []struct {
-		SchemaKey, Message string
-		Error              struct{ DataReports []struct{ Message string } }
-	}
-	payload, ok := eventLine(event.Text())
-	if !ok || json.Unmarshal(failure, &failures) != nil || len(failures) == 0 {
+func readIgluError(failures, event jsonscan.Node) (Row, bool) {
+	first := failures.Element(0)
+	payload, ok := eventLine(event)
+	if !ok || first.Kind() != '{' {
 		return Row{}, false
 	}
-	first := failures[0]
-	if reports := first.Error.DataReports; len(reports) > 0 {
-		first.Message = reports[0].Message
+	message := textOf(first, "message")
+	if report := first.Member("error").Member("dataReports").Element(0); report.Kind() != 0 {
+		message = textOf(report, "message")
 	}
-	return Row{Text: withSchema(first.Message, first.SchemaKey), Payload: payload, TableOnly: true}, true
+	return Row{Text: withSchema(message, textOf(first, "schemaKey")), Payload: payload, TableOnly: true}, true
 }
 
 // readOtherError reads the shapes whose payload is a string.
-func readOtherError(failure []byte, quotedPayload jsonscan.Node) (row Row, ok bool) {
-	payload := quotedPayload.Unquoted()
-	var details struct {
-		// Type is empty unless the row is a loader_parsing_error.
-		Type, Expectation string
-		FieldCount        int
-		Errors            []json.RawMessage
-	}
-	if quotedPayload.Kind() != '"' || json.Unmarshal(failure, &details) != nil {
+func readOtherError(failure, payload jsonscan.Node) (row Row, ok bool) {
+	if payload.Kind() != '"' || failure.Kind() != '{' {
 		return Row{}, false
 	}
-
+	// failureType is empty unless the row is a loader_parsing_error.
+	failureType := textOf(failure, "type")
+	first := failure.Member("errors").Element(0)
 	switch {
-	case details.Type == notTSV || details.Type == fieldNumberMismatch:
-		miscount := Failure{Cause: CauseFieldCount, FieldCount: max(details.FieldCount, 1)}
-		return Row{Text: miscount.Text(), Payload: bytes.Clone(payload), TableOnly: true}, true
-	case len(details.Errors) == 0:
-		row.Text = details.Expectation
-	case details.Type == "":
-		row.Text = unquote(details.Errors[0])
-		row.Withheld = len(details.Errors) == 2 && strings.HasPrefix(unquote(details.Errors[1]), withheldOpening)
+	case failureType == notTSV || failureType == fieldNumberMismatch:
+		fieldCount, _ := strconv.Atoi(string(failure.Member("fieldCount").Text()))
+		miscount := Failure{Cause: CauseFieldCount, FieldCount: max(fieldCount, 1)}
+		return Row{Text: miscount.Text(), Payload: copyOf(payload), TableOnly: true}, true
+	case first.Kind() == 0:
+		row.Text = textOf(failure, "expectation")
+	case failureType == "":
+		row.Text = string(first.Unquoted())
+		row.Withheld = bytes.HasPrefix(failure.Member("errors").Element(1).Unquoted(), []byte(withheldOpening))
+	case first.Kind() != '{':
+		return Row{}, false
+	case textOf(first, "type") == invalidValue:
+		return Row{Text: textOf(first, "key") + ": " + textOf(first, "message"), Payload: copyOf(payload), TableOnly: true}, true
 	default:
-		var first struct{ Type, Key, Message string }
-		if json.Unmarshal(details.Errors[0], &first) != nil {
-			return Row{}, false
-		}
-		if first.Type == invalidValue {
-			return Row{Text: first.Key + ": " + first.Message, Payload: bytes.Clone(payload), TableOnly: true}, true
-		}
-		row.Text = first.Message
+		row.Text = textOf(first, "message")
 		row.TableOnly = strings.HasSuffix(row.Text, inBase64)
 	}
 	var err error
-	row.Payload, err = base64.StdEncoding.AppendDecode(nil, payload)
+	row.Payload, err = base64.StdEncoding.AppendDecode(nil, payload.Unquoted())
 	return row, err == nil
+}
+
+// textOf gives "" unless the member is a string.
+func textOf(object jsonscan.Node, member string) string {
+	return string(object.Member(member).Unquoted())
+}
+
+// copyOf gives what a string stands for.
+func copyOf(quoted jsonscan.Node) []byte {
+	text, _ := jsonscan.AppendUnquoted(make([]byte, 0, len(quoted.Text())), quoted.Text())
+	return text
 }
 
 // unquote gives "" for anything but a JSON string.

@@ -170,3 +170,13 @@ func (n Node) Elements() iter.Seq2[int, Node] {
 		}
 	}
 }
+
+// Element gives an array's element. It is absent if there is none at that index, and for other values.
+func (n Node) Element(index int) Node {
+	for i, element := range n.Elements() {
+		if i == index {
+			return element
+		}
+	}
+	return Node{}
+}

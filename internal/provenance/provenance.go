@@ -122,6 +122,29 @@ type Claim struct {
 	Replayed Ranges
 }
 
+// JoinClaims gives one claim that says all that the given ones do.
+func JoinClaims(claims []*Claim) *Claim {
+	join := func(rangesOf func(*Claim) Ranges) Ranges {
+		all := Ranges{}
+		for _, claim := range claims {
+			for lane, ranges := range rangesOf(claim) {
+				all[lane] = append(all[lane], ranges...)
+			}
+		}
+		for lane, unsorted := range all {
+			all[lane] = stream.Set{}.Plus(unsorted...)
+		}
+		return all
+	}
+	return &Claim{
+		Reserved:  join(func(c *Claim) Ranges { return c.Reserved }),
+		Contested: join(func(c *Claim) Ranges { return c.Contested }),
+		Finished:  join(func(c *Claim) Ranges { return c.Finished }),
+		Released:  join(func(c *Claim) Ranges { return c.Released }),
+		Replayed:  join(func(c *Claim) Ranges { return c.Replayed }),
+	}
+}
+
 // Lane is a lane of a file's records that knows where else a table may have got them.
 type Lane interface {
 	// Related names the other contents in the list of files that Elsewhere looks at.

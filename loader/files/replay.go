@@ -51,7 +51,7 @@ type BadTable interface {
 // fails leaves no trace there, and a later replay tries it again.
 type replay struct {
 	*run
-	rows     []badRow
+	rows     []*badRow
 	bytes    int
 	reported int
 	// accounts are the good table's, as they were when the window was full.
@@ -139,11 +139,11 @@ func (j *Job) ReplayTable(ctx context.Context, table BadTable) error {
 func (p *replay) add(identity, name string, source place, line []byte) error {
 	row, err := badrow.Read(line)
 	if err != nil {
-		p.reject(badRow{name: name}, causeUnreadable, "")
+		p.reject(&badRow{name: name}, causeUnreadable, "")
 		return nil //nolint:nilerr // it is reported, and the other rows go on
 	}
 	if row.FromMirror && p.reviews() {
-		p.review(badRow{Row: row, name: name}, OfMirror, "")
+		p.review(&badRow{Row: row, name: name}, OfMirror, "")
 		return nil
 	}
 	if row.Settled {
@@ -152,8 +152,9 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 	}
 	// The objects have a mirror's change already.
 	row.TableOnly = row.TableOnly || row.FromMirror
-	added := badRow{Row: row, name: name, place: placeByText(identity), source: source, storedIn: p.file}
+	added := &badRow{Row: row, name: name, place: placeByText(identity), source: source, storedIn: p.file}
 	added.placeByOrigin()
+	added.findRelated()
 	p.rows = append(p.rows, added)
 	if p.bytes += len(row.Payload); len(p.rows) < windowRows && p.bytes < windowPayloadBytes {
 		return nil
@@ -163,10 +164,10 @@ func (p *replay) add(identity, name string, source place, line []byte) error {
 
 // lookUp asks the table about a window's rows. A row gets its record's own place if another load of the file would try that record again.
 // Whichever comes first then loads it.
-func (p *replay) lookUp(rows []badRow) (earlier history, err error) {
+func (p *replay) lookUp(rows []*badRow) (earlier history, err error) {
 	contents := map[string]bool{}
 	for _, row := range rows {
-		for _, content := range append(row.related(), row.content, row.former.content, row.source.content) {
+		for _, content := range append([]string{row.content, row.former.content, row.source.content}, row.related...) {
 			contents[content] = true
 		}
 	}
@@ -176,9 +177,10 @@ func (p *replay) lookUp(rows []badRow) (earlier history, err error) {
 	if earlier, err = p.historyOf(slices.Collect(maps.Keys(contents))); err != nil {
 		return nil, err
 	}
-	for i, row := range rows {
+	for _, row := range rows {
 		if earlier[row.source.content].Rejected.Contains(row.source.number) && !earlier.has(row.place) {
-			rows[i].place = row.source
+			row.place = row.source
+			row.findRelated()
 		}
 	}
 	p.accounts, err = p.opts.Table.Accounts(p.reading)
@@ -219,7 +221,7 @@ func (p *replay) flush() error {
 }
 
 // retry buffers all that a row's payload lacks, or none of it.
-func (p *replay) retry(row badRow, earlier history, received time.Time) (buffered bool, err error) {
+func (p *replay) retry(row *badRow, earlier history, received time.Time) (buffered bool, err error) {
 	scrubbing := p.scrubbingOf(row.Row)
 	if scrubbing.refusal != "" {
 		p.reject(row, scrubbing.refusal, "")

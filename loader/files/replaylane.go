@@ -23,6 +23,8 @@ type badRow struct {
 	source place
 	// storedIn is the content of the file that the row was found in. It is empty for a table's row.
 	storedIn string
+	// related are the contents, beside its place, that say whether the table has the row's record.
+	related []string
 }
 
 // place is a record of a file.
@@ -83,8 +85,7 @@ func (row *badRow) isOfOriginal() bool {
 	return row.Within != nil && provenance.IsOfFile(laneOf(row.Within))
 }
 
-// related are the contents, beside its place, that say whether the table has the row's record.
-func (row *badRow) related() []string {
+func (row *badRow) findRelated() {
 	related := []string{provenance.ViaObjectsContent(row.content)}
 	if row.isOfKnownFile() {
 		file := row.source.content
@@ -93,13 +94,13 @@ func (row *badRow) related() []string {
 	if row.isOfOriginal() {
 		related = append(related, row.Within.Shard, provenance.FileReplayContent(row.Within.Shard))
 	}
-	return related
+	row.related = related
 }
 
 // replayedRange is the lane of one bad row. It fulfils provenance.Lane.
 type replayedRange struct {
 	fileRange
-	row     badRow
+	row     *badRow
 	overlap Overlap
 	// note says which records the row gave. It is empty unless the row is of a stream.
 	note string
@@ -114,7 +115,7 @@ func (l *replayedRange) Stream() stream.Identity {
 
 func (l *replayedRange) String() string { return cmp.Or(l.note, l.name) }
 
-func (l *replayedRange) Related() []string { return l.row.related() }
+func (l *replayedRange) Related() []string { return l.row.related }
 
 func (l *replayedRange) Elsewhere(table, _ provenance.Account, list *provenance.List) (provenance.Numbers, error) {
 	switch standing := l.row.standingIn(table, list); {
@@ -145,7 +146,7 @@ func (l *replayedRange) Claim() *provenance.Claim {
 }
 
 // noteOf says which records of its stream a row has given.
-func noteOf(row badRow, outcomes []decode.Outcome, isMissing func(*decode.Outcome) bool) string {
+func noteOf(row *badRow, outcomes []decode.Outcome, isMissing func(*decode.Outcome) bool) string {
 	if !row.isOfStream() {
 		return ""
 	}

@@ -21,7 +21,7 @@ func (row *badRow) group() string {
 }
 
 // isNewToObjects counts a row that an earlier replay may have written to the objects. It is always true if there is a table.
-func (p *replay) isNewToObjects(row badRow) (isNew bool, err error) {
+func (p *replay) isNewToObjects(row *badRow) (isNew bool, err error) {
 	if p.opts.Table != nil || p.opts.ReplayNotes == nil {
 		return true, nil
 	}

@@ -41,7 +41,7 @@ type Reviewed struct {
 // reviews reports whether the replay only looks.
 func (p *replay) reviews() bool { return p.opts.Review != nil }
 
-func (p *replay) review(row badRow, state RowState, obstacle string) {
+func (p *replay) review(row *badRow, state RowState, obstacle string) {
 	if !p.reviews() {
 		return
 	}
@@ -53,13 +53,13 @@ func (p *replay) review(row badRow, state RowState, obstacle string) {
 }
 
 // skipLoaded is for a row whose record the table has.
-func (p *replay) skipLoaded(row badRow) {
+func (p *replay) skipLoaded(row *badRow) {
 	p.count(func(s *Summary) { s.Known++ })
 	p.review(row, AlreadyLoaded, "")
 }
 
 // reject is for a row that still fails. reason may be empty.
-func (p *replay) reject(row badRow, cause badrow.Cause, reason string) {
+func (p *replay) reject(row *badRow, cause badrow.Cause, reason string) {
 	message := "the row still fails: " + string(cause)
 	if reason != "" {
 		message += ": " + reason
@@ -69,7 +69,7 @@ func (p *replay) reject(row badRow, cause badrow.Cause, reason string) {
 	p.refuse(row, cause, message)
 }
 
-func (p *replay) refuse(row badRow, cause badrow.Cause, message string) {
+func (p *replay) refuse(row *badRow, cause badrow.Cause, message string) {
 	p.count(func(s *Summary) { s.reject(cause) })
 	switch {
 	case p.reviews() && cause == causeMayBeLoaded:

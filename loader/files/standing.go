@@ -183,7 +183,7 @@ func (row *badRow) standingInArchive(h provenance.Holding) standing {
 }
 
 // isStillWanted reports whether to load a row's record. If not, it counts the row as skipped or as refused.
-func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
+func (p *replay) isStillWanted(row *badRow, output *decode.Output) bool {
 	worst := stands
 	for _, unit := range output.Units {
 		for _, item := range unit.Items {
@@ -208,7 +208,7 @@ func (p *replay) isStillWanted(row badRow, output *decode.Output) bool {
 }
 
 // standingOf is standingIn, with a further check of the ranges that a routing rule's tables share.
-func (p *replay) standingOf(row badRow, table provenance.Account) standing {
+func (p *replay) standingOf(row *badRow, table provenance.Account) standing {
 	own := row.standingIn(table, p.list)
 	if own != stands || !row.isOfStream() || table.Holding(row.lane()).Whole.Contains(row.Origin.Position) {
 		return own

@@ -3,6 +3,8 @@ package iceberg
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -174,20 +176,17 @@ func (s *Sink) sendAccount(ctx context.Context, now *state, added ledger.Stretch
 // enterClaims notes what the lanes of a batch from files claim, and returns what that adds to the positions.
 // A table that was made after a load began gets its reservation so.
 func (s *Sink) enterClaims(marks []batching.Mark, account *ledger.Ledger, stamp time.Time) ledger.Stretches {
-	added := ledger.Stretches{}
-	entered := map[*provenance.Claim]bool{}
+	claims := map[*provenance.Claim]bool{}
 	for _, mark := range marks {
 		var claim *provenance.Claim
 		if lane, knows := mark.Lane.(provenance.Lane); knows {
 			claim = lane.Claim()
 		}
-		if claim != nil && !entered[claim] {
-			added.Add(account.Enter(claim, s.share.of))
-		}
-		entered[claim] = true
+		claims[claim] = true
 	}
-	if !entered[nil] {
+	if !claims[nil] {
 		account.NoteIdentified(stamp)
 	}
-	return added
+	delete(claims, nil)
+	return account.Enter(provenance.JoinClaims(slices.Collect(maps.Keys(claims))), s.share.of)
 }

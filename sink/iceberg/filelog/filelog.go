@@ -99,13 +99,16 @@ func (l *Log) ID() table.Identifier { return l.target.ID }
 func (l *Log) String() string { return strings.Join(l.ID(), ".") }
 
 // Read says what a table has of some files. The list must have been opened after the table and its ledger were loaded,
-// so that it has the entries of all their tickets.
+// so that it has the entries of all their tickets. It leaves out a file that has no entry.
 func (l *Log) Read(ctx context.Context, list, of *table.Table, account *ledger.Ledger, contents []string) (map[string]File, error) {
 	held := ticketsIn(account, list)
 	id := of.Metadata().TableUUID().String()
-	files := make(map[string]File, len(contents))
+	files := map[string]File{}
 	err := l.withEntries(ctx, list, contents, func() {
 		for _, content := range contents {
+			if len(l.cached[content]) == 0 {
+				continue
+			}
 			own, ofRule := entriesOf(l.cached[content], id), entriesOf(l.cached[content], WholeRule)
 			file := fileOf(own, held)
 			file.ByRule = recordsOf(ofRule)

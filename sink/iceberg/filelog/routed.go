@@ -105,10 +105,12 @@ func (l *Log) ReadRule(ctx context.Context, list *table.Table, accounts map[stri
 			ticketsOf[name] = ticketsIn(account.Ledger, list)
 		}
 	}
-	files := make(map[string]RuleFile, len(contents))
+	files := map[string]RuleFile{}
 	err := l.withEntries(ctx, list, contents, func() {
 		for _, content := range contents {
-			files[content] = ruleFileOf(l.cached[content], accounts, ticketsOf)
+			if entries := l.cached[content]; len(entries) > 0 {
+				files[content] = ruleFileOf(entries, accounts, ticketsOf)
+			}
 		}
 	})
 	return files, err
