@@ -160,21 +160,17 @@ func (r *objectReader) read(ctx context.Context, info objectstore.Info, fingerpr
 }
 
 func readFrom(download io.Reader, size int64, fingerprint fingerprinter) (found readObject, err error) {
-	// A reply that is left unread would cost its connection.
-	start := bytes.NewBuffer(make([]byte, 0, min(size, label.HeadBytes)+bytes.MinRead))
-	if _, err := io.CopyN(start, download, min(size, label.HeadBytes)); err != nil {
+	var start bytes.Buffer
+	if found.label, err = label.Read(io.TeeReader(download, &start)); err != nil {
 		return found, err
 	}
-	head := bytes.NewReader(start.Bytes())
-	if found.label, err = label.Read(io.MultiReader(head, io.TeeReader(download, start))); err != nil {
-		return found, err
-	}
+	whole := io.MultiReader(&start, download)
 	switch {
 	case found.label == nil && size <= label.HeadBytes:
 		errHasLine := errors.New("it has a line")
-		found.isEmpty = eachLine(start, func([]byte) error { return errHasLine }) == nil
+		found.isEmpty = eachLine(whole, func([]byte) error { return errHasLine }) == nil
 	case found.label != nil && fingerprint != nil:
-		found.sums, found.damage = sumLines(io.MultiReader(start, download), found.label, fingerprint)
+		found.sums, found.damage = sumLines(whole, found.label, fingerprint)
 	}
 	return found, nil
 }

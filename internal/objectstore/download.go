@@ -23,6 +23,9 @@ const (
 	readAhead = 1 << 20
 	// unknownSize is an object's size until a reply tells it.
 	unknownSize = -1
+	// A reply that is left unread costs its connection. So Close reads up to drainBytes, which is cheaper than a TLS handshake.
+	drainBytes   = 64 << 10
+	drainTimeout = time.Second
 )
 
 // ErrChanged means that a store sent another version than the one asked for. S3 itself answers 412.
@@ -68,7 +71,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 		n, err = d.attempt(p)
 		d.offset += int64(n)
 		if err != nil {
-			_ = d.Close() // the next attempt makes a new request
+			_ = d.endRequest() // the next attempt makes a new request
 		}
 		if n > 0 || d.offset >= d.end {
 			return nil
@@ -130,7 +133,15 @@ func (d *download) request(ctx context.Context) error {
 	return nil
 }
 
-func (d *download) Close() (err error) {
+func (d *download) Close() error {
+	if d.body != nil && d.end-d.offset <= drainBytes {
+		defer time.AfterFunc(drainTimeout, d.cancel).Stop()
+		_, _ = io.CopyN(io.Discard, d.body, drainBytes+1) // a failure only costs the connection
+	}
+	return d.endRequest()
+}
+
+func (d *download) endRequest() (err error) {
 	if d.body != nil {
 		err = d.body.Close()
 	}

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -137,6 +140,34 @@ func TestADownloadNeverPassesOffOtherBytesAsTheObject(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(content, string(got)) {
 			t.Errorf("got %q and %v, want the error %q", got, err, want)
 		}
+	}
+}
+
+func TestReadingTheFirstBytesOfObjectsNeedsOneConnection(t *testing.T) {
+	r := newRig(objectstore.Settings{})
+	version := r.put(t, "key", noise(100_000))
+	var connections atomic.Int64
+	server := httptest.NewUnstartedServer(r.Cloud)
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	server.Start()
+	defer server.Close()
+	cfg := r.Config("loader")
+	cfg.HTTPClient, cfg.BaseEndpoint = server.Client(), &server.URL
+	r.store = objectstore.New(cfg, objectstore.Options{Settings: objectstore.Settings{PathStyle: true}})
+
+	for range 5 {
+		body := r.object("key", 1).DownloadStart(t.Context(), version, 16<<10)
+		_, err := io.ReadFull(body, make([]byte, 10))
+		if err := errors.Join(err, body.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := connections.Load(); got != 1 {
+		t.Errorf("it made %d connections", got)
 	}
 }
 
