@@ -99,7 +99,12 @@ var silentLog = log.New(io.Discard, "", 0)
 var toDynalite = &http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Second}
 
 func proxyTo(address *url.URL) http.Handler {
-	return &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(address) }, Transport: toDynalite, ErrorLog: silentLog}
+	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(address) }, Transport: toDynalite, ErrorLog: silentLog}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise the server closes the request's body when the reply begins, and the proxy may then cut the reply.
+		_ = http.NewResponseController(w).EnableFullDuplex() // net/http's own writers support it
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 // stalled answers nothing for a while, from the first upload of records on.
