@@ -343,3 +343,29 @@ func TestTheFirstLeasesDoNotHideThatATableHasForgotten(t *testing.T) {
 		f.wantInTable(0)
 	})
 }
+
+func TestARollbackDoesNotForgetWhenATableJoined(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		// The table's first snapshot is of a file.
+		history := f.objectsOf(func() { f.run(withPath, 5) })
+		f.backfill(history)
+		rollBack := f.rollBackLater("lake.events")
+		time.Sleep(5 * time.Minute)
+
+		w := f.start("a", withBoth)
+		time.Sleep(time.Minute)
+		f.putNumbered(fakeaws.ShardID(0))
+		time.Sleep(5 * time.Minute)
+		rollBack()
+		f.putNumbered(fakeaws.ShardID(0))
+		f.stop(w)
+
+		f.putNumbered(fakeaws.ShardID(1))
+		time.Sleep(5 * time.Minute)
+		f.run(withPath+secondApp, 0)
+		w = f.start("a", withBoth+secondApp)
+		time.Sleep(3 * time.Minute)
+		f.stop(w)
+		f.wantInTable(0)
+	})
+}

@@ -63,7 +63,14 @@ func TestARowGivesBackWhichRecordItStandsFor(t *testing.T) {
 	if err != nil || !reflect.DeepEqual(row, want) {
 		t.Errorf("%s: read %+v, %v", line, row, err)
 	}
-	for sound, damaged := range map[string]string{`"sub":2`: `"sub":"2"`, `"inner":3`: `"inner":3.5`, `"sequence":"`: `"sequence":4.9e55,"was":"`} {
+	respelt := strings.NewReplacer("tableUuid", "tableuuid", `"sub":2`, `"sub":2,"within":null`).Replace(string(line))
+	if row, err := badrow.Read([]byte(respelt)); err != nil || !reflect.DeepEqual(row, want) {
+		t.Errorf("%s: read %+v, %v", respelt, row, err)
+	}
+	for sound, damaged := range map[string]string{
+		`"sub":2`: `"sub":"2"`, `"inner":3`: `"inner":3.5`, `"sequence":"`: `"sequence":4.9e55,"was":"`, `"shard":"s"`: `"shard":5`,
+		`"record":`: `"record":"text","was":`, `"mayBeArchived":true`: `"mayBeArchived":"true"`,
+	} {
 		if _, err := badrow.Read(bytes.Replace(line, []byte(sound), []byte(damaged), 1)); err == nil {
 			t.Errorf("a row with %s was read", damaged)
 		}

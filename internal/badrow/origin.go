@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strconv"
+	"strings"
 	"time"
 
 	"s3-loader/internal/jsonscan"
@@ -60,48 +61,57 @@ func (f *Failure) ending() string {
 }
 
 // readOrigin undoes json.Marshal, several times faster than json.Unmarshal. It gives zero for an absent member.
-func readOrigin(record jsonscan.Node) (s storedOrigin, err error) {
+// It refuses a value of the wrong kind, since that could make the row pass for another record's.
+func readOrigin(record jsonscan.Node) (s storedOrigin, ok bool) {
+	ok = record.Kind() == '{' || record.Kind() == 'n' || record.Kind() == 0
+	text := func(value jsonscan.Node) string {
+		ok = ok && value.Kind() == '"'
+		return string(value.Unquoted())
+	}
+	number := func(value jsonscan.Node) int64 {
+		n, err := strconv.ParseInt(string(value.Text()), 10, 64)
+		ok = ok && err == nil
+		return n
+	}
 	for name, value := range record.Members() {
-		switch string(name.Unquoted()) {
+		if value.Kind() == 'n' {
+			continue
+		}
+		// Some tools that export rows put the names in lower case.
+		switch strings.ToLower(string(name.Unquoted())) {
 		case "stream":
-			s.Stream = string(value.Unquoted())
+			s.Stream = text(value)
 		case "created":
-			s.Created, err = strconv.ParseInt(string(value.Text()), 10, 64)
+			s.Created = number(value)
 		case "shard":
-			s.Shard = string(value.Unquoted())
+			s.Shard = text(value)
 		case "sequence":
-			s.Sequence = string(value.Unquoted())
+			s.Sequence = text(value)
 		case "sub":
-			s.Sub, err = strconv.ParseInt(string(value.Text()), 10, 64)
+			s.Sub = number(value)
 		case "inner":
-			s.Inner, err = strconv.Atoi(string(value.Text()))
+			s.Inner = int(number(value))
 		case "arrival":
-			s.Arrival, err = strconv.ParseInt(string(value.Text()), 10, 64)
+			s.Arrival = number(value)
 		case "cause":
-			s.Cause = Cause(value.Unquoted())
-		case "refusedBy":
-			s.Table = string(value.Unquoted())
-		case "tableUuid":
-			s.TableUUID = string(value.Unquoted())
+			s.Cause = Cause(text(value))
+		case "refusedby":
+			s.Table = text(value)
+		case "tableuuid":
+			s.TableUUID = text(value)
 		case "line":
-			s.LineHash = string(value.Unquoted())
+			s.LineHash = text(value)
 		case "settings":
-			s.Judge = string(value.Unquoted())
+			s.Judge = text(value)
 		case "within":
-			var within *Range
-			err = json.Unmarshal(value.Text(), &within)
-			s.Within = within
-		case "mayBeArchived":
+			s.Within = new(Range)
+			ok = ok && json.Unmarshal(value.Text(), s.Within) == nil
+		case "maybearchived":
 			s.MayBeArchived = value.Kind() == 't'
-		}
-		if err != nil {
-			return s, err
+			ok = ok && (s.MayBeArchived || value.Kind() == 'f')
 		}
 	}
-	if s.Shard != "" && s.Sequence == "" {
-		return s, errNotBadRow
-	}
-	return s, nil
+	return s, ok
 }
 
 // origin gives nil for a row with no such member.

@@ -83,9 +83,9 @@ func Read(line []byte) (Row, error) {
 	if err != nil {
 		return Row{}, errNotBadRow
 	}
-	record, err := readOrigin(root.Member("record"))
+	record, ok := readOrigin(root.Member("record"))
 	shape := r.shapes.Get(root.Member("schema").Text(), shapeOf)
-	if err != nil || shape == "" {
+	if !ok || shape == "" {
 		return Row{}, errNotBadRow
 	}
 	read := readOtherError

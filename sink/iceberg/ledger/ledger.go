@@ -22,8 +22,6 @@ const (
 	headProperty   = "s3-loader.last-commit"
 	// upgradedProperty is the load_tstamp of the first commit in this format to a table that was in format 1.
 	upgradedProperty = "s3-loader.upgraded"
-	// joinedPrefix begins the property that has the latest time of joining that was noted under a hash. Format 1 leaves it alone.
-	joinedPrefix = "s3-loader.joined."
 )
 
 // Stretches has ranges of records, by shard.
@@ -51,8 +49,8 @@ type Ledger struct {
 	// streams gives the stream's ARN for each hash whose origin is known.
 	streams map[string]string
 	doubts  map[string]Doubt
-	// newJoins has, by hash, the times of joining that have been noted since the ledger was read.
-	newJoins map[string]time.Time
+	// joinings is by Key.withoutShard.
+	joinings map[Key]joining
 	// notes caches, by property name, the compressed ranges that have been unpacked so far.
 	notes        map[string]Stretches
 	changedNotes map[string]bool
@@ -73,8 +71,7 @@ type Ledger struct {
 type position struct {
 	Updated time.Time  `json:"updated"`
 	Loaded  stream.Set `json:"loaded"`
-	// Joined is when the table joined the fleet that read the shard. It is kept here so that it goes when format 1
-	// forgets the positions. If it stayed, a catch-up from that time would load the forgotten records again.
+	// Joined is only read by Read, and only set by Changes. In between, Ledger.joinings has it.
 	Joined time.Time `json:"joined,omitzero"`
 }
 
@@ -82,7 +79,7 @@ type position struct {
 func Read(properties map[string]string) *Ledger {
 	l := &Ledger{
 		stored: properties, positions: map[Key]position{}, streams: map[string]string{}, doubts: map[string]Doubt{},
-		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{}, newJoins: map[string]time.Time{},
+		notes: map[string]Stretches{}, changedNotes: map[string]bool{}, past: map[string]int64{}, joinings: map[Key]joining{},
 	}
 	_ = json.Unmarshal([]byte(properties[identifiedProperty]), &l.identified) // if it is missing, no load counts as identified
 	for name, value := range properties {
@@ -102,6 +99,7 @@ func Read(properties map[string]string) *Ledger {
 			l.doubts[id] = d
 		}
 	}
+	l.readJoinings()
 	l.head = LastCommit(properties)
 	for key := range l.positions {
 		l.onlyFormat1 = l.onlyFormat1 || len(l.streams) == 0 && !key.IsTickets()
@@ -152,32 +150,6 @@ func isSameStream(a, b stream.Identity) bool {
 	return a.ARN == b.ARN && a.Created.UnixMilli() == b.Created.UnixMilli()
 }
 
-// NoteJoined says when the table joined the fleet that reads a shard. The earliest such time is kept.
-// Only one commit notes each time, so a table that has forgotten its positions does not get the time back.
-func (l *Ledger) NoteJoined(key Key, joined time.Time) {
-	hash, _, _ := key.parts()
-	noted, _ := time.Parse(time.RFC3339Nano, l.stored[joinedPrefix+hash])
-	if !joined.After(noted) {
-		return
-	}
-	if joined.After(l.newJoins[hash]) {
-		l.newJoins[hash] = joined
-	}
-	p := l.positions[key]
-	p.Joined = stream.Earliest(p.Joined, joined.UTC())
-	l.positions[key] = p
-}
-
-// Joined is the earliest time that has been noted for any shard of a stream, or zero.
-func (l *Ledger) Joined(source stream.Identity) (joined time.Time) {
-	for key, p := range l.positions {
-		if isSameStream(l.Source(key), source) {
-			joined = stream.Earliest(joined, p.Joined)
-		}
-	}
-	return joined
-}
-
 // ReservedOf has the unfinished reservations of a stream, by shard.
 func (l *Ledger) ReservedOf(source stream.Identity) map[string]stream.Set {
 	shards := map[string]stream.Set{}
@@ -223,7 +195,7 @@ func (l *Ledger) Add(stretches Stretches, stamp time.Time) map[string]string {
 		for _, alias := range l.aliases(key) {
 			if fresh := loaded.Minus(l.positions[alias].Loaded); len(fresh) > 0 {
 				added[alias] = added[alias].Plus(fresh...)
-				l.positions[alias] = position{Updated: stamp.UTC(), Loaded: loaded, Joined: l.positions[alias].Joined}
+				l.positions[alias] = position{Updated: stamp.UTC(), Loaded: loaded}
 			}
 		}
 	}
@@ -235,14 +207,17 @@ func (l *Ledger) Changes(commit Commit) (set map[string]string, remove []string)
 	wanted := map[string]string{headProperty: string(encode(commit))}
 	for key, p := range l.positions {
 		if len(p.Loaded) > 0 {
+			p.Joined = l.joinings[key.withoutShard()].earliest
 			wanted[positionPrefix+string(key)] = string(encode(p))
+		}
+	}
+	for key, j := range l.joinings {
+		if !j.latest.IsZero() {
+			wanted[joinedPrefix+string(key)] = j.latest.Format(time.RFC3339Nano)
 		}
 	}
 	for hash, arn := range l.streams {
 		wanted[streamPrefix+hash] = arn
-	}
-	for hash, joined := range l.newJoins {
-		wanted[joinedPrefix+hash] = joined.UTC().Format(time.RFC3339Nano)
 	}
 	for id, doubt := range l.doubts {
 		verdict := l.verdict(id)

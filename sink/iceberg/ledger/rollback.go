@@ -73,7 +73,7 @@ func (l *Ledger) Undo(rollback *Rollback) (answered bool) {
 		if updated.IsZero() {
 			updated = rollback.Abandoned.Stamp
 		}
-		l.positions[key] = position{Updated: updated, Loaded: loaded, Joined: before[key].Joined}
+		l.positions[key] = position{Updated: updated, Loaded: loaded}
 	}
 	for key, lost := range rest {
 		switch {
