@@ -315,16 +315,22 @@ func TestAShardThatGaveTheTableNoRowRaisesADoubtOnlyIfPositionsWereForgotten(t *
 	})
 }
 
+// wantInTableUnderNewLeases has another appName read the stream without the table, and then add it.
+func (f *fleet) wantInTableUnderNewLeases() {
+	f.t.Helper()
+	time.Sleep(5 * time.Minute)
+	f.run(withPath+secondApp, 0)
+	f.run(withBoth+secondApp, 0)
+	f.wantInTable(0)
+}
+
 func TestNewLeasesDoNotCatchUpOnWhatATableHasForgotten(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		f.run(withBoth, 10)
 		f.removeProperties("s3-loader.position.")
 		time.Sleep(5 * time.Minute)
 		f.run(withBoth, 10)
-		time.Sleep(5 * time.Minute)
-		f.run(withPath+secondApp, 0)
-		f.run(withBoth+secondApp, 0)
-		f.wantInTable(0)
+		f.wantInTableUnderNewLeases()
 	})
 }
 
@@ -337,10 +343,7 @@ func TestTheFirstLeasesDoNotHideThatATableHasForgotten(t *testing.T) {
 		f.removeProperties("s3-loader.position.")
 		f.feed(10)
 		f.stop(w)
-		time.Sleep(5 * time.Minute)
-		f.run(withPath+secondApp, 0)
-		f.run(withBoth+secondApp, 0)
-		f.wantInTable(0)
+		f.wantInTableUnderNewLeases()
 	})
 }
 

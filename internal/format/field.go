@@ -127,16 +127,12 @@ func find(from jsonscan.Node, path string) (found jsonscan.Node) {
 
 func findInList(list jsonscan.Node, path string) jsonscan.Node {
 	step, rest, goesOn := strings.Cut(path, ".")
-	wanted, err := strconv.Atoi(step)
-	for index, element := range list.Elements() {
-		switch {
-		case err != nil:
-			return jsonscan.Node{}
-		case index == wanted && goesOn:
-			return find(element, rest)
-		case index == wanted:
-			return element
-		}
+	index, err := strconv.Atoi(step)
+	switch {
+	case err != nil:
+		return jsonscan.Node{}
+	case goesOn:
+		return find(list.Element(index), rest)
 	}
-	return jsonscan.Node{}
+	return list.Element(index)
 }

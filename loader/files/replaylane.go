@@ -85,6 +85,7 @@ func (row *badRow) isOfOriginal() bool {
 	return row.Within != nil && provenance.IsOfFile(laneOf(row.Within))
 }
 
+// findRelated must follow each change of the row's place.
 func (row *badRow) findRelated() {
 	related := []string{provenance.ViaObjectsContent(row.content)}
 	if row.isOfKnownFile() {

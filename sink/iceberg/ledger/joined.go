@@ -23,7 +23,7 @@ type joining struct {
 // withoutShard is the part of a key that all shards of its appName and stream share.
 func (k Key) withoutShard() Key { return Key(strings.TrimSuffix(string(k), "."+k.Shard())) }
 
-// readJoinings needs the positions to have been read.
+// readJoinings fills l.joinings from the properties and from l.positions.
 func (l *Ledger) readJoinings() {
 	for name, value := range l.stored {
 		if key, ours := strings.CutPrefix(name, joinedPrefix); ours {

@@ -71,7 +71,7 @@ type Ledger struct {
 type position struct {
 	Updated time.Time  `json:"updated"`
 	Loaded  stream.Set `json:"loaded"`
-	// Joined is only read by Read, and only set by Changes. In between, Ledger.joinings has it.
+	// Joined is the stored copy of joining.earliest. Other code should ask Ledger.joinings.
 	Joined time.Time `json:"joined,omitzero"`
 }
 
